@@ -1,0 +1,12 @@
+workspace(name = "tensorflow_ckpt_ops")
+
+load("//bazel:repositories.bzl", "python_repository", "tensorflow_repository")
+
+local_repository(
+    name = "rules_cc",
+    path = "bazel/offline/rules_cc",
+)
+
+tensorflow_repository(name = "installed_tensorflow")
+
+python_repository(name = "installed_python")

@@ -1,0 +1,4 @@
+exports_files([
+    "export_module_init.lds",
+    "export_nothing.lds",
+])

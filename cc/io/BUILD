@@ -1,0 +1,5 @@
+load("//bazel:defs.bzl", "ckpt_library")
+
+ckpt_library(
+    name = "io",
+)

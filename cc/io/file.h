@@ -1,0 +1,68 @@
+#ifndef CC_IO_FILE_H_
+#define CC_IO_FILE_H_
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "cc/io/status.h"
+
+namespace ckpt {
+
+// A read-only snapshot of a file: the one seam for all input. Thread-safe, and
+// free of locks. Error messages name the file.
+class File {
+ public:
+  virtual ~File() = default;
+
+  const std::string& path() const { return path_; }
+  uint64_t size() const { return size_; }
+  int64_t modified_nanos() const { return modified_nanos_; }
+
+  // Copies bytes that lie within size().
+  virtual Status Read(uint64_t offset, size_t length, char* out) const = 0;
+
+  // The whole file in memory, or null. Valid for the life of this object.
+  virtual const char* mapped() const { return nullptr; }
+
+  // DataLoss unless the snapshot still stands. Call it before a batch of reads,
+  // since touching a truncated mapping raises SIGBUS; and after the batch too
+  // where the file is remote(), since nothing pins those.
+  virtual Status CheckIntact() const { return OkStatus(); }
+
+  // True where each read is a round trip, so that large reads pay.
+  virtual bool remote() const { return false; }
+
+  // Starts loading a range into the page cache, without waiting.
+  virtual void WillNeed(uint64_t /*offset*/, uint64_t /*length*/) const {}
+
+  StatusOr<std::string> ReadString(uint64_t offset, size_t length) const;
+
+ protected:
+  File(std::string path, uint64_t size, int64_t modified_nanos)
+      : path_(std::move(path)), size_(size), modified_nanos_(modified_nanos) {}
+
+ private:
+  const std::string path_;
+  const uint64_t size_;
+  const int64_t modified_nanos_;
+};
+
+using FilePtr = std::shared_ptr<const File>;
+
+// Opens a local path, or one on any file system registered with TensorFlow.
+StatusOr<FilePtr> OpenFile(std::string_view path, bool mmap = false);
+
+// A file over `contents`. `path` is only for messages.
+FilePtr MemoryFile(std::string path, std::string contents);
+
+// Makes a local path absolute, so that it keeps its meaning after chdir.
+StatusOr<std::string> AbsolutePath(std::string_view path);
+
+// For a result of AbsolutePath.
+inline bool IsLocal(std::string_view path) { return path.front() == '/'; }
+
+}  // namespace ckpt
+
+#endif  // CC_IO_FILE_H_
