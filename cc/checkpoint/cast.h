@@ -1,0 +1,22 @@
+#ifndef CC_CHECKPOINT_CAST_H_
+#define CC_CHECKPOINT_CAST_H_
+
+#include <cstdint>
+
+#include "cc/checkpoint/entry.h"
+#include "cc/io/parallel.h"
+
+namespace ckpt {
+
+// Checks that the tensor can be read as `dtype`: its own, or number to number.
+Status CheckCastable(const Entry& entry, DataType dtype);
+
+// Converts between two number types as tf.cast does. Where that is undefined, a
+// NaN becomes the integer 0, and other floats saturate to 64 bits and then
+// wrap.
+Status Cast(DataType from, const void* in, DataType to, void* out,
+            int64_t count, const Workers& workers);
+
+}  // namespace ckpt
+
+#endif  // CC_CHECKPOINT_CAST_H_

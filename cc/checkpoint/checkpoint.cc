@@ -1,0 +1,132 @@
+#include "cc/checkpoint/checkpoint.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
+#include "cc/checkpoint/fingerprint.h"
+#include "cc/checkpoint/formats.h"
+
+namespace ckpt {
+namespace {
+
+StatusOr<Index> OpenBundle(const std::string& path, bool mmap) {
+  // A save that lands between opening the index and its shards would pair the
+  // old index with new data.
+  for (int attempt = 0; attempt < 3; ++attempt) {
+    TF_ASSIGN_OR_RETURN(const FilePtr file, OpenFile(path));
+    StatusOr<Index> index = ReadBundle(*file, [&](int shard, int num_shards) {
+      return OpenFile(DataShardPath(absl::StripSuffix(path, kIndexSuffix),
+                                    shard, num_shards),
+                      mmap);
+    });
+    TF_ASSIGN_OR_RETURN(const FilePtr now, OpenFile(path));
+    if (now->size() == file->size() &&
+        now->modified_nanos() == file->modified_nanos())
+      return index;
+  }
+  return DataLoss(Quote(path), " keeps changing while it is opened");
+}
+
+StatusOr<Index> OpenIndex(const Location& location, bool mmap) {
+  if (location.format == Format::kBundle)
+    return OpenBundle(location.path, mmap);
+  if (location.format == Format::kV1) {
+    std::vector<FilePtr> shards;
+    for (const std::string& path : location.shards) {
+      TF_ASSIGN_OR_RETURN(shards.emplace_back(), OpenFile(path, mmap));
+    }
+    return ReadV1(shards);
+  }
+  TF_ASSIGN_OR_RETURN(const FilePtr file, OpenFile(location.path, mmap));
+  if (location.format == Format::kSafetensors) return ReadSafetensors(file);
+  const std::string directory =
+      location.path.substr(0, location.path.rfind('/') + 1);
+  return ReadShardedSafetensors(*file, [&](const std::string& name) {
+    return OpenFile(directory + name, mmap);
+  });
+}
+
+}  // namespace
+
+StatusOr<CheckpointPtr> Checkpoint::Open(std::string_view path,
+                                         const OpenOptions& options) {
+  TF_ASSIGN_OR_RETURN(Location location, Locate(path));
+  TF_ASSIGN_OR_RETURN(Index index, OpenIndex(location, options.mmap));
+  auto checkpoint = std::make_shared<const Checkpoint>(
+      std::move(location), std::move(index), options);
+  if (!options.fingerprint.empty()) {
+    TF_ASSIGN_OR_RETURN(const std::string found, checkpoint->Fingerprint());
+    if (found != options.fingerprint) {
+      return FailedPrecondition(Quote(checkpoint->path()),
+                                " is different from the checkpoint that was "
+                                "there before: its fingerprint is ",
+                                found, ", expected ",
+                                Quote(options.fingerprint));
+    }
+  }
+  return checkpoint;
+}
+
+Checkpoint::Checkpoint(Location location, Index index, OpenOptions options)
+    : location_(std::move(location)),
+      index_(std::move(index)),
+      options_(std::move(options)) {
+  for (Entry& entry : index_.entries) {
+    entry.source = location_.path;
+    entry.error = About(entry, entry.error);
+  }
+}
+
+const Entry* Checkpoint::FindKey(std::string_view key) const {
+  const auto found = std::partition_point(
+      entries().begin(), entries().end(),
+      [&](const Entry& entry) { return entry.name < key; });
+  return found != entries().end() && found->name == key ? &*found : nullptr;
+}
+
+std::vector<const Entry*> Checkpoint::Matches(std::string_view name) const {
+  if (const Entry* entry = FindKey(name)) return {entry};
+  if (const Entry* entry = FindKey(absl::StrCat(name, kVariableSuffix)))
+    return {entry};
+  return variable_names().Matches(name);
+}
+
+StatusOr<const Entry*> Checkpoint::Find(std::string_view name) const {
+  const std::vector<const Entry*> matches = Matches(name);
+  if (matches.size() == 1) return matches[0];
+  const VariableNames& names = variable_names();
+  if (matches.empty()) {
+    return NotFound(
+        "there is no tensor ", Quote(name), " in ", Quote(path()),
+        Suggestions(name, entries(), names),
+        names.error().ok()
+            ? ""
+            : absl::StrCat("; variables' own names are unavailable: ",
+                           names.error().message()));
+  }
+  std::vector<std::string> listed;
+  for (size_t i = 0; i < std::min<size_t>(matches.size(), 20); ++i) {
+    const std::string_view own = names.NameOf(*matches[i]);
+    listed.push_back(Quote(matches[i]->name) +
+                     (own.empty() ? "" : " (" + Quote(own) + ")"));
+  }
+  return InvalidArgument("the name ", Quote(name), " is ambiguous in ",
+                         Quote(path()), ": it fits ", matches.size(),
+                         " tensors, among them ", absl::StrJoin(listed, ", "));
+}
+
+const VariableNames& Checkpoint::variable_names() const {
+  std::call_once(names_once_, [&] { names_ = VariableNames(*this); });
+  return names_;
+}
+
+StatusOr<std::string> Checkpoint::Fingerprint() const {
+  std::lock_guard lock(fingerprint_mutex_);
+  if (fingerprint_.empty()) {
+    TF_ASSIGN_OR_RETURN(fingerprint_, FingerprintOf(index_));
+  }
+  return fingerprint_;
+}
+
+}  // namespace ckpt

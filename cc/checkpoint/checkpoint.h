@@ -1,0 +1,76 @@
+#ifndef CC_CHECKPOINT_CHECKPOINT_H_
+#define CC_CHECKPOINT_CHECKPOINT_H_
+
+#include <memory>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "cc/checkpoint/entry.h"
+#include "cc/checkpoint/locate.h"
+#include "cc/checkpoint/names.h"
+
+namespace ckpt {
+
+struct OpenOptions {
+  // Whether whole reads and in-order passes check checksums.
+  bool verify = true;
+  bool mmap = true;
+  // If not empty, a checkpoint with another Fingerprint() is refused.
+  std::string fingerprint;
+};
+
+class Checkpoint;
+using CheckpointPtr = std::shared_ptr<const Checkpoint>;
+
+// An open checkpoint: an immutable snapshot, safe to share between threads.
+// Its entries live as long as it does.
+class Checkpoint {
+ public:
+  static StatusOr<CheckpointPtr> Open(std::string_view path,
+                                      const OpenOptions& options = {});
+
+  Checkpoint(Location location, Index index, OpenOptions options);
+
+  Format format() const { return location_.format; }
+  // Absolute, and opens this same checkpoint again.
+  const std::string& path() const { return location_.path; }
+  const OpenOptions& options() const { return options_; }
+
+  // Sorted by stored key.
+  const std::vector<Entry>& entries() const { return index_.entries; }
+
+  // By stored key alone. Null where there is none.
+  const Entry* FindKey(std::string_view key) const;
+
+  // By stored key, object path or variable name. NotFound suggests close
+  // names, and InvalidArgument lists the candidates of an ambiguous one.
+  StatusOr<const Entry*> Find(std::string_view name) const;
+
+  // Whether Find would succeed.
+  bool Contains(std::string_view name) const {
+    return Matches(name).size() == 1;
+  }
+
+  // The variables' own names, read from the object graph on first use.
+  const VariableNames& variable_names() const;
+
+  // Identifies the contents. Users store it, so its recipe must never change.
+  StatusOr<std::string> Fingerprint() const;
+
+ private:
+  std::vector<const Entry*> Matches(std::string_view name) const;
+
+  const Location location_;
+  Index index_;
+  const OpenOptions options_;
+  mutable std::once_flag names_once_;
+  mutable VariableNames names_;
+  mutable std::mutex fingerprint_mutex_;
+  mutable std::string fingerprint_;
+};
+
+}  // namespace ckpt
+
+#endif  // CC_CHECKPOINT_CHECKPOINT_H_

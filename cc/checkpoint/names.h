@@ -1,0 +1,50 @@
+#ifndef CC_CHECKPOINT_NAMES_H_
+#define CC_CHECKPOINT_NAMES_H_
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "cc/checkpoint/entry.h"
+
+namespace ckpt {
+
+class Checkpoint;
+
+inline constexpr std::string_view kVariableSuffix =
+    "/.ATTRIBUTES/VARIABLE_VALUE";
+
+// The names that variables had in the program that saved them: from the object
+// graph, or the stored keys themselves where there is none.
+class VariableNames {
+ public:
+  VariableNames() = default;
+  explicit VariableNames(const Checkpoint& checkpoint);
+
+  // Empty where the object graph gives none.
+  std::string_view NameOf(const Entry& entry) const;
+
+  // Variables with this name; failing that, those whose name ends in "/name".
+  std::vector<const Entry*> Matches(std::string_view name) const;
+
+  // Why the object graph could not be read, if it could not.
+  const Status& error() const { return error_; }
+
+ private:
+  Status ReadObjectGraph(const Checkpoint& checkpoint, const Entry& graph);
+
+  absl::flat_hash_map<const Entry*, std::string> names_;
+  // Each name reversed, and sorted, so that names with one ending are adjacent.
+  std::vector<std::pair<std::string, const Entry*>> reversed_;
+  Status error_;
+};
+
+// The end of a message that offers the names closest to a missing one.
+std::string Suggestions(std::string_view name,
+                        const std::vector<Entry>& entries,
+                        const VariableNames& names);
+
+}  // namespace ckpt
+
+#endif  // CC_CHECKPOINT_NAMES_H_

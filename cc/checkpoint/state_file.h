@@ -1,0 +1,19 @@
+#ifndef CC_CHECKPOINT_STATE_FILE_H_
+#define CC_CHECKPOINT_STATE_FILE_H_
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "cc/io/status.h"
+
+namespace ckpt {
+
+// The prefixes that the `checkpoint` file with these contents may mean, best
+// first. One written elsewhere is looked for in `directory`, where it now is.
+StatusOr<std::vector<std::string>> StateFilePrefixes(
+    std::string_view contents, std::string_view directory);
+
+}  // namespace ckpt
+
+#endif  // CC_CHECKPOINT_STATE_FILE_H_
