@@ -1,0 +1,6 @@
+load("//bazel:defs.bzl", "ckpt_library")
+
+ckpt_library(
+    name = "table",
+    deps = ["//cc/checkpoint"],
+)

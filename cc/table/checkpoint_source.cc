@@ -1,0 +1,82 @@
+#include "cc/table/checkpoint_source.h"
+
+namespace ckpt {
+namespace {
+
+StatusOr<Column> Load(const Entry& entry, bool verify, const Workers& workers) {
+  Column column(entry.dtype);
+  TF_RETURN_IF_ERROR(
+      Scan(entry, verify, workers, [&](const void* elements, int64_t count) {
+        return column.Append(elements, count);
+      }));
+  return column;
+}
+
+// A DenseHashTable stores scalars as [buckets, 1].
+bool IsOneColumn(const Entry& entry) {
+  return entry.shape.size() == 2 && entry.shape[1] == 1;
+}
+
+StatusOr<std::unique_ptr<Values>> ValuesFor(const Entry& keys,
+                                            const CheckpointPtr& checkpoint,
+                                            std::string_view name,
+                                            const Workers& workers) {
+  TF_ASSIGN_OR_RETURN(const Entry* values, checkpoint->Find(name));
+  TF_RETURN_IF_ERROR(CheckHasRows(*values));
+  if (values->shape[0] != keys.shape[0])
+    return InvalidArgument(Describe(*values), " has ", values->shape[0],
+                           " rows, but there are ", keys.shape[0], " keys in ",
+                           Quote(keys.name));
+  if (values->shape.size() > 1 && !(IsOneColumn(keys) && IsOneColumn(*values)))
+    return Values::OnDisk(checkpoint, *values);
+  TF_ASSIGN_OR_RETURN(Column column,
+                      Load(*values, checkpoint->options().verify, workers));
+  return Values::InMemory(std::move(column), {});
+}
+
+}  // namespace
+
+StatusOr<TableRows> ReadCheckpointRows(
+    const CheckpointPtr& checkpoint, std::string_view keys_name,
+    std::optional<std::string_view> values_name, const Workers& workers) {
+  TF_ASSIGN_OR_RETURN(const Entry* keys, checkpoint->Find(keys_name));
+  TF_RETURN_IF_ERROR(CheckHasRows(*keys));
+  if (!IsKeyType(keys->dtype) ||
+      (keys->shape.size() != 1 && !IsOneColumn(*keys))) {
+    return InvalidArgument(Describe(*keys), " is ", DtypeName(keys->dtype),
+                           ShapeText(keys->shape),
+                           "; keys must be a vector of string, int32 or int64");
+  }
+  std::unique_ptr<Values> values = Values::RowNumbers(0);
+  if (values_name) {
+    TF_ASSIGN_OR_RETURN(values,
+                        ValuesFor(*keys, checkpoint, *values_name, workers));
+  }
+  TF_ASSIGN_OR_RETURN(Column column,
+                      Load(*keys, checkpoint->options().verify, workers));
+  return TableRows{std::move(column), std::move(values), Describe(*keys),
+                   "row"};
+}
+
+Status NumberAsVocabulary(TableRows& rows, const Column& ignored,
+                          int64_t skip_rows, bool invert) {
+  if (ignored.size() > 0 || skip_rows > 0) {
+    const auto dropped = SetOf(ignored);
+    Column kept(rows.keys.dtype());
+    for (int64_t row = skip_rows; row < rows.keys.size(); ++row) {
+      if (!dropped.contains(rows.keys[row]))
+        TF_RETURN_IF_ERROR(kept.Add(rows.keys[row]));
+    }
+    rows.keys = std::move(kept);
+    rows.unit = "token";
+  }
+  rows.values = Values::RowNumbers(0);
+  if (!invert) return OkStatus();
+  Column ids(tensorflow::DT_INT64);
+  for (int64_t id = 0; id < rows.keys.size(); ++id)
+    TF_RETURN_IF_ERROR(ids.Append(&id, 1));
+  rows.values = Values::InMemory(std::exchange(rows.keys, std::move(ids)), {});
+  return OkStatus();
+}
+
+}  // namespace ckpt

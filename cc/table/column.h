@@ -1,0 +1,78 @@
+#ifndef CC_TABLE_COLUMN_H_
+#define CC_TABLE_COLUMN_H_
+
+#include <cstdint>
+#include <cstring>
+#include <string_view>
+
+#include "absl/container/flat_hash_set.h"
+#include "cc/checkpoint/dtypes.h"
+#include "cc/io/buffer.h"
+
+namespace ckpt {
+
+// A growing list of numbers or strings, packed in one block. Safe to read from
+// many threads once it no longer grows.
+class Column {
+ public:
+  explicit Column(DataType dtype)
+      : dtype_(dtype),
+        number_size_(HoldsBytes(dtype) ? 0 : ElementSize(dtype)) {}
+
+  DataType dtype() const { return dtype_; }
+  bool holds_strings() const { return number_size_ == 0; }
+  int64_t size() const {
+    return holds_strings() ? ends_.size() / sizeof(uint64_t)
+                           : bytes_.size() / number_size_;
+  }
+  int64_t memory_bytes() const { return bytes_.size() + ends_.size(); }
+
+  // The text of a string, or the bytes of a number.
+  std::string_view operator[](int64_t i) const {
+    if (!holds_strings())
+      return {bytes_.data() + i * number_size_, number_size_};
+    const uint64_t begin = StringBegin(i);
+    return {bytes_.data() + begin, ends_.data<uint64_t>()[i] - begin};
+  }
+
+  // Starts loading what operator[] reads first.
+  void Prefetch(int64_t i) const {
+    __builtin_prefetch(holds_strings() ? ends_.data() + i * sizeof(uint64_t)
+                                       : bytes_.data() + i * number_size_);
+  }
+
+  // Adds one element, in the form that operator[] returns.
+  Status Add(std::string_view element) {
+    TF_RETURN_IF_ERROR(bytes_.Grow(element.size()));
+    std::memcpy(bytes_.data() + bytes_.size() - element.size(), element.data(),
+                element.size());
+    if (!holds_strings()) return OkStatus();
+    TF_RETURN_IF_ERROR(ends_.Grow(sizeof(uint64_t)));
+    ends_.data<uint64_t>()[ends_.size() / sizeof(uint64_t) - 1] = bytes_.size();
+    return OkStatus();
+  }
+
+  // Append and CopyTo use arrays of elements, as in a tensor.
+  Status Append(const void* elements, int64_t count);
+  Status Append(const Column& other);
+  void CopyTo(int64_t first, int64_t count, void* out) const;
+
+  void Truncate(int64_t size);
+
+ private:
+  uint64_t StringBegin(int64_t i) const {
+    return i == 0 ? 0 : ends_.data<uint64_t>()[i - 1];
+  }
+
+  DataType dtype_;
+  size_t number_size_;
+  Buffer bytes_;
+  Buffer ends_;
+};
+
+// The distinct elements, which point into the column.
+absl::flat_hash_set<std::string_view> SetOf(const Column& column);
+
+}  // namespace ckpt
+
+#endif  // CC_TABLE_COLUMN_H_

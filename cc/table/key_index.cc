@@ -1,0 +1,187 @@
+#include "cc/table/key_index.h"
+
+#include <algorithm>
+
+#include "absl/hash/hash.h"
+#include "absl/numeric/bits.h"
+#include "absl/numeric/int128.h"
+
+namespace ckpt {
+namespace {
+
+constexpr int kRowBits = 40;
+constexpr uint64_t kRowMask = (uint64_t{1} << kRowBits) - 1;
+// Keys go through each stage a batch at a time, so their cache misses overlap.
+constexpr int64_t kBatch = 64;
+
+// The slot takes the high bits of the hash and the tag the low ones, so both
+// ends must be well mixed, even for strided integers.
+template <typename Key>
+uint64_t Hash(Key key) {
+  const absl::uint128 product =
+      absl::uint128(absl::Hash<Key>()(key)) * uint64_t{0x9e3779b97f4a7c15};
+  return absl::Uint128High64(product) ^ absl::Uint128Low64(product);
+}
+
+uint64_t Tag(uint64_t hash) { return hash << kRowBits; }
+bool HasTag(uint64_t slot, uint64_t hash) {
+  return (slot & ~kRowMask) == Tag(hash);
+}
+int64_t RowOf(uint64_t slot) {
+  return static_cast<int64_t>(slot & kRowMask) - 1;
+}
+
+template <typename Key>
+Key KeyAt(const Column& keys, int64_t row) {
+  if constexpr (std::is_integral_v<Key>) {
+    Key key;
+    std::memcpy(&key, keys[row].data(), sizeof key);
+    return key;
+  } else {
+    return keys[row];
+  }
+}
+
+}  // namespace
+
+uint64_t KeyIndex::Home(uint64_t hash) const {
+  return absl::Uint128High64(absl::uint128(hash) * capacity_);
+}
+
+void KeyIndex::LeaveOut(int64_t row) {
+  __atomic_fetch_or(left_out_.data<uint64_t>() + row / 64,
+                    uint64_t{1} << (row % 64), __ATOMIC_RELAXED);
+}
+
+// Threads insert at once. Which of two equal keys stays depends on their rows
+// alone, so the result does not depend on timing.
+template <typename Key>
+void KeyIndex::Insert(int64_t begin, int64_t end, bool keep_last) {
+  constexpr int64_t kAhead = 32;
+  uint64_t* slots = slots_.data<uint64_t>();
+  uint64_t hashes[kAhead];
+  const auto insert = [&](int64_t row, uint64_t hash) {
+    for (uint64_t position = Home(hash);;) {
+      uint64_t slot = __atomic_load_n(slots + position, __ATOMIC_RELAXED);
+      if (slot != 0 && !(HasTag(slot, hash) && KeyAt<Key>(keys_, RowOf(slot)) ==
+                                                   KeyAt<Key>(keys_, row))) {
+        position = Next(position);
+      } else if (slot != 0 && (RowOf(slot) > row) == keep_last) {
+        return LeaveOut(row);
+      } else if (__atomic_compare_exchange_n(
+                     slots + position, &slot, Tag(hash) | (row + 1), false,
+                     __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {
+        if (slot != 0) LeaveOut(RowOf(slot));
+        return;
+      }
+    }
+  };
+  for (int64_t row = begin; row < end + kAhead; ++row) {
+    uint64_t& hash = hashes[row % kAhead];
+    if (const int64_t due = row - kAhead; due >= begin) {
+      const uint64_t ignored = __atomic_load_n(
+          left_out_.data<uint64_t>() + due / 64, __ATOMIC_RELAXED);
+      if (!(ignored >> (due % 64) & 1)) insert(due, hash);
+    }
+    if (row >= end) continue;
+    hash = Hash(KeyAt<Key>(keys_, row));
+    __builtin_prefetch(slots + Home(hash), /*rw=*/1);
+    __builtin_prefetch(slots + Home(hash) + 4, /*rw=*/1);
+  }
+}
+
+StatusOr<KeyIndex> KeyIndex::Build(Column keys, const Column& ignored,
+                                   bool keep_last, const Workers& workers) {
+  KeyIndex index(std::move(keys));
+  const int64_t rows = index.keys_.size(), words = rows / 64 + 1;
+  if (static_cast<uint64_t>(rows) >= kRowMask)
+    return PastLimit("a table holds fewer than ", kRowMask, " keys");
+  // Two thirds full at most; the spare slots end every probe, and every
+  // prefetch.
+  index.capacity_ = rows + rows / 2 + 1;
+  TF_RETURN_IF_ERROR(
+      index.slots_.Grow((index.capacity_ + 4) * sizeof(uint64_t)));
+  TF_RETURN_IF_ERROR(index.left_out_.Grow(words * sizeof(uint64_t)));
+  // A page that is read before it is written is faulted in twice.
+  TF_RETURN_IF_ERROR(workers.ForRanges(
+      index.slots_.size(), 2 << 20, [&](int64_t begin, int64_t end) {
+        for (int64_t at = begin; at < end; at += 4096)
+          index.slots_.data()[at] = 0;
+        return OkStatus();
+      }));
+
+  const auto ignored_keys = SetOf(ignored);
+  TF_RETURN_IF_ERROR(
+      workers.ForRanges(rows, 1 << 15, [&](int64_t begin, int64_t end) {
+        for (int64_t row = begin; row < end && !ignored_keys.empty(); ++row) {
+          if (ignored_keys.contains(index.keys_[row])) index.LeaveOut(row);
+        }
+        switch (index.keys_.dtype()) {
+          case tensorflow::DT_INT32:
+            index.Insert<int32_t>(begin, end, keep_last);
+            break;
+          case tensorflow::DT_INT64:
+            index.Insert<int64_t>(begin, end, keep_last);
+            break;
+          default:
+            index.Insert<std::string_view>(begin, end, keep_last);
+        }
+        return OkStatus();
+      }));
+  index.size_ = rows;
+  for (int64_t word = 0; word < words; ++word)
+    index.size_ -= absl::popcount(index.left_out_.data<uint64_t>()[word]);
+  return index;
+}
+
+template <typename Key, typename Element>
+void KeyIndex::FindAll(const Element* keys, int64_t count,
+                       int64_t* rows) const {
+  const uint64_t* slots = slots_.data<uint64_t>();
+  uint64_t hashes[kBatch], positions[kBatch];
+  // Moves on to the next slot with the key's tag, and returns its row.
+  const auto candidate = [&](int64_t i) {
+    uint64_t position = positions[i];
+    while (slots[position] != 0 && !HasTag(slots[position], hashes[i]))
+      position = Next(position);
+    positions[i] = Next(position);
+    return RowOf(slots[position]);
+  };
+  for (; count > 0; count -= kBatch, keys += kBatch, rows += kBatch) {
+    const int64_t size = std::min(count, kBatch);
+    for (int64_t i = 0; i < size; ++i) {
+      hashes[i] = Hash(Key(keys[i]));
+      positions[i] = Home(hashes[i]);
+      __builtin_prefetch(slots + positions[i]);
+      __builtin_prefetch(slots + positions[i] + 4);
+    }
+    for (int64_t i = 0; i < size; ++i) {
+      if ((rows[i] = candidate(i)) != kNoRow) keys_.Prefetch(rows[i]);
+    }
+    for (int64_t i = 0; i < size && keys_.holds_strings(); ++i) {
+      if (rows[i] == kNoRow) continue;
+      const std::string_view stored = keys_[rows[i]];
+      __builtin_prefetch(stored.data());
+      __builtin_prefetch(stored.data() + stored.size());
+    }
+    for (int64_t i = 0; i < size; ++i) {
+      while (rows[i] != kNoRow && KeyAt<Key>(keys_, rows[i]) != Key(keys[i]))
+        rows[i] = candidate(i);
+    }
+    if (count <= kBatch) break;
+  }
+}
+
+void KeyIndex::Find(const void* keys, int64_t count, int64_t* rows) const {
+  switch (keys_.dtype()) {
+    case tensorflow::DT_INT32:
+      return FindAll<int32_t>(static_cast<const int32_t*>(keys), count, rows);
+    case tensorflow::DT_INT64:
+      return FindAll<int64_t>(static_cast<const int64_t*>(keys), count, rows);
+    default:
+      return FindAll<std::string_view>(static_cast<const tstring*>(keys), count,
+                                       rows);
+  }
+}
+
+}  // namespace ckpt

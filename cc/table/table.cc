@@ -1,0 +1,151 @@
+#include "cc/table/table.h"
+
+#include <algorithm>
+#include <memory>
+
+namespace ckpt {
+namespace {
+
+std::string KeyText(DataType dtype, const void* key) {
+  if (dtype == tensorflow::DT_STRING)
+    return Quote(*static_cast<const tstring*>(key));
+  return absl::StrCat(dtype == tensorflow::DT_INT32
+                          ? *static_cast<const int32_t*>(key)
+                          : *static_cast<const int64_t*>(key));
+}
+
+bool HalvesEqual(DataType dtype, const void* elements, int64_t half) {
+  const auto equal = [](const auto* first, int64_t size) {
+    return std::equal(first, first + size, first + size);
+  };
+  return HoldsBytes(dtype) ? equal(static_cast<const tstring*>(elements), half)
+                           : equal(static_cast<const char*>(elements),
+                                   half * ElementSize(dtype));
+}
+
+}  // namespace
+
+StatusOr<std::unique_ptr<const Table>> Table::Build(TableRows rows,
+                                                    const Column& ignored_keys,
+                                                    OnDuplicate on_duplicate,
+                                                    const Workers& workers) {
+  TF_ASSIGN_OR_RETURN(
+      KeyIndex index,
+      KeyIndex::Build(std::move(rows.keys), ignored_keys,
+                      on_duplicate == OnDuplicate::kLast, workers));
+  std::unique_ptr<const Table> table(
+      new Table(std::move(index), std::move(rows.values)));
+  if (on_duplicate == OnDuplicate::kError &&
+      table->size() < table->source_rows())
+    TF_RETURN_IF_ERROR(table->CheckDuplicatesAgree(rows));
+  return table;
+}
+
+Status Table::CheckDuplicatesAgree(const TableRows& rows) const {
+  Elements key_buffer(key_dtype()), value_buffer(values_->dtype());
+  void* key = key_buffer.Resize(1);
+  void* pair = value_buffer.Resize(2 * values_->width());
+  for (int64_t row = 0; row < source_rows(); ++row) {
+    if (index_.Holds(row)) continue;
+    index_.keys().CopyTo(row, 1, key);
+    int64_t first;
+    index_.Find(key, 1, &first);
+    if (first == kNoRow) continue;  // An ignored key.
+    TF_RETURN_IF_ERROR(values_->Copy({first, row}, pair, Workers()));
+    if (!HalvesEqual(values_->dtype(), pair, values_->width())) {
+      return InvalidArgument(
+          rows.source, ": the key ", KeyText(key_dtype(), key),
+          " has different values in ", rows.unit, " ", rows.number(first),
+          " and ", rows.unit, " ", rows.number(row),
+          "; on_duplicate=\"first\" or \"last\" chooses one",
+          rows.unit == "row"
+              ? ", and ignore_keys drops a DenseHashTable's markers"
+              : "");
+    }
+  }
+  return OkStatus();
+}
+
+Status Table::Find(const void* keys, int64_t count, const void* fallback,
+                   int64_t fallback_size, void* out,
+                   const Workers& workers) const {
+  const int64_t width = values_->width(), key_size = ElementSize(key_dtype());
+  const std::unique_ptr<int64_t[]> rows(new int64_t[count]);
+  TF_RETURN_IF_ERROR(
+      workers.ForRanges(count, 2048, [&](int64_t begin, int64_t end) {
+        index_.Find(static_cast<const char*>(keys) + begin * key_size,
+                    end - begin, &rows[begin]);
+        for (int64_t i = begin; i < end; ++i) {
+          if (rows[i] == kNoRow)
+            FillRepeating(values_->dtype(), fallback, fallback_size, out,
+                          i * width, width);
+        }
+        return OkStatus();
+      }));
+  return values_->Copy({rows.get(), static_cast<size_t>(count)}, out, workers);
+}
+
+Status Table::Export(int64_t& cursor, int64_t count, void* keys, void* values,
+                     const Workers& workers) const {
+  const size_t key_size = ElementSize(key_dtype());
+  std::vector<int64_t> rows;
+  for (; static_cast<int64_t>(rows.size()) < count; ++cursor) {
+    if (!index_.Holds(cursor)) continue;
+    index_.keys().CopyTo(cursor, 1,
+                         static_cast<char*>(keys) + rows.size() * key_size);
+    rows.push_back(cursor);
+  }
+  return values == nullptr ? OkStatus() : values_->Copy(rows, values, workers);
+}
+
+Status Table::ScanKeys(ChunkVisitor visit) const {
+  Elements buffer(key_dtype());
+  int64_t cursor = 0;
+  const int64_t key_bytes =
+      sizeof(tstring) + index_.keys().memory_bytes() / (source_rows() + 1);
+  return Workers().ForRanges(
+      size(), (4 << 20) / key_bytes, [&](int64_t begin, int64_t end) {
+        void* keys = buffer.Resize(end - begin);
+        TF_RETURN_IF_ERROR(
+            Export(cursor, end - begin, keys, nullptr, Workers()));
+        return visit(keys, end - begin);
+      });
+}
+
+Status Table::ScanValues(const Workers& workers, ChunkVisitor visit) const {
+  const int64_t width = values_->width(),
+                element_size = ElementSize(values_->dtype());
+  int64_t position = 0;
+  return values_->Scan(
+      source_rows(), workers, [&](const void* elements, int64_t count) {
+        const int64_t base = std::exchange(position, position + count);
+        // Passes on each stretch of rows that the index holds. Chunks may cut
+        // rows.
+        for (int64_t begin = base, end; begin < position; begin = end) {
+          int64_t row = begin / width;
+          const bool held = index_.Holds(row);
+          while (row * width < position && index_.Holds(row) == held) ++row;
+          end = std::min(row * width, position);
+          if (held)
+            TF_RETURN_IF_ERROR(visit(static_cast<const char*>(elements) +
+                                         (begin - base) * element_size,
+                                     end - begin));
+        }
+        return OkStatus();
+      });
+}
+
+std::vector<TensorSource> Table::Sources(const Workers& workers) const {
+  Dims shape = values_->shape();
+  shape.insert(shape.begin(), size());
+  return {
+      {"keys",
+       key_dtype(),
+       {size()},
+       [this](ChunkVisitor visit) { return ScanKeys(visit); }},
+      {"values", values_->dtype(), shape, [this, workers](ChunkVisitor visit) {
+         return ScanValues(workers, visit);
+       }}};
+}
+
+}  // namespace ckpt

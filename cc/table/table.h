@@ -1,0 +1,71 @@
+#ifndef CC_TABLE_TABLE_H_
+#define CC_TABLE_TABLE_H_
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "cc/checkpoint/bundle_writer.h"
+#include "cc/table/key_index.h"
+#include "cc/table/values.h"
+
+namespace ckpt {
+
+// What a source hands over: a key and a value for each row.
+struct TableRows {
+  Column keys;
+  std::unique_ptr<Values> values;
+  // For messages: where the rows came from, what one is called ("line"), and
+  // the number that users know a row by.
+  std::string source;
+  std::string unit;
+  std::function<int64_t(int64_t row)> number = [](int64_t row) { return row; };
+};
+
+// What a key does that comes again with another value.
+enum class OnDuplicate { kError, kFirst, kLast };
+
+// An immutable map from keys to values. Thread-safe, without a lock.
+class Table {
+ public:
+  static StatusOr<std::unique_ptr<const Table>> Build(
+      TableRows rows, const Column& ignored_keys, OnDuplicate on_duplicate,
+      const Workers& workers);
+
+  int64_t size() const { return index_.size(); }
+  // Counts repeated and ignored keys too.
+  int64_t source_rows() const { return index_.keys().size(); }
+  DataType key_dtype() const { return index_.keys().dtype(); }
+  const Values& values() const { return *values_; }
+  int64_t memory_bytes() const {
+    return index_.memory_bytes() + values_->memory_bytes();
+  }
+
+  // Looks up an array of keys. A miss takes its place in `fallback`, which is
+  // repeated to the size of `out`: one element, one value, or all of them.
+  Status Find(const void* keys, int64_t count, const void* fallback,
+              int64_t fallback_size, void* out, const Workers& workers) const;
+
+  // Copies the next `count` entries, in the source's order. `cursor` starts at
+  // 0.
+  Status Export(int64_t& cursor, int64_t count, void* keys, void* values,
+                const Workers& workers) const;
+
+  // The tensors "keys" and "values", valid while the table lives.
+  std::vector<TensorSource> Sources(const Workers& workers) const;
+
+ private:
+  Table(KeyIndex index, std::unique_ptr<Values> values)
+      : index_(std::move(index)), values_(std::move(values)) {}
+
+  Status CheckDuplicatesAgree(const TableRows& rows) const;
+  Status ScanKeys(ChunkVisitor visit) const;
+  Status ScanValues(const Workers& workers, ChunkVisitor visit) const;
+
+  const KeyIndex index_;
+  const std::unique_ptr<Values> values_;
+};
+
+}  // namespace ckpt
+
+#endif  // CC_TABLE_TABLE_H_

@@ -1,0 +1,278 @@
+#include "cc/table/text_source.h"
+
+#include <algorithm>
+#include <deque>
+#include <optional>
+
+#include "cc/io/crc32c.h"
+#include "cc/io/line_blocks.h"
+#include "utf8_validity.h"
+
+namespace ckpt {
+namespace {
+
+// Fixed, so that the checksum does not depend on the number of threads.
+constexpr size_t kBlockBytes = 2 << 20;
+constexpr size_t kPartBytes = 128 << 10;
+
+// Blank lines make no rows, so they alone tell a row from its line.
+class BlankLines {
+ public:
+  void Add(int64_t next_row, int64_t count = 1) {
+    const int64_t total = Before(next_row) + count;
+    if (runs_.empty() || runs_.back().first != next_row)
+      runs_.emplace_back(next_row, 0);
+    runs_.back().second = total;
+  }
+
+  void Append(const BlankLines& later, int64_t first_row) {
+    int64_t before = 0;
+    for (const auto& [row, total] : later.runs_)
+      Add(first_row + row, total - std::exchange(before, total));
+  }
+
+  int64_t Before(int64_t row) const {
+    const auto after =
+        std::partition_point(runs_.begin(), runs_.end(),
+                             [&](const auto& run) { return run.first <= row; });
+    return after == runs_.begin() ? 0 : std::prev(after)->second;
+  }
+
+  // The row that follows the first blank line.
+  int64_t first_row() const {
+    return runs_.empty() ? INT64_MAX : runs_[0].first;
+  }
+
+ private:
+  // A row, and the number of blank lines anywhere before it.
+  std::vector<std::pair<int64_t, int64_t>> runs_;
+};
+
+// Consecutive lines, parsed up to the first bad one.
+struct Parsed {
+  explicit Parsed(const LineFormat& format)
+      : keys(format.key_dtype), values(format.value_dtype) {}
+
+  Column keys;
+  Column values;
+  int64_t rows = 0;
+  BlankLines blanks;
+  Status error;  // Of the line that would have made the next row.
+};
+
+Status NotUtf8() {
+  return InvalidArgument(
+      "it is not UTF-8; save the file as UTF-8, or pass validate_utf8=False to "
+      "take its bytes as they are");
+}
+
+class TextReader {
+ public:
+  TextReader(const std::string& path, const TextOptions& options)
+      : path_(path),
+        options_(options),
+        format_(options.format),
+        all_(format_),
+        lines_to_skip_(options.skip_lines) {}
+
+  bool done() const {
+    return !all_.error.ok() ||
+           (options_.vocab_size > 0 && all_.rows >= options_.vocab_size);
+  }
+
+  Status AddBlock(std::string_view block, const Workers& workers) {
+    if (std::exchange(first_block_, false))
+      TF_RETURN_IF_ERROR(CheckStart(block));
+    for (; lines_to_skip_ > 0 && !block.empty(); --lines_to_skip_)
+      TakeLine(block);
+    for (std::string_view rest = block; !width_ && !rest.empty();) {
+      const std::string_view line = TakeLine(rest);
+      if (line.empty()) continue;
+      LineParser parser(format_);
+      width_ = parser.Width(line);
+      may_have_header_ = format_.has_vectors() && parser.LooksLikeHeader(line);
+    }
+
+    std::vector<std::string_view> texts;
+    for (; !block.empty(); block.remove_prefix(texts.back().size())) {
+      texts.push_back(block.substr(
+          0, std::min(block.find('\n', kPartBytes), block.size()) + 1));
+      if (parts_.size() < texts.size()) parts_.emplace_back(format_);
+    }
+    TF_RETURN_IF_ERROR(workers.ForEach(texts.size(), [&](int64_t i) {
+      Parse(texts[i], parts_[i]);
+      return OkStatus();
+    }));
+    for (size_t i = 0; i < texts.size() && !done(); ++i) {
+      TF_RETURN_IF_ERROR(all_.keys.Append(parts_[i].keys));
+      TF_RETURN_IF_ERROR(all_.values.Append(parts_[i].values));
+      all_.blanks.Append(parts_[i].blanks, all_.rows);
+      all_.rows += parts_[i].rows;
+      all_.error = parts_[i].error;
+    }
+    return OkStatus();
+  }
+
+  StatusOr<TableRows> Finish(int64_t& numbers) {
+    const auto line_of = [blanks = all_.blanks,
+                          skipped = options_.skip_lines](int64_t row) {
+      return skipped + blanks.Before(row) + row + 1;
+    };
+    // A bad line counts as a row here: it matters only within vocab_size.
+    const int64_t seen = all_.rows + !all_.error.ok();
+    int64_t rows = seen;
+    while (options_.vocab_size > 0 && rows > 0 &&
+           NumberOf(rows - 1) >= options_.vocab_size)
+      --rows;
+
+    if (format_.numbers_lines() && options_.on_blank == OnBlank::kError &&
+        all_.blanks.first_row() < rows) {
+      return InvalidArgument(
+          Where(options_.skip_lines + all_.blanks.first_row() + 1),
+          " is blank, which leaves the later line numbers ambiguous; "
+          "on_blank=\"skip\" gives it no number, and on_blank=\"keep\" gives "
+          "it one");
+    }
+    if (rows > all_.rows) {
+      const bool header = all_.rows == 0
+                              ? options_.skip_lines == 0 &&
+                                    absl::IsInvalidArgument(all_.error) &&
+                                    all_.error != NotUtf8()
+                              : all_.rows == 1 && may_have_header_;
+      return Status(
+          all_.error.code(),
+          absl::StrCat(Where(line_of(all_.rows)), ": ", all_.error.message(),
+                       header ? absl::StrCat("; if line ", line_of(0),
+                                             " is a header, pass skip_lines=",
+                                             line_of(0))
+                              : ""));
+    }
+    if (const int64_t found = seen == 0 ? 0 : NumberOf(seen - 1) + 1;
+        found < options_.vocab_size) {
+      return InvalidArgument(Quote(path_), " has ", found,
+                             " entries, but vocab_size is ",
+                             options_.vocab_size);
+    }
+
+    numbers = rows == 0 ? 0 : NumberOf(rows - 1) + 1;
+    const int64_t width = width_.value_or(
+        std::max<int64_t>(format_.value_stop - format_.value_index, 0));
+    TF_RETURN_IF_ERROR(Complete(all_.keys, format_.key_index, rows, 1));
+    std::unique_ptr<Values> values;
+    if (format_.value_index == kLineNumber && numbers == rows) {
+      values = Values::RowNumbers(options_.offset);
+    } else {
+      TF_RETURN_IF_ERROR(
+          Complete(all_.values, format_.value_index, rows, width));
+      values = Values::InMemory(std::move(all_.values),
+                                format_.has_vectors() ? Dims{width} : Dims{});
+    }
+    return TableRows{std::move(all_.keys), std::move(values), Quote(path_),
+                     "line", line_of};
+  }
+
+ private:
+  std::string Where(int64_t line) const {
+    return absl::StrCat(Quote(path_), ", line ", line);
+  }
+
+  // Two ways to save a file that are valid UTF-8, yet would give wrong keys.
+  Status CheckStart(std::string_view block) const {
+    const bool utf16 = block.size() >= 4 && ((block[0] == 0 && block[2] == 0) ||
+                                             (block[1] == 0 && block[3] == 0));
+    if (utf16 && options_.validate_utf8)
+      return WithContext(NotUtf8(), Where(1));
+    if (block.find('\n') == block.npos &&
+        std::count(block.begin(), block.end(), '\r') > 1) {
+      return InvalidArgument(
+          Quote(path_),
+          " ends its lines with CR alone; save it with LF or CRLF");
+    }
+    return OkStatus();
+  }
+
+  void Parse(std::string_view text, Parsed& part) const {
+    part.keys.Truncate(0);
+    part.values.Truncate(0);
+    part.blanks = {};
+    Status error;
+    if (options_.validate_utf8 && !IsUtf8(text)) {
+      text = text.substr(
+          0, text.rfind('\n', utf8_range::SpanStructurallyValid(text)) + 1);
+      error = NotUtf8();
+    }
+    LineParser parser(format_);
+    int64_t rows = 0;
+    while (!text.empty()) {
+      const std::string_view line = TakeLine(text);
+      if (line.empty()) {
+        part.blanks.Add(rows);
+      } else if (Status status =
+                     parser.Parse(line, *width_, part.keys, part.values);
+                 status.ok()) {
+        ++rows;
+      } else {
+        error = std::move(status);
+        break;
+      }
+    }
+    part.rows = rows;
+    part.error = std::move(error);
+  }
+
+  // A row's line number, before the offset.
+  int64_t NumberOf(int64_t row) const {
+    return row + (format_.numbers_lines() && options_.on_blank == OnBlank::kKeep
+                      ? all_.blanks.Before(row)
+                      : 0);
+  }
+
+  // Cuts a column to `rows`, or fills it with their line numbers.
+  Status Complete(Column& column, int64_t index, int64_t rows,
+                  int64_t width) const {
+    if (index != kLineNumber) column.Truncate(rows * width);
+    for (int64_t row = 0; index == kLineNumber && row < rows; ++row) {
+      const int64_t number = options_.offset + NumberOf(row);
+      TF_RETURN_IF_ERROR(column.Append(&number, 1));
+    }
+    return OkStatus();
+  }
+
+  const std::string path_;
+  const TextOptions& options_;
+  const LineFormat& format_;
+  Parsed all_;
+  std::deque<Parsed> parts_;
+  int64_t lines_to_skip_;
+  bool first_block_ = true;
+  std::optional<int64_t> width_;
+  bool may_have_header_ = false;
+};
+
+}  // namespace
+
+StatusOr<TableRows> ReadTextRows(std::string_view path,
+                                 const TextOptions& options,
+                                 const Workers& workers, TextSummary& summary) {
+  constexpr int64_t kMaxOffset = int64_t{1} << 62;
+  TF_RETURN_IF_ERROR(options.format.Validate());
+  if (options.vocab_size == 0 || options.vocab_size < -1)
+    return InvalidArgument("vocab_size must be positive, not ",
+                           options.vocab_size);
+  if (options.skip_lines < 0 || options.skip_lines > kMaxOffset)
+    return InvalidArgument("skip_lines cannot be ", options.skip_lines);
+  if (options.offset < -kMaxOffset || options.offset > kMaxOffset)
+    return InvalidArgument("value_index_offset cannot be ", options.offset);
+
+  TF_ASSIGN_OR_RETURN(const auto blocks, LineBlocks::Open(path, kBlockBytes));
+  TextReader reader(blocks->path(), options);
+  for (summary.crc = 0; !reader.done();) {
+    TF_ASSIGN_OR_RETURN(const std::string_view block, blocks->Next());
+    if (block.empty()) break;
+    summary.crc = ExtendCrc(summary.crc, block);
+    TF_RETURN_IF_ERROR(reader.AddBlock(block, workers));
+  }
+  return reader.Finish(summary.numbers);
+}
+
+}  // namespace ckpt
