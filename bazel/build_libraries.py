@@ -4,7 +4,6 @@ import shlex
 import shutil
 import subprocess
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 
 from configure import CONFIGURATION
@@ -20,18 +19,17 @@ def build_libraries(
     ops_package: Path,
     numpy_package: Path,
     output_base: Path | None = None,
-    build_options: Sequence[str] = (),
 ) -> None:
     """Builds for the configured TensorFlow, and records its version beside the libraries.
 
     With an `output_base`, the build leaves no server and no link in the checkout.
     """
     outputs = ROOT / "bazel-bin"
-    startup_options = []
+    startup_options, build_options = [], []
     if output_base is not None:
         outputs = output_base / "link-bin"
         startup_options = ["--batch", f"--output_base={output_base / 'base'}"]
-        build_options = [*build_options, f"--symlink_prefix={output_base}/link-"]
+        build_options = [f"--symlink_prefix={output_base}/link-"]
     targets = ["//:_ckpt_ops.so", "//python/tfckpt:_native.so"]
     command = [*bazel_command(), *startup_options, "build", *build_options, *targets]
     subprocess.run(command, cwd=ROOT, check=True)
@@ -51,7 +49,6 @@ if __name__ == "__main__":
         build_libraries(
             ROOT / "tensorflow_ckpt_ops",
             ROOT / "python/tfckpt",
-            build_options=sys.argv[1:],
         )
     except subprocess.CalledProcessError as error:
         sys.exit(error.returncode)

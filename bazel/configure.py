@@ -1,5 +1,6 @@
 """Points Bazel at the running Python's TensorFlow, headers and flags."""
 
+import os
 import shlex
 import sys
 import sysconfig
@@ -28,6 +29,8 @@ def configure() -> str:
     }
     options = [f"--repo_env={name}={value}" for name, value in settings.items()]
     options.append(f"--disk_cache={CACHE / 'objects'}")
+    if os.environ.get("CKPT_STRICT"):
+        options.append("--config=strict")
     CONFIGURATION.write_text("".join(f"build {shlex.quote(option)}\n" for option in options))
     return str(tf.__version__)
 

@@ -20,7 +20,8 @@ cc_library(
 # The 800 MB library with readers and tf.data. Only the op library links it.
 cc_library(
     name = "runtime",
-    srcs = ["libtensorflow_cc.so.2"],
+    # In TensorFlow's own order: where both define a variable, it uses the first.
+    srcs = ["libtensorflow_framework.so.2", "libtensorflow_cc.so.2"],
     deps = [":framework"],
 )
 """

@@ -21,12 +21,9 @@ constexpr std::string_view kJsonSuffix = ".safetensors.index.json";
 
 tsl::Env* Env() { return tsl::Env::Default(); }
 
-bool IsDirectory(const std::string& path) {
-  return Env()->IsDirectory(path).ok();
-}
-
 bool IsFile(const std::string& path) {
-  return Env()->FileExists(path).ok() && !IsDirectory(path);
+  tsl::FileStatistics stat;
+  return Env()->Stat(path, &stat).ok() && !stat.is_directory;
 }
 
 std::string Parent(std::string_view path) {
@@ -45,6 +42,16 @@ StatusOr<std::vector<std::string>> Children(const std::string& directory) {
   for (std::string& path : paths) path = Join(directory, path);
   std::sort(paths.begin(), paths.end());
   return paths;
+}
+
+bool IsDirectory(const std::string& path) {
+  if (!Env()->IsDirectory(path).ok()) return false;
+  if (IsLocal(path)) return true;
+  // ram:// takes the start of any file's name for a directory.
+  const auto children = Children(path).value_or(std::vector<std::string>());
+  return std::any_of(
+      children.begin(), children.end(),
+      [](const std::string& child) { return Env()->FileExists(child).ok(); });
 }
 
 // A name that ends in "-NNNNN-of-NNNNN".

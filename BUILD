@@ -1,0 +1,17 @@
+load("//bazel:defs.bzl", "ckpt_shared_object")
+
+# Link this into a C++ program to register every op and kernel.
+cc_library(
+    name = "ckpt_ops",
+    visibility = ["//visibility:public"],
+    deps = [
+        "//cc/kernels",
+        "//cc/ops",
+    ],
+)
+
+ckpt_shared_object(
+    name = "_ckpt_ops.so",
+    exports = "//bazel:export_nothing.lds",
+    deps = [":ckpt_ops"],
+)

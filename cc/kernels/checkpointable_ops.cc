@@ -1,0 +1,27 @@
+// tf.data refuses to checkpoint a `map` that has a stateful op, which every op
+// with a resource input is. These only read immutable data.
+
+#include "tensorflow/core/framework/dataset_stateful_op_allowlist.h"
+
+namespace ckpt {
+
+// TensorFlow's list. Its own macro goes through an inline function's static
+// variable, of which a library that exports nothing would get a private copy.
+extern tensorflow::data::AllowlistedStatefulOpRegistry*
+    tensorflow_allowlist asm(
+        "_ZZN10tensorflow4data29AllowlistedStatefulOpRegistry6GlobalEvE3reg");
+
+namespace {
+
+const bool kRegistered = [] {
+  for (const char* op :
+       {"Ckpt>Gather", "Ckpt>Prefetch", "Ckpt>Read", "Ckpt>Shape", "Ckpt>Slice",
+        "Ckpt>TableFind", "Ckpt>Tensor"}) {
+    if (tensorflow_allowlist != nullptr)
+      tensorflow_allowlist->Add(op).IgnoreError();
+  }
+  return true;
+}();
+
+}  // namespace
+}  // namespace ckpt

@@ -1,0 +1,25 @@
+#ifndef CC_KERNELS_DATASET_ITERATOR_H_
+#define CC_KERNELS_DATASET_ITERATOR_H_
+
+#include <memory>
+#include <string>
+
+#include "cc/kernels/reader_resource.h"
+#include "cc/kernels/row_stream.h"
+#include "tensorflow/core/framework/dataset.h"
+
+namespace ckpt {
+
+// `stream` and `epoch_key` belong to `dataset`, which the iterator keeps alive.
+std::unique_ptr<tensorflow::data::IteratorBase> MakeRowIterator(
+    const tensorflow::data::DatasetBase* dataset, const std::string& prefix,
+    const RowStream& stream, ReaderResource::EpochKey& epoch_key);
+
+// Hands out chunks to tf.data service workers. Each split carries its epoch's
+// key, so that all workers shuffle alike whenever they join.
+std::unique_ptr<tensorflow::data::SplitProvider> MakeChunkSplits(
+    const RowStream& stream, uint64_t key);
+
+}  // namespace ckpt
+
+#endif  // CC_KERNELS_DATASET_ITERATOR_H_

@@ -1,0 +1,32 @@
+#ifndef CC_KERNELS_GRAPH_NODES_H_
+#define CC_KERNELS_GRAPH_NODES_H_
+
+// Builds the graphs that recreate a resource in another process.
+
+#include <string_view>
+#include <vector>
+
+#include "cc/checkpoint/checkpoint.h"
+#include "cc/kernels/kernel.h"
+#include "tensorflow/core/graph/graph_def_builder.h"
+
+namespace ckpt {
+
+using tensorflow::GraphDefBuilder;
+using tensorflow::Node;
+
+// Null after an error, which the builder keeps.
+Node* AddNode(const GraphDefBuilder::Options& options, std::string_view op,
+              const std::vector<Node*>& inputs);
+
+Node* AddConstant(GraphDefBuilder* builder, const Tensor& value);
+
+// Adds a node that gives a value.
+using AddValue = std::function<StatusOr<Node*>(GraphDefBuilder*)>;
+
+// A reader of this same checkpoint, which refuses a different one at its path.
+AddValue ReaderRecipe(CheckpointPtr checkpoint);
+
+}  // namespace ckpt
+
+#endif  // CC_KERNELS_GRAPH_NODES_H_

@@ -1,0 +1,35 @@
+#include "cc/ops/shape_functions.h"
+
+namespace ckpt {
+
+// `batch_size` is 0 for single rows.
+REGISTER_OP("Ckpt>CheckpointDataset")
+    .Input("reader: resource")
+    .Input("names: string")
+    .Input("batch_size: int64")
+    .Input("num_shards: int64")
+    .Input("shard_index: int64")
+    .Input("seed: int64")
+    .Output("handle: variant")
+    .Attr("drop_remainder: bool = false")
+    .Attr("shuffle: bool = false")
+    .Attr("output_types: list(type) >= 1")
+    .Attr("output_shapes: list(shape) >= 1")
+    .SetTypeConstructor(tensorflow::full_type::VariadicTensorContainer(
+        tensorflow::TFT_DATASET, "output_types"))
+    .SetShapeFn([](InferenceContext* c) {
+      c->set_output(0, c->Scalar());
+      return ScalarInputs(c, {0, 2, 3, 4, 5});
+    });
+
+// A ReaderInterface for ReaderReadV2 and its siblings. A record is a tensor, or
+// with `tensor` set, one row of that tensor.
+REGISTER_OP("Ckpt>RecordReader")
+    .Output("reader_handle: resource")
+    .Attr("tensor: string = ''")
+    .Attr("container: string = ''")
+    .Attr("shared_name: string = ''")
+    .SetIsStateful()
+    .SetShapeFn(AllScalars);
+
+}  // namespace ckpt
