@@ -1,0 +1,93 @@
+"""One stored tensor, indexed like a NumPy array."""
+
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from tfckpt import _advanced_indexing, _indexing
+from tfckpt._dtypes import numpy_dtype
+
+if TYPE_CHECKING:
+    from tfckpt import _native
+
+
+class Array:
+    """A tensor that stays on disk. Indexing reads part of it, and `np.asarray` all of it.
+
+    Strings are object arrays of bytes; so are variants, as serialized protos.
+
+    Attributes:
+        name: The stored key.
+        dtype_name: TensorFlow's name for the dtype, or None where it has none.
+        shape: The shape.
+        nbytes: The size of the stored values.
+    """
+
+    __slots__ = ("_native", "_position", "dtype_name", "name", "nbytes", "shape")
+
+    def __init__(self, native: "_native.Checkpoint", position: int) -> None:
+        self._native = native
+        self._position = position
+        self.name, self.dtype_name, self.shape, self.nbytes = native.describe(position)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        if self.dtype_name is None:
+            self._native.check_readable(self._position)
+        return numpy_dtype(self.dtype_name)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def variable_name(self) -> str | None:
+        """The name that the variable had when it was saved, if the checkpoint records it."""
+        return self._native.variable_name(self._position) or None
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a scalar has no len()")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[row] for row in range(len(self)))
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("a stored tensor can only be read into a new array")
+        return np.asarray(self._native.slice(self._position, "", ()), dtype)
+
+    def __getitem__(self, index: Any) -> Any:
+        terms = _indexing.terms_of(index)
+        if all(map(_indexing.is_basic, terms)):
+            kinds, bounds = _indexing.encode(terms)
+            values = self._native.slice(self._position, kinds, bounds)
+            return values if values.ndim or "." in kinds else values[()]
+        if len(terms) == 1 and (ids := _advanced_indexing.as_index_array(terms[0])).dtype != bool:
+            rows = self._native.gather(self._position, np.asarray(ids, order="C"))
+            return rows if rows.ndim else rows[()]
+        read, after = _advanced_indexing.split(terms, self.shape)
+        if read and isinstance(read[0], np.ndarray):
+            return self[read[0]][(slice(None), *read[1:])][after]
+        return self[(*read, ...)][after]
+
+    def chunks(self, index: Any = ..., size: int | None = None) -> Iterator[NDArray[Any]]:
+        """Yields `self[index].ravel()` in flat pieces of at most `size` elements.
+
+        `index` is a basic index, and `size` defaults to a few megabytes. A pass over the whole
+        tensor verifies each checksum by the end of its stored piece.
+        """
+        return self._native.chunks(
+            self._position, *_indexing.encode(_indexing.terms_of(index)), size
+        )
+
+    def __repr__(self) -> str:
+        return f"<tfckpt.Array {self.name!r} shape={self.shape} dtype={self.dtype_name}>"

@@ -1,0 +1,77 @@
+"""An open checkpoint, as a mapping from names to arrays."""
+
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any, Self
+
+from tfckpt import _names
+from tfckpt._array import Array
+from tfckpt._loader import native_checkpoint
+
+Path = str | bytes | os.PathLike[Any]
+
+
+class Checkpoint(Mapping[str, Array]):
+    """A snapshot of a checkpoint. Threads may share it, and reads release the GIL.
+
+    Iteration gives the sorted stored keys. A look-up also takes an object path or a variable's
+    own name.
+    """
+
+    def __init__(self, path: Path, verify: bool = True, mmap: bool = True) -> None:
+        self._native = native_checkpoint()(os.fsencode(path), bool(verify), bool(mmap))
+        self._path = self._native.path()
+
+    @property
+    def path(self) -> str:
+        """The file that the given path resolved to."""
+        return self._path
+
+    def __getitem__(self, name: _names.Name) -> Array:
+        return Array(self._native, self._native.find(_names.encode(name)))
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str | bytes) and self._native.contains(_names.encode(name))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._native.keys())
+
+    def __len__(self) -> int:
+        return self._native.size()
+
+    def shapes(self) -> dict[str, list[int]]:
+        """Every stored key's shape, in one call."""
+        return self._native.shapes()
+
+    def verify(self) -> None:
+        """Checks every checksum. A DataLossError lists the damaged tensors."""
+        self._native.verify()
+
+    def close(self) -> None:
+        """Releases the files. Later reads, also of its arrays, raise ValueError."""
+        self._native.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<tfckpt.Checkpoint {self._path!r}>"
+
+
+def open(path: Path, verify: bool = True, mmap: bool = True) -> Checkpoint:
+    """Opens a checkpoint without reading its tensors.
+
+    Args:
+        path: A prefix, file or directory of a TensorFlow checkpoint, SavedModel or safetensors.
+        verify: Whether whole reads check their checksums.
+        mmap: Whether to map the files, which makes scattered rows much faster to read.
+
+    >>> with tfckpt.open("model") as checkpoint:
+    ...     checkpoint["embedding"][[2, 0], :2]
+    array([[8., 9.],
+           [0., 1.]], dtype=float32)
+    """
+    return Checkpoint(path, verify, mmap)

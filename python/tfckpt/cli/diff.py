@@ -1,0 +1,135 @@
+"""List the tensors that were added, removed, reshaped or changed."""
+
+import argparse
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import tfckpt
+from tfckpt.cli import inputs, output
+
+_Record = dict[str, Any]
+
+
+def _tolerance(text: str) -> float:
+    if not 0 <= (value := float(text)) < math.inf:
+        raise argparse.ArgumentTypeError("it must be a finite number, at least 0")
+    return value
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    inputs.add_path(parser, "A")
+    inputs.add_path(parser, "B")
+    parser.add_argument(
+        "--atol", type=_tolerance, default=0.0, help="values are equal within atol + rtol * |b|"
+    )
+    parser.add_argument("--rtol", type=_tolerance, default=0.0, help="see --atol")
+    inputs.add_json(parser)
+
+
+def _compare(a: NDArray[Any], b: NDArray[Any], atol: float, rtol: float) -> tuple[int, float]:
+    """How many elements differ, and the largest difference. NaN equals NaN."""
+    if a.dtype == object:
+        return int(np.count_nonzero(a != b)), 0.0
+    if a.dtype == b.dtype and np.array_equal(a.view(np.uint8), b.view(np.uint8)):
+        return 0, 0.0
+    a, b = inputs.native_numbers(a), inputs.native_numbers(b)
+    # float64 would round large 64-bit integers.
+    exact = (
+        np.longdouble if any(side.dtype in (np.int64, np.uint64) for side in (a, b)) else np.float64
+    )
+    a, b = (side.astype(np.result_type(a, b, exact)) for side in (a, b))
+    with np.errstate(all="ignore"):
+        gaps = np.abs(a - b)
+        gaps[np.isnan(gaps)] = np.inf
+        gaps[(a == b) | (np.isnan(a) & np.isnan(b))] = 0
+        return int(np.count_nonzero((gaps > atol + rtol * np.abs(b)) | np.isinf(gaps))), float(
+            gaps.max()
+        )
+
+
+def _changes(
+    a: tfckpt.Array, b: tfckpt.Array, options: argparse.Namespace, advance: Callable[[int], None]
+) -> _Record | None:
+    record: _Record = {
+        "dtypes": [a.dtype_name, b.dtype_name],
+        "elements": a.size,
+        "differing": a.size,
+        "max_difference": None,
+    }
+    objects = [side.dtype == object for side in (a, b)]
+    if any(objects) and a.dtype_name != b.dtype_name:
+        return record
+    element_bytes = 32 + max(a.nbytes, b.nbytes) // max(a.size, 1)
+    size = a.size if a.dtype_name == "variant" else (16 << 20) // element_bytes
+    differing, largest = 0, 0.0
+    for first, second in zip(a.chunks(size=size), b.chunks(size=size), strict=True):
+        count, gap = _compare(first, second, options.atol, options.rtol)
+        differing, largest = differing + count, max(largest, gap)
+        advance(first.size)
+    # With a tolerance, the question is only whether the values are close.
+    if not differing and (a.dtype_name == b.dtype_name or options.atol or options.rtol):
+        return None
+    # JSON has no infinity, so null also stands for a difference that is not finite.
+    return record | {
+        "differing": differing,
+        "max_difference": largest if largest < math.inf and not any(objects) else None,
+    }
+
+
+def _detail(kind: str, record: _Record) -> str:
+    if kind == "changed":
+        old, new = record["dtypes"]
+        parts = [f"{old} -> {new}"] * (old != new) + [
+            f"{record['differing']:,} of {record['elements']:,} differ"
+        ]
+        if not {old, new} & {"string", "variant"}:
+            largest = record["max_difference"]
+            parts.append(
+                f"largest difference {'not finite' if largest is None else format(largest, '.6g')}"
+            )
+        return ", ".join(parts)
+    if kind == "reshaped":
+        return " -> ".join(str(list(shape)) for shape in record["shapes"])
+    return str(record.get("error") or f"{record['dtype']} {list(record['shape'])}")
+
+
+def run(options: argparse.Namespace) -> int:
+    old, new = (dict(inputs.open_checkpoint(path)) for path in (options.a, options.b))
+    found: dict[str, list[_Record]] = {
+        kind: [] for kind in ("added", "removed", "reshaped", "changed", "unreadable")
+    }
+    for kind, here, there in [("added", new, old), ("removed", old, new)]:
+        found[kind] = [
+            {"name": name, "dtype": a.dtype_name, "shape": a.shape}
+            for name, a in here.items()
+            if name not in there
+        ]
+    common = [name for name in old if name in new]
+    with output.progress("Comparing", sum(old[name].size for name in common)) as advance:
+        for name in common:
+            try:
+                if old[name].shape != new[name].shape:
+                    found["reshaped"].append(
+                        {"name": name, "shapes": [old[name].shape, new[name].shape]}
+                    )
+                elif (record := _changes(old[name], new[name], options, advance)) is not None:
+                    found["changed"].append({"name": name, **record})
+            except (OSError, NotImplementedError) as error:
+                found["unreadable"].append({"name": name, "error": str(error)})
+    different = any(found.values())
+    if options.json:
+        output.print_json({"equal": not different, **found})
+    else:
+        rows = [
+            [kind, record["name"], _detail(kind, record)]
+            for kind, records in found.items()
+            for record in records
+        ]
+        output.print_table(["change", "name", "detail"], rows)
+        counts = ", ".join(f"{len(records):,} {kind}" for kind, records in found.items() if records)
+        print(counts or f"No differences in {output.count_text(len(common), 'tensor')}")
+    return int(different)

@@ -1,0 +1,41 @@
+"""Write a tensor as an XLA text literal, or as a .npy file."""
+
+import argparse
+import io
+import os
+import sys
+
+import numpy as np
+
+import tfckpt
+from tfckpt.cli import inputs, output
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    inputs.add_path(parser)
+    parser.add_argument("name", metavar="NAME", help="a key, object path or variable's name")
+    parser.add_argument(
+        "-o", "--output", metavar="FILE", default="-", help="by default, standard output"
+    )
+
+
+def _npy_layout(array: tfckpt.Array) -> tuple[str, bytes]:
+    """The dtype to write and the file's header. Types that NumPy lacks are widened exactly."""
+    dtype = inputs.native_dtype(array.dtype)
+    header = io.BytesIO()
+    fields = {"descr": dtype.str, "fortran_order": False, "shape": array.shape}
+    np.lib.format.write_array_header_1_0(header, fields)
+    return str(array.dtype_name if dtype == array.dtype else dtype.name), header.getvalue()
+
+
+def run(options: argparse.Namespace) -> int:
+    array = inputs.open_checkpoint(options.path)[options.name]
+    path = None if options.output == "-" else os.fsencode(options.output)
+    with output.progress("Writing", array.size, wanted=path is not None) as advance:
+        if path is not None and path.lower().endswith(b".npy"):
+            array._native.write_raw(array._position, *_npy_layout(array), path, advance)
+        else:
+            array._native.write_text_literal(
+                array._position, path, sys.stdout.buffer.write, advance
+            )
+    return 0

@@ -1,0 +1,56 @@
+"""What the commands take: checkpoints, indices, and numbers in a form to compute with."""
+
+import argparse
+import re
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import tfckpt
+
+
+def add_path(parser: argparse.ArgumentParser, name: str = "PATH") -> None:
+    parser.add_argument(name.lower(), metavar=name, help="a prefix, file or directory")
+
+
+def add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def open_checkpoint(path: str) -> tfckpt.Checkpoint:
+    # Commands read in order, where a mapping only swells the process.
+    return tfckpt.open(path, mmap=False)
+
+
+def parse_index(text: str) -> tuple[Any, ...]:
+    """Parses integers, slices, `...` and `None`. Nothing is evaluated."""
+    inner = re.sub(r"^\[(.*)\]$", r"\1", text.strip()).strip().removesuffix(",")
+    terms: list[Any] = []
+    for term in inner.split(",") if inner else []:
+        parts = [part.strip() for part in term.split(":")]
+        if parts in (["..."], ["None"]):
+            terms.append(... if parts == ["..."] else None)
+        elif (
+            len(parts) <= 3
+            and parts != [""]
+            and all(re.fullmatch(r"([+-]?[0-9]+)?", part) for part in parts)
+        ):
+            numbers = [int(part) if part else None for part in parts]
+            terms.append(numbers[0] if len(numbers) == 1 else slice(*numbers))
+        else:
+            raise ValueError(
+                f"{term.strip()!r} is not an integer, a slice or ...; an INDEX looks like 10:20,::2"
+            )
+    return tuple(terms)
+
+
+def native_numbers(values: NDArray[Any]) -> NDArray[Any]:
+    """The same values in one of NumPy's own types."""
+    return values.astype(native_dtype(values.dtype), copy=False)
+
+
+def native_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    if dtype.isbuiltin != 2:  # NumPy's mark of a type that another package defines.
+        return dtype
+    return np.dtype(np.int8 if "int" in dtype.name else np.float32)

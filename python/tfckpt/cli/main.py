@@ -1,0 +1,61 @@
+"""Looks inside TensorFlow checkpoints, SavedModels and safetensors files."""
+
+import argparse
+import io
+import os
+import re
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import tfckpt
+from tfckpt.cli import diff, dump, extract, ls, show, verify
+from tfckpt.cli.output import printable
+
+_EXIT_CODES = "Exits with 0 for success, 1 for damage or differences, and 2 for a bad call or path."
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise ValueError(f"{message} (see `{self.prog} --help`)")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="tfckpt", description=__doc__, epilog=_EXIT_CODES)
+    parser.add_argument("--version", action="version", version=tfckpt.__version__)
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for module in (ls, show, dump, extract, verify, diff):
+        name = module.__name__.rpartition(".")[2]
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    return parser
+
+
+def _run(arguments: Sequence[str]) -> int:
+    # The space keeps argparse from taking an index such as "-3:" for an option.
+    spaced = [f" {word}" if re.match(r"-\d+[:,]", word) else word for word in arguments]
+    options = _parser().parse_args(spaced)
+    code: int = options.run(options)
+    sys.stdout.flush()
+    return code
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    # Silences the banner that TensorFlow's library prints as it loads. No op runs here.
+    os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        return _run(sys.argv[1:] if arguments is None else arguments)
+    except BrokenPipeError:
+        # Python would try to flush again on its way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except KeyboardInterrupt:
+        return 130
+    except (OSError, LookupError, ValueError, NotImplementedError, MemoryError) as error:
+        message = error.args[0] if isinstance(error, KeyError) else str(error) or "out of memory"
+        print(f"tfckpt: {printable(message)}", file=sys.stderr)
+        return 1 if isinstance(error, tfckpt.DataLossError) else 2

@@ -1,0 +1,82 @@
+"""Tables, progress and JSON. Users' text is only ever shown as text."""
+
+import contextlib
+import json
+import sys
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any
+
+# rich lays out a whole table before it prints a line, which is slow for a long one.
+_MAX_DRAWN_ROWS = 2000
+
+
+def printable(text: str) -> str:
+    """Spells out control characters, and bytes that are not UTF-8."""
+    if text.isprintable():
+        return text
+    return "".join(
+        c
+        if c.isprintable()
+        else f"\\x{ord(c) & 0xFF:02x}"
+        if "\udc80" <= c <= "\udcff"
+        else ascii(c)[1:-1]
+        for c in text
+    )
+
+
+def size_text(size: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if size < 1000:
+            return f"{size:.0f} B" if unit == "B" else f"{size:.1f} {unit}"
+        size /= 1000
+    return f"{size:.1f} TB"
+
+
+def count_text(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def print_table(
+    headings: Sequence[str], rows: Sequence[Sequence[str]], right: Collection[str] = ()
+) -> None:
+    """Draws a table on a terminal. Elsewhere, prints only the rows, with tabs between cells."""
+    rows = [[printable(cell) for cell in row] for row in rows]
+    if not sys.stdout.isatty() or not 0 < len(rows) <= _MAX_DRAWN_ROWS:
+        sys.stdout.writelines("\t".join(row) + "\n" for row in rows)
+        return
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    used = [i for i in range(len(headings)) if any(row[i] for row in rows)]
+    for i in used:
+        narrow = max(len(row[i]) for row in rows) <= 18
+        table.add_column(
+            headings[i],
+            justify="right" if headings[i] in right else "left",
+            overflow="fold",
+            no_wrap=narrow,
+        )
+    for row in rows:
+        table.add_row(*(Text(row[i]) for i in used))
+    Console().print(table)
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, allow_nan=False))
+
+
+@contextlib.contextmanager
+def progress(label: str, total: int, wanted: bool = True) -> Iterator[Callable[[int], None]]:
+    """Yields a function that advances a bar, which only a terminal shows."""
+    if not (wanted and sys.stderr.isatty()):
+        yield lambda _: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(label, total=total)
+        yield lambda amount: bar.advance(task, amount)

@@ -1,0 +1,107 @@
+#include "python/tfckpt/interpreter.h"
+
+#include <unistd.h>
+
+#include "tensorflow/core/platform/cpu_info.h"
+#include "tensorflow/core/platform/env.h"
+#include "tensorflow/core/platform/threadpool.h"
+
+namespace ckpt {
+namespace {
+
+py::object ErrorClass(absl::StatusCode code) {
+  const auto builtin = [](PyObject* type) {
+    return py::reinterpret_borrow<py::object>(type);
+  };
+  switch (code) {
+    case absl::StatusCode::kDataLoss:
+      return py::module_::import("tfckpt._errors").attr("DataLossError");
+    case absl::StatusCode::kResourceExhausted:
+      return py::module_::import("tfckpt._errors").attr("LimitError");
+    case absl::StatusCode::kNotFound:
+      return builtin(PyExc_FileNotFoundError);
+    case absl::StatusCode::kInvalidArgument:
+      return builtin(PyExc_ValueError);
+    case absl::StatusCode::kUnimplemented:
+      return builtin(PyExc_NotImplementedError);
+    case absl::StatusCode::kPermissionDenied:
+      return builtin(PyExc_PermissionError);
+    default:
+      return builtin(PyExc_OSError);
+  }
+}
+
+// Needs the GIL. A pool is never freed, and a forked child, which has none of
+// its threads, starts its own.
+Workers ModuleWorkers() {
+  static tsl::thread::ThreadPool* pool = nullptr;
+  static pid_t owner = 0;
+  static const int threads = tsl::port::MaxParallelism();
+  if (threads <= 1) return Workers();
+  if (const pid_t process = getpid(); owner != process) {
+    pool = new tsl::thread::ThreadPool(tsl::Env::Default(),
+                                       tsl::ThreadOptions(), "tfckpt",
+                                       threads - 1, /*low_latency_hint=*/false);
+    owner = process;
+  }
+  return Workers(threads, [helpers = pool](std::function<void()> work) {
+    helpers->Schedule(std::move(work));
+  });
+}
+
+py::dtype NumpyDtype(DataType dtype) {
+  static auto* const known = new std::map<DataType, py::dtype>;
+  if (const auto found = known->find(dtype); found != known->end())
+    return found->second;
+  py::dtype result = py::module_::import("tfckpt._dtypes")
+                         .attr("numpy_dtype")(DtypeName(dtype));
+  return (*known)[dtype] = result;
+}
+
+}  // namespace
+
+py::str Text(std::string_view bytes) {
+  PyObject* text =
+      PyUnicode_DecodeUTF8(bytes.data(), bytes.size(), "surrogateescape");
+  if (text == nullptr) throw py::error_already_set();
+  return py::reinterpret_steal<py::str>(text);
+}
+
+void Check(const Status& status, SpecialError special) {
+  if (status.ok()) return;
+  PyErr_SetObject(status.code() == special.code
+                      ? special.type
+                      : ErrorClass(status.code()).ptr(),
+                  Text(status.message()).ptr());
+  throw py::error_already_set();
+}
+
+void RunReleased(absl::FunctionRef<Status(const Workers&)> work,
+                 SpecialError special) {
+  const Workers workers = ModuleWorkers();
+  Status status;
+  {
+    const py::gil_scoped_release released;
+    status = work(workers);
+  }
+  Check(status, special);
+}
+
+py::array ReadArray(DataType dtype, const Dims& shape,
+                    absl::FunctionRef<Status(void*, const Workers&)> read,
+                    SpecialError special) {
+  py::array array(NumpyDtype(dtype),
+                  std::vector<py::ssize_t>(shape.begin(), shape.end()));
+  std::vector<tstring> strings(HoldsBytes(dtype) ? array.size() : 0);
+  void* out = HoldsBytes(dtype) ? strings.data() : array.mutable_data();
+  RunReleased([&](const Workers& workers) { return read(out, workers); },
+              special);
+  // NumPy starts an object array as null pointers, so there is nothing to drop.
+  auto** objects = static_cast<PyObject**>(array.mutable_data());
+  for (size_t i = 0; i < strings.size(); ++i)
+    objects[i] =
+        py::bytes(strings[i].data(), strings[i].size()).release().ptr();
+  return array;
+}
+
+}  // namespace ckpt

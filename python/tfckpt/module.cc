@@ -1,0 +1,308 @@
+// tfckpt._native. A tensor is addressed by its position in the sorted index.
+
+#include <optional>
+
+#include "cc/checkpoint/bundle_writer.h"
+#include "cc/checkpoint/indexing.h"
+#include "cc/io/atomic_file.h"
+#include "cc/io/crc32c.h"
+#include "cc/literal/writer.h"
+#include "pybind11/stl.h"
+#include "python/tfckpt/interpreter.h"
+#include "tensorflow/core/framework/types.h"
+
+namespace ckpt {
+namespace {
+
+using Ids = py::array_t<int64_t, py::array::c_style>;
+using Bounds = std::vector<int64_t>;
+
+SpecialError BadIndex() {
+  return {absl::StatusCode::kInvalidArgument, PyExc_IndexError};
+}
+
+py::tuple ShapeTuple(const Dims& dims) {
+  py::tuple shape(dims.size());
+  for (size_t axis = 0; axis < dims.size(); ++axis) shape[axis] = dims[axis];
+  return shape;
+}
+
+ResolvedIndex Resolve(const Entry& entry, const std::string& kinds,
+                      absl::Span<const int64_t> bounds) {
+  Check(entry.error);
+  StatusOr<ResolvedIndex> index = ResolveIndex(entry.shape, kinds, &bounds);
+  Check(About(entry, index.status()), BadIndex());
+  return *std::move(index);
+}
+
+// A Python iterator over the flat chunks of a selection.
+struct ChunkIterator {
+  py::array Next() {
+    const int64_t size = scanner.next_size();
+    if (size == 0) throw py::stop_iteration();
+    return ReadArray(dtype, {size}, [&](void* out, const Workers& workers) {
+      return scanner.ReadNext(out, workers);
+    });
+  }
+
+  CheckpointPtr checkpoint;
+  DataType dtype;
+  Scanner scanner;
+};
+
+// The GIL guards `checkpoint_`. Each call takes its own reference before it
+// lets go of the GIL, so closing is safe while other threads read.
+class PyCheckpoint {
+ public:
+  PyCheckpoint(const std::string& path, bool verify, bool mmap) {
+    RunReleased([&](const Workers&) -> Status {
+      TF_ASSIGN_OR_RETURN(checkpoint_, Checkpoint::Open(path, {verify, mmap}));
+      return OkStatus();
+    });
+  }
+
+  void Close() { checkpoint_.reset(); }
+  py::str path() const { return Text(Open()->path()); }
+  size_t size() const { return Open()->entries().size(); }
+  bool Contains(const std::string& name) const {
+    return Open()->Contains(name);
+  }
+
+  size_t Find(const std::string& name) const {
+    const StatusOr<const Entry*> entry = Open()->Find(name);
+    Check(entry.status(), {absl::StatusCode::kNotFound, PyExc_KeyError});
+    return *entry - checkpoint_->entries().data();
+  }
+
+  std::optional<size_t> FindKey(const std::string& key) const {
+    const Entry* entry = Open()->FindKey(key);
+    return entry == nullptr
+               ? std::nullopt
+               : std::optional<size_t>(entry - checkpoint_->entries().data());
+  }
+
+  py::list Keys() const {
+    py::list keys;
+    for (const Entry& entry : Open()->entries()) keys.append(Text(entry.name));
+    return keys;
+  }
+
+  py::dict Shapes() const {
+    py::dict shapes;
+    for (const Entry& entry : Open()->entries())
+      shapes[Text(entry.name)] = py::list(ShapeTuple(entry.shape));
+    return shapes;
+  }
+
+  py::tuple Describe(size_t position) const {
+    const Entry& entry = At(position);
+    const bool typed = entry.dtype != tensorflow::DT_INVALID;
+    int64_t stored_bytes =
+        HoldsBytes(entry.dtype) ? 0 : ApproximateBytes(entry);
+    for (const Piece& piece : entry.pieces)
+      stored_bytes += HoldsBytes(entry.dtype) ? piece.size : 0;
+    return py::make_tuple(
+        Text(entry.name),
+        typed ? py::object(py::str(DtypeName(entry.dtype))) : py::none(),
+        ShapeTuple(entry.shape), stored_bytes);
+  }
+
+  py::str VariableName(size_t position) const {
+    return Text(Open()->variable_names().NameOf(At(position)));
+  }
+
+  void CheckReadable(size_t position) const { Check(At(position).error); }
+
+  bool HasChecksums() const {
+    return Open()->format() == Format::kBundle ||
+           Open()->format() == Format::kV1;
+  }
+
+  py::tuple SliceShape(size_t position, const std::string& kinds,
+                       const Bounds& bounds) const {
+    return ShapeTuple(Resolve(At(position), kinds, bounds).shape);
+  }
+
+  py::array Slice(size_t position, const std::string& kinds,
+                  const Bounds& bounds) const {
+    const CheckpointPtr held = Open();
+    const Entry& entry = At(position);
+    const ResolvedIndex index = Resolve(entry, kinds, bounds);
+    return ReadArray(entry.dtype, index.shape,
+                     [&](void* out, const Workers& workers) {
+                       return ReadSlice(entry, index.selection,
+                                        held->options().verify, out, workers);
+                     });
+  }
+
+  py::array GatherRows(size_t position, const Ids& ids) const {
+    const CheckpointPtr held = Open();
+    const Entry& entry = At(position);
+    Check(CheckHasRows(entry), BadIndex());
+    // A copy, since another thread may change the array once it has been
+    // checked.
+    std::vector<int64_t> rows(ids.data(), ids.data() + ids.size());
+    for (int64_t& row : rows) {
+      if (row < -entry.shape[0] || row >= entry.shape[0])
+        Check(About(entry,
+                    InvalidArgument("index ", row,
+                                    " is out of bounds for axis 0 with size ",
+                                    entry.shape[0])),
+              BadIndex());
+      if (row < 0) row += entry.shape[0];
+    }
+    Dims shape(ids.shape(), ids.shape() + ids.ndim());
+    shape.insert(shape.end(), entry.shape.begin() + 1, entry.shape.end());
+    return ReadArray(
+        entry.dtype, shape, [&](void* out, const Workers& workers) {
+          return Gather(entry, rows, /*skip_invalid=*/false, out, workers);
+        });
+  }
+
+  ChunkIterator Chunks(size_t position, const std::string& kinds,
+                       const Bounds& bounds,
+                       std::optional<int64_t> max_elements) const {
+    const Entry& entry = At(position);
+    const Selection selection = Resolve(entry, kinds, bounds).selection;
+    return {Open(), entry.dtype,
+            Scanner(entry, selection,
+                    std::max<int64_t>(
+                        max_elements.value_or(ChunkElements(entry)), 1),
+                    Open()->options().verify)};
+  }
+
+  void VerifyAll() const {
+    const CheckpointPtr held = Open();
+    RunReleased([&](const Workers& workers) { return Verify(*held, workers); });
+  }
+
+  // Each tensor is its position, new name and dtype.
+  void Extract(
+      const std::vector<std::tuple<size_t, std::string, std::string>>& tensors,
+      const std::string& prefix, const py::function& progress) const {
+    const CheckpointPtr held = Open();
+    RunReleased([&](const Workers& workers) -> Status {
+      std::vector<TensorSource> sources;
+      for (const auto& [position, name, dtype] : tensors) {
+        TF_ASSIGN_OR_RETURN(
+            sources.emplace_back(),
+            Reporting(*held, position, name, dtype, progress, workers));
+      }
+      return WriteBundle(prefix, std::move(sources));
+    });
+  }
+
+  // Writes `header` and then the bare elements, whole or not at all.
+  void WriteRaw(size_t position, const std::string& dtype,
+                const std::string& header, const std::string& path,
+                const py::function& progress) const {
+    const CheckpointPtr held = Open();
+    RunReleased([&](const Workers& workers) -> Status {
+      TF_ASSIGN_OR_RETURN(
+          const TensorSource source,
+          Reporting(*held, position, "", dtype, progress, workers));
+      if (HoldsBytes(source.dtype))
+        return InvalidArgument("a .npy file cannot hold ", dtype,
+                               " elements without pickling them; use extract");
+      TF_ASSIGN_OR_RETURN(const auto file, AtomicFile::Create(path));
+      TF_RETURN_IF_ERROR(file->Append(header));
+      TF_RETURN_IF_ERROR(source.scan([&](const void* elements, int64_t count) {
+        return file->Append({static_cast<const char*>(elements),
+                             count * ElementSize(source.dtype)});
+      }));
+      return file->Commit();
+    });
+  }
+
+  // To the file `path`, or without one to write(bytes).
+  void WriteTextLiteral(size_t position, const std::optional<std::string>& path,
+                        const py::function& write,
+                        const py::function& progress) const {
+    const CheckpointPtr held = Open();
+    const std::string dtype = DtypeName(At(position).dtype);
+    RunReleased([&](const Workers& workers) -> Status {
+      TF_ASSIGN_OR_RETURN(
+          const TensorSource source,
+          Reporting(*held, position, "", dtype, progress, workers));
+      if (path) return WriteLiteral(*path, source, workers);
+      return FormatLiteral(source, workers, [&](std::string_view text) {
+        const py::gil_scoped_acquire gil;
+        write(py::bytes(text));
+        return OkStatus();
+      });
+    });
+  }
+
+ private:
+  const CheckpointPtr& Open() const {
+    if (!checkpoint_) throw py::value_error("the checkpoint is closed");
+    return checkpoint_;
+  }
+
+  const Entry& At(size_t position) const {
+    return Open()->entries().at(position);
+  }
+
+  // A source that calls progress(elements) after each chunk, which also lets
+  // Ctrl-C through.
+  static StatusOr<TensorSource> Reporting(const Checkpoint& checkpoint,
+                                          size_t position, std::string name,
+                                          const std::string& dtype_name,
+                                          const py::function& progress,
+                                          const Workers& workers) {
+    const Entry& entry = checkpoint.entries().at(position);
+    TF_RETURN_IF_ERROR(entry.error);
+    DataType dtype;
+    if (!tensorflow::DataTypeFromString(dtype_name, &dtype))
+      return InvalidArgument(Quote(dtype_name), " is not a TensorFlow dtype");
+    TF_ASSIGN_OR_RETURN(TensorSource source,
+                        SourceOf(entry, std::move(name), dtype,
+                                 checkpoint.options().verify, workers));
+    source.scan = [scan = source.scan, &progress](ChunkVisitor visit) {
+      return scan([&](const void* elements, int64_t count) {
+        TF_RETURN_IF_ERROR(visit(elements, count));
+        const py::gil_scoped_acquire gil;
+        progress(count);
+        return OkStatus();
+      });
+    };
+    return source;
+  }
+
+  CheckpointPtr checkpoint_;
+};
+
+PYBIND11_MODULE(_native, module) {
+  py::class_<ChunkIterator>(module, "ChunkIterator", py::module_local())
+      .def("__iter__", [](py::object self) { return self; })
+      .def("__next__", &ChunkIterator::Next);
+  py::class_<PyCheckpoint>(module, "Checkpoint", py::module_local())
+      .def(py::init<const std::string&, bool, bool>())
+      .def("close", &PyCheckpoint::Close)
+      .def("path", &PyCheckpoint::path)
+      .def("size", &PyCheckpoint::size)
+      .def("contains", &PyCheckpoint::Contains)
+      .def("find", &PyCheckpoint::Find)
+      .def("find_key", &PyCheckpoint::FindKey)
+      .def("keys", &PyCheckpoint::Keys)
+      .def("shapes", &PyCheckpoint::Shapes)
+      .def("describe", &PyCheckpoint::Describe)
+      .def("variable_name", &PyCheckpoint::VariableName)
+      .def("check_readable", &PyCheckpoint::CheckReadable)
+      .def("has_checksums", &PyCheckpoint::HasChecksums)
+      .def("slice_shape", &PyCheckpoint::SliceShape)
+      .def("slice", &PyCheckpoint::Slice)
+      .def("gather", &PyCheckpoint::GatherRows)
+      .def("chunks", &PyCheckpoint::Chunks)
+      .def("verify", &PyCheckpoint::VerifyAll)
+      .def("extract", &PyCheckpoint::Extract)
+      .def("write_raw", &PyCheckpoint::WriteRaw)
+      .def("write_text_literal", &PyCheckpoint::WriteTextLiteral);
+  // Lets the tests reach the path that this CPU would not choose.
+  module.def("crc32c", [](uint32_t crc, std::string_view data, bool portable) {
+    return portable ? ExtendCrcPortable(crc, data) : ExtendCrc(crc, data);
+  });
+}
+
+}  // namespace
+}  // namespace ckpt
