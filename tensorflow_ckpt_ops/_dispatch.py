@@ -1,0 +1,139 @@
+"""Makes TensorFlow's gathers read only the rows they need from a CheckpointTensor."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from tensorflow_ckpt_ops._ids import as_integers, map_values
+from tensorflow_ckpt_ops._library import ops
+from tensorflow_ckpt_ops._tensor import CheckpointTensor
+
+_dispatch = tf.experimental.dispatch_for_api
+
+
+@_dispatch(tf.shape, {"input": CheckpointTensor})
+def _shape(input: CheckpointTensor, out_type: Any = None, name: str | None = None) -> tf.Tensor:
+    shape = ops.ckpt_shape(input.handle, name=name)
+    if out_type == tf.int64:
+        return shape
+    with tf.control_dependencies(
+        [
+            tf.debugging.assert_less_equal(
+                shape, tf.constant(tf.int32.max, tf.int64), "pass out_type=tf.int64"
+            )
+        ]
+    ):
+        return tf.cast(shape, tf.int32)
+
+
+@_dispatch(tf.gather, {"params": CheckpointTensor})
+def _gather_v2(
+    params: CheckpointTensor,
+    indices: Any,
+    validate_indices: Any = None,
+    axis: Any = None,
+    batch_dims: int = 0,
+    name: str | None = None,
+) -> Any:
+    return _gather(params, indices, axis=axis, batch_dims=batch_dims)
+
+
+@_dispatch(tf.compat.v1.gather, {"params": CheckpointTensor})
+def _gather(
+    params: CheckpointTensor,
+    indices: Any,
+    validate_indices: Any = None,
+    name: str | None = None,
+    axis: Any = None,
+    batch_dims: int = 0,
+) -> Any:
+    known_axis = 0 if axis is None else tf.get_static_value(axis)
+    if batch_dims != 0 or known_axis not in (0, -(params.shape.rank or 0)):
+        raise ValueError(
+            "a CheckpointTensor gathers on axis 0 without batch_dims; for more, use [] or .read() first"
+        )
+    return params.gather(indices)
+
+
+@_dispatch(tf.nn.embedding_lookup, {"params": CheckpointTensor})
+def _embedding_lookup(
+    params: CheckpointTensor, ids: Any, max_norm: Any = None, name: str | None = None
+) -> Any:
+    def clipped_rows(dense: Any) -> tf.Tensor:
+        dense = as_integers(dense)
+        rows = params.gather(dense)
+        if max_norm is None:
+            return rows
+        ranks = dense.shape.rank, rows.shape.rank
+        axes = tf.range(tf.rank(dense), tf.rank(rows)) if None in ranks else list(range(*ranks))
+        return tf.clip_by_norm(rows, max_norm, axes)
+
+    return map_values(clipped_rows, ids)
+
+
+def _distinct_rows(params: CheckpointTensor, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """The rows that `ids` need, and each id's place among them, for stock's code to pool."""
+    distinct, places = tf.unique(ids, tf.int64)
+    return params.gather(distinct), places
+
+
+def _flat(ids: Any) -> tf.Tensor:
+    if not isinstance(ids, tf.RaggedTensor | tf.SparseTensor):
+        raise TypeError(f"expected a SparseTensor or RaggedTensor, not {type(ids).__name__}")
+    return ids.flat_values if isinstance(ids, tf.RaggedTensor) else ids.values
+
+
+@_dispatch(tf.nn.embedding_lookup_sparse, {"params": CheckpointTensor})
+def _embedding_lookup_sparse(
+    params: CheckpointTensor,
+    sp_ids: Any,
+    sp_weights: Any,
+    combiner: str | None = None,
+    max_norm: Any = None,
+    name: str | None = None,
+    allow_fast_lookup: bool = False,
+) -> tf.Tensor:
+    rows, places = _distinct_rows(params, as_integers(_flat(sp_ids)))
+    return tf.nn.embedding_lookup_sparse(
+        rows,
+        map_values(lambda _: places, sp_ids),
+        sp_weights,
+        combiner,
+        max_norm,
+        name,
+        allow_fast_lookup,
+    )
+
+
+@_dispatch(tf.nn.safe_embedding_lookup_sparse, {"embedding_weights": CheckpointTensor})
+def _safe_embedding_lookup_sparse(
+    embedding_weights: CheckpointTensor,
+    sparse_ids: Any,
+    sparse_weights: Any = None,
+    combiner: str = "mean",
+    default_id: Any = None,
+    max_norm: Any = None,
+    name: str | None = None,
+    allow_fast_lookup: bool = False,
+) -> tf.Tensor:
+    ids = tf.cast(as_integers(_flat(sparse_ids)), tf.int64)
+    # Stock prunes these ids unread, so they may be anything.
+    kept = ids >= 0
+    if sparse_weights is not None and combiner != "sum":
+        kept &= _flat(sparse_weights) > 0
+    # The default id goes first, so that it becomes place 0.
+    default = tf.cast([0 if default_id is None else default_id], tf.int64)
+    rows, places = _distinct_rows(
+        embedding_weights, tf.concat([default, tf.where(kept, ids, default)], 0)
+    )
+    local_ids = map_values(lambda _: tf.where(ids >= 0, places[1:], -1), sparse_ids)
+    return tf.nn.safe_embedding_lookup_sparse(
+        rows,
+        local_ids,
+        sparse_weights,
+        combiner,
+        None if default_id is None else 0,
+        max_norm,
+        name,
+        allow_fast_lookup,
+    )

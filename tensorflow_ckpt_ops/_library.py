@@ -1,0 +1,23 @@
+"""Loads the op library. `ops.ckpt_gather` runs the op Ckpt>Gather, and so on."""
+
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from tensorflow_ckpt_ops._private_tf import register_read_only_resource_op
+from tfckpt._loader import check_build
+
+check_build(tf.__version__)
+_LIBRARY = Path(__file__).with_name("_ckpt_ops.so")
+if not _LIBRARY.exists():
+    raise ImportError(
+        f"{_LIBRARY.parent} is not built. Run `make build` in the checkout and use "
+        ".venv/bin/python, or import the installed package from another directory."
+    )
+ops: Any = tf.load_op_library(str(_LIBRARY))
+
+# Within one tf.function, these may run side by side on the same resource.
+for _name in ("Gather", "Prefetch", "Read", "Shape", "Slice", "TableFind", "Tensor"):
+    register_read_only_resource_op(f"Ckpt>{_name}")
+    tf.no_gradient(f"Ckpt>{_name}")

@@ -1,0 +1,209 @@
+"""CheckpointReader: an open checkpoint, as a TensorFlow resource."""
+
+import copy
+import itertools
+from collections.abc import Iterator
+from typing import Any, Self
+
+import tensorflow as tf
+
+from tensorflow_ckpt_ops._graphs import (
+    Name,
+    Path,
+    graph_shared_name,
+    is_v1_graph,
+    name_argument,
+    path_argument,
+    run_now,
+)
+from tensorflow_ckpt_ops._library import ops
+from tensorflow_ckpt_ops._tensor import CheckpointTensor
+from tfckpt import _names
+
+
+class CheckpointReader:
+    """A snapshot of a checkpoint, which serves tensors, slices and rows without loading it.
+
+    Where the path is known while tracing, the checkpoint is opened then, once, and shapes and
+    dtypes are static. A symbolic path is opened each time the graph runs.
+
+    Args:
+        path: A prefix, file or directory of a TensorFlow checkpoint, SavedModel or safetensors.
+        verify: Whether whole reads check their checksums.
+        mmap: Whether to map the files, which makes scattered rows much faster to read.
+        shared_name: Readers with one name share one resource, which lives until it is closed.
+            Without a name, the resource is freed with its last handle.
+
+    >>> with ckpt.CheckpointReader("model") as reader:
+    ...     reader.names(), reader.read("embedding", tf.int32)[0].numpy().tolist()
+    (['embedding', 'words'], [0, 1, 2, 3])
+    """
+
+    def __init__(
+        self, path: Path, verify: bool = True, mmap: bool = True, shared_name: str | None = None
+    ) -> None:
+        self._open(path, verify=bool(verify), mmap=bool(mmap), shared_name=shared_name or "")
+
+    def _open(self, path: Path, shared_name: str = "", **options: Any) -> None:
+        path = path_argument(path)
+        self._graph = tf.compat.v1.get_default_graph() if tf.inside_function() else None
+        self._verifies = options.get("verify", True)
+        self._catalog: dict[str, tuple[int, list[int]]] | None = None
+        # An eager handle, which answers questions while tracing.
+        self._eager: tf.Tensor | None = None
+        if not isinstance(path, bytes):
+            self._handle = ops.ckpt_reader(path, reader_name=shared_name, **options)
+            return
+        in_session = is_v1_graph()
+        with run_now():
+            self._handle = self._eager = ops.ckpt_reader(
+                path, reader_name="" if in_session else shared_name, **options
+            )
+        if in_session:
+            with tf.init_scope():
+                self._handle = ops.ckpt_reader(
+                    path,
+                    reader_name=shared_name or graph_shared_name(),
+                    reopen=bool(shared_name),
+                    **options,
+                )
+
+    @classmethod
+    def _pinned(cls, path: Path, fingerprint: str) -> Self:
+        """Opens `path`, and refuses a checkpoint with another fingerprint."""
+        reader = cls.__new__(cls)
+        reader._open(path, fingerprint=fingerprint)
+        return reader
+
+    def _copy(self) -> Self:
+        """A reader of the same snapshot, which stays open when this one is closed."""
+        reader = copy.copy(self)
+        with run_now():
+            reader._handle = reader._eager = ops.ckpt_copy_reader(self._known())
+        return reader
+
+    @property
+    def handle(self) -> tf.Tensor:
+        return self._handle
+
+    def names(self) -> list[str]:
+        """The stored keys, sorted."""
+        return list(self._listing())
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._listing())
+
+    def __contains__(self, name: Name) -> bool:
+        with run_now():
+            return bool(ops.ckpt_contains(self._known(), self._known_name(name)))
+
+    def spec(self, name: Name) -> tf.TensorSpec:
+        """The stored shape and dtype."""
+        # Whoever has listed the names probably wants every spec, and an op for each is slow.
+        if self._catalog is not None and isinstance(name, str):
+            dtype, shape = self._catalog.get(name, (0, []))
+            if dtype:
+                return tf.TensorSpec(shape, dtype)
+        with run_now():
+            _, dtype_tensor, shape_tensor = ops.ckpt_describe(self._known(), self._known_name(name))
+        return tf.TensorSpec(shape_tensor.numpy().tolist(), int(dtype_tensor.numpy()))
+
+    def tensor(self, name: Name, dtype: Any = None) -> CheckpointTensor:
+        """The tensor, left on disk.
+
+        Args:
+            name: A stored key, an object path, or a variable's own name or the end of one.
+            dtype: The type that reads return; numbers are cast. Required where the path or the
+                name is symbolic.
+        """
+        name = name_argument(name)
+        if self._eager is None or not isinstance(name, bytes):
+            if dtype is None:
+                raise ValueError(
+                    "pass `dtype`: the stored type is unknown while tracing with a symbolic path or name"
+                )
+            return CheckpointTensor(ops.ckpt_tensor(self._handle, name, dtype=dtype), None, dtype)
+        spec = self.spec(name)
+        dtype = spec.dtype if dtype is None else tf.as_dtype(dtype)
+        with tf.init_scope():
+            return CheckpointTensor(
+                ops.ckpt_tensor(self._handle, name, dtype=dtype, shape=spec.shape),
+                spec.shape,
+                dtype,
+            )
+
+    def __getitem__(self, name: Name) -> CheckpointTensor:
+        return self.tensor(name)
+
+    def read(self, name: Name, dtype: Any = None) -> tf.Tensor:
+        """Reads a whole tensor. The arguments are those of `tensor`."""
+        return self.tensor(name, dtype).read()
+
+    def verify(self) -> tf.Operation | None:
+        """Checks every checksum. A DataLossError lists the damaged tensors."""
+        return ops.ckpt_verify(self._handle)
+
+    def close(self) -> tf.Operation | None:
+        """Releases the files. The reader and its tensors then raise FailedPreconditionError.
+
+        Tables and datasets made from it keep working. In a v1 graph, this returns the op to run.
+        """
+        self._catalog = None
+        if not tf.inside_function():
+            return ops.ckpt_close(self._handle)
+        graph = tf.compat.v1.get_default_graph()
+        if graph is self._graph:
+            # Every call of the function needs it, and it is freed with its last handle.
+            return None
+        # Reads go through other handles, so tf.function would not order them before this.
+        with tf.control_dependencies(
+            [op for op in graph.get_operations() if op.op_def.is_stateful]
+        ):
+            return ops.ckpt_close(self._handle)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _known(self) -> tf.Tensor:
+        if self._eager is None:
+            raise ValueError(
+                "a reader of a symbolic path knows no names, shapes or dtypes while tracing"
+            )
+        return self._eager
+
+    @staticmethod
+    def _known_name(name: Name) -> bytes:
+        known = name_argument(name)
+        if not isinstance(known, bytes):
+            raise ValueError("a symbolic name cannot be looked up while tracing")
+        return known
+
+    def _listing(self) -> dict[str, tuple[int, list[int]]]:
+        if self._catalog is None:
+            with run_now():
+                keys, dtypes, ranks, dims = (
+                    output.numpy().tolist() for output in ops.ckpt_list(self._known())
+                )
+            self._catalog = {
+                _names.decode(key): (dtype, dims[end - rank : end])
+                for key, dtype, rank, end in zip(
+                    keys, dtypes, ranks, itertools.accumulate(ranks), strict=True
+                )
+            }
+        return self._catalog
+
+    def _identity(self) -> dict[str, str]:
+        """The resolved path and the fingerprint, which `_pinned` takes."""
+        with run_now():
+            path, fingerprint = ops.ckpt_identify(self._known())
+        return {"path": _names.decode(path.numpy()), "fingerprint": fingerprint.numpy().decode()}
+
+
+Source = Path | CheckpointReader
+
+
+def as_reader(source: Source) -> CheckpointReader:
+    return source if isinstance(source, CheckpointReader) else CheckpointReader(source)

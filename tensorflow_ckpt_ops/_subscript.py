@@ -1,0 +1,68 @@
+"""NumPy's indexing rules for a CheckpointTensor, with tensors allowed in the index."""
+
+from typing import TYPE_CHECKING, Any
+
+import tensorflow as tf
+
+from tensorflow_ckpt_ops._ids import as_integers
+from tensorflow_ckpt_ops._library import ops
+from tfckpt import _indexing
+
+if TYPE_CHECKING:
+    from tensorflow_ckpt_ops._tensor import CheckpointTensor
+
+
+def _is_basic(term: Any) -> bool:
+    if isinstance(term, tf.Tensor | tf.Variable):
+        return bool(term.shape.rank == 0 and term.dtype.is_integer)
+    return _indexing.is_basic(term)
+
+
+def _bound(value: Any) -> Any:
+    if not tf.is_tensor(value):
+        return _indexing.clamp(value)
+    return tf.maximum(tf.cast(as_integers(value), tf.int64), -tf.int64.max)
+
+
+def _row_ids(tensor: "CheckpointTensor", term: Any) -> tf.Tensor:
+    ids = term if tf.is_tensor(term) else tf.convert_to_tensor(term, dtype_hint=_hint(term))
+    rows = tensor._rows()
+    if ids.dtype == tf.bool:
+        mask = tf.ensure_shape(ids, [None])
+        same = tf.debugging.assert_equal(
+            tf.size(mask, tf.int64), rows, "a mask needs an entry for each row"
+        )
+        with tf.control_dependencies([same]):
+            return tf.where(mask)[:, 0]
+    ids = tf.cast(as_integers(ids), tf.int64)
+    # An id below -rows stays as it was given, for the error.
+    return tf.where((ids < 0) & (ids >= -rows), ids + rows, ids)
+
+
+def _hint(term: Any) -> tf.DType | None:
+    """int64 for a list of numbers, which may be empty; bools must stay bools."""
+    return (
+        None
+        if hasattr(term, "dtype") or any(isinstance(x, bool) for x in tf.nest.flatten(term))
+        else tf.int64
+    )
+
+
+def subscript(tensor: "CheckpointTensor", index: Any) -> tf.Tensor:
+    first, *rest = _indexing.terms_of(index) or (...,)
+    if not all(map(_is_basic, rest)):
+        raise TypeError(
+            "only the first index of a CheckpointTensor may be an array; "
+            "index the result of a slice, of .gather() or of .read()"
+        )
+    if _is_basic(first):
+        kinds, bounds = _indexing.encode([first, *rest], _bound)
+        bounds = tf.convert_to_tensor(bounds, tf.int64)
+        return ops.ckpt_slice(tensor.handle, bounds, dtype=tensor.dtype, kinds=kinds)
+    ids = _row_ids(tensor, first)
+    rows = tensor.gather(ids)
+    if not rest:
+        return rows
+    if ids.shape.rank is None:
+        raise ValueError("an array of unknown rank must be the only index")
+    return rows[(*[slice(None)] * ids.shape.rank, *rest)]

@@ -1,0 +1,147 @@
+"""What both layers share: opening their data, their config, and saving."""
+
+import copy
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tensorflow_ckpt_ops import _saving
+from tensorflow_ckpt_ops._graphs import path_argument, run_now
+from tensorflow_ckpt_ops._reader import CheckpointReader
+from tensorflow_ckpt_ops._recipes import to_json
+from tensorflow_ckpt_ops.layers._contents import Contents
+from tensorflow_ckpt_ops.layers._vocabulary import as_tokens
+
+
+def source_path(source: Any) -> str:
+    """How a config names a path or an open reader."""
+    return (
+        source._identity()["path"]
+        if isinstance(source, CheckpointReader)
+        else str(to_json(path_argument(source)))
+    )
+
+
+class _State:
+    """Plain attributes, which Keras would otherwise wrap, track and try to save."""
+
+    def __init__(self, arguments: dict[str, Any]) -> None:
+        self.arguments = arguments
+        # What the layer knows of its data without opening it, and where that data is.
+        self.facts: dict[str, Any] = {}
+        self.sources: dict[str, Any] = {}
+        self.contents: Contents | None = None
+
+
+class StoredLayer(keras.layers.Layer):
+    """A layer without weights, whose data lives in files."""
+
+    def __init__(
+        self, arguments: dict[str, Any], stored: dict[str, Any] | None = None, **kwargs: Any
+    ) -> None:
+        """`arguments` are the subclass's own, as JSON. `stored` comes only from a config."""
+        if keras.backend.backend() != "tensorflow":
+            raise RuntimeError(
+                f"{type(self).__name__} runs TensorFlow ops, so it needs Keras's TensorFlow "
+                f"backend, not {keras.backend.backend()}. Set KERAS_BACKEND=tensorflow."
+            )
+        super().__init__(**{**kwargs, "autocast": False})
+        self.supports_jit = False
+        # Keras would cast ids to floats, and cannot convert ragged or string inputs.
+        self._convert_input_args = False
+        self._allow_non_tensor_positional_args = True
+        self._state = _State(arguments)
+        if stored is not None:
+            _saving.check_format(stored)
+            self._state.facts, self._state.sources = copy.deepcopy(
+                (stored["facts"], stored["sources"])
+            )
+            # A saved model may be about to supply the data, so only a reference is opened now.
+            if not arguments["copy_on_save"]:
+                self._contents()
+            elif (live := Contents.live(self._state.sources)) is not None:
+                self._serve(live)
+
+    def _serve(self, contents: Contents) -> None:
+        self._state.contents, self._state.sources = contents, contents.sources
+        if self._state.arguments["copy_on_save"]:
+            contents.share()
+        else:
+            for name, part in contents.parts().items():
+                part._reference = contents.sources[name]
+
+    def _contents(self) -> Contents:
+        if self._state.contents is None:
+            try:
+                self._serve(Contents.open(self._state.sources))
+            except (tf.errors.NotFoundError, tf.errors.FailedPreconditionError) as error:
+                message = f"layer {self.name!r} did not get its data from a saved model, and its source is gone or different: {error.message}"
+                raise type(error)(None, None, message) from None
+        assert self._state.contents is not None
+        return self._state.contents
+
+    @property
+    def compute_dtype(self) -> str:
+        """The type of the inputs, since a Sequential without an Input casts them to this."""
+        if not hasattr(self, "_state"):
+            return str(super().compute_dtype)
+        return "string" if self._state.facts["input_dtype"] == "string" else "int64"
+
+    @property
+    def variable_dtype(self) -> str:
+        """The same, or Keras would try to cast weights from one to the other."""
+        return self.compute_dtype
+
+    def _as_inputs(self, dense: Any) -> tf.Tensor:
+        """Dense inputs as strings or int64. Any other kind is a TypeError."""
+        # To load or export a subclassed model, Keras traces it on float32, whatever it takes.
+        guessed = (
+            tf.is_symbolic_tensor(dense)
+            and dense.graph.building_function
+            and dense.dtype.is_floating
+        )
+        if guessed and dense.graph.name in ("scratch_graph", "serving_default"):
+            message = (
+                f"{self.name} takes {self.compute_dtype} inputs; export with an input_signature"
+            )
+            with tf.control_dependencies([tf.debugging.Assert(False, [message])]):
+                return tf.identity(tf.zeros_like(dense, self.compute_dtype))
+        return as_tokens(dense, self.compute_dtype)
+
+    def _check_symbolic_input(self, inputs: keras.KerasTensor) -> None:
+        if not (
+            inputs.dtype == "string" if self.compute_dtype == "string" else "int" in inputs.dtype
+        ):
+            raise TypeError(
+                f"{self.name} takes {self.compute_dtype} inputs, not {inputs.dtype}; pass dtype={self.compute_dtype!r} to keras.Input"
+            )
+
+    def build(self, input_shape: Any = None) -> None:
+        self.built = True
+
+    def get_config(self) -> dict[str, Any]:
+        stored = {
+            "format": _saving.FORMAT_VERSION,
+            "facts": self._state.facts,
+            "sources": self._state.sources,
+        }
+        return {
+            **super().get_config(),
+            **copy.deepcopy({**self._state.arguments, "stored": stored}),
+        }
+
+    def save_assets(self, dir_path: str) -> None:
+        if self._state.arguments["copy_on_save"]:
+            self._contents().save(dir_path)
+
+    def load_assets(self, dir_path: str | None) -> None:
+        if self._state.arguments["copy_on_save"]:
+            with run_now():
+                self._serve(Contents.load(self._state.sources, dir_path))
+
+    def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
+        children = dict(super()._trackable_children(save_type, **kwargs))
+        if save_type == "savedmodel":
+            children |= {f"_ckpt_{name}": part for name, part in self._contents().parts().items()}
+        return children

@@ -1,0 +1,191 @@
+"""CheckpointEmbedding: ids or tokens to vectors that stay on disk."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tensorflow_ckpt_ops import _saving
+from tensorflow_ckpt_ops._graphs import run_now
+from tensorflow_ckpt_ops._ids import map_values
+from tensorflow_ckpt_ops._initializer_base import check_choice
+from tensorflow_ckpt_ops._reader import CheckpointReader, Source, as_reader
+from tensorflow_ckpt_ops._recipes import RecipeInitializer, from_json, to_json
+from tensorflow_ckpt_ops.layers import _pooling, _stock, _vocabulary
+from tensorflow_ckpt_ops.layers._base import StoredLayer, source_path
+from tensorflow_ckpt_ops.layers._contents import Contents, make_table
+
+
+@keras.saving.register_keras_serializable(_saving.PACKAGE)
+class DiffersFrom(keras.Operation):
+    """A mask. In a Functional model it becomes part of the graph, so it must be saveable."""
+
+    def __init__(self, token: str | int | None, name: str | None = None) -> None:
+        super().__init__(name=name)
+        self.token = token
+
+    def call(self, inputs: Any) -> Any:
+        if self.token is None:
+            return tf.ones_like(inputs, tf.bool)
+        dtype = "string" if isinstance(self.token, str) else "int64"
+        return map_values(
+            lambda dense: _vocabulary.as_tokens(dense, dtype) != from_json(self.token), inputs
+        )
+
+    def compute_output_spec(self, inputs: keras.KerasTensor) -> keras.KerasTensor:
+        return keras.KerasTensor(inputs.shape, "bool", ragged=inputs.ragged)
+
+    def get_config(self) -> dict[str, Any]:
+        return {"token": self.token, "name": self.name}
+
+
+@keras.saving.register_keras_serializable(_saving.PACKAGE)
+class CheckpointEmbedding(StoredLayer):
+    """A frozen embedding that reads its rows from a checkpoint as it needs them.
+
+    Vectors come out in the dtype policy's compute dtype.
+
+    Args:
+        checkpoint: The checkpoint, or an open reader.
+        tensor: The name of the embedding in it.
+        keys: The name of a tensor with each row's token. The layer then takes tokens, and gives
+            zeros for unknown ones.
+        vocabulary: The same from a text file, with row i's token on line i.
+        mask_zero: Whether row 0 is padding, to be masked and left out of pooling.
+        combiner: "sum", "mean" or "sqrtn", to pool the last axis of the input.
+        copy_on_save: Whether a saved model carries the data, or only its path and fingerprint.
+        key_dtype: The type of a text file's tokens; by default, string.
+        ignore_keys, on_duplicate, on_blank, skip_lines, validate_utf8: As for the initializers.
+
+    >>> embed = ckpt.layers.CheckpointEmbedding("model", "embedding", keys="words", combiner="sum")
+    >>> embed(tf.constant([["cat", "fox", "emu"]])).numpy().tolist()
+    [[8.0, 10.0, 12.0, 14.0]]
+    """
+
+    def __init__(
+        self,
+        checkpoint: Source,
+        tensor: str,
+        *,
+        keys: str | None = None,
+        vocabulary: Any = None,
+        mask_zero: bool = False,
+        combiner: str | None = None,
+        copy_on_save: bool = True,
+        key_dtype: Any = None,
+        ignore_keys: Any = (),
+        on_duplicate: str = "error",
+        on_blank: str = "error",
+        skip_lines: int = 0,
+        validate_utf8: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        check_choice("combiner", combiner, (None, "sum", "mean", "sqrtn"))
+        if keys is not None and vocabulary is not None:
+            raise ValueError("pass `keys` or `vocabulary`, not both")
+        arguments = {
+            "checkpoint": source_path(checkpoint),
+            "tensor": to_json(tensor),
+            "keys": to_json(keys),
+            "vocabulary": None if vocabulary is None else source_path(vocabulary),
+            "mask_zero": bool(mask_zero),
+            "combiner": combiner,
+            "copy_on_save": bool(copy_on_save),
+            **_vocabulary.token_options(
+                key_dtype, ignore_keys, on_duplicate, on_blank, skip_lines, validate_utf8
+            ),
+        }
+        super().__init__(arguments, **kwargs)
+        self.mask_zero, self.combiner = bool(mask_zero), combiner
+        self.supports_masking = self.mask_zero
+        if "stored" not in kwargs:
+            with run_now():
+                self._open(as_reader(checkpoint), arguments)
+
+    def _open(self, given: CheckpointReader, arguments: dict[str, Any]) -> None:
+        name, keys = arguments["tensor"], arguments["keys"]
+        reader = given._copy()
+        rows = reader[name]
+        if not rows.shape.rank or rows.dtype in (tf.string, tf.variant):
+            raise ValueError(
+                f"an embedding needs rows of numbers, but {name!r} is {rows.dtype.name} of shape {rows.shape}"
+            )
+        sources: dict[str, Any] = {"rows": reader._identity() | {"name": name}}
+        table = None
+        padding: Any = 0
+        if keys is not None:
+            sources["table"] = _vocabulary.checkpoint_recipe(reader, keys, arguments)
+            table = make_table(RecipeInitializer(sources["table"], reader.handle))
+            if (count := reader.spec(keys).shape[0]) != rows.shape[0]:
+                raise ValueError(
+                    f"{keys!r} has {count} keys, but {name!r} has {rows.shape[0]} rows"
+                )
+        elif arguments["vocabulary"] is not None:
+            sources["table"] = _vocabulary.text_recipe(arguments["vocabulary"], arguments)
+            table = make_table(initializer := RecipeInitializer(sources["table"]))
+            if initializer.numbers > rows.shape[0]:
+                raise ValueError(
+                    f"{arguments['vocabulary']!r} has {initializer.numbers} tokens, but {name!r} has only {rows.shape[0]} rows"
+                )
+        if table is not None and int(table.size()) == 0:
+            padding = None
+        elif table is not None:
+            first = (
+                reader[keys][:1] if keys is not None else _vocabulary.first_line(sources["table"])
+            )
+            padding = _vocabulary.token_of_row_zero(table, first)
+        self._state.facts = {
+            "input_dtype": "int64" if table is None else table.key_dtype.name,
+            "shape": rows.shape.as_list(),
+            "padding": padding,
+        }
+        self._serve(Contents(sources, rows, table))
+
+    def call(self, inputs: Any) -> Any:
+        contents = self._contents()
+        assert contents.rows is not None
+        dtype = tf.as_dtype(self.dtype_policy.compute_dtype)
+        ids = map_values(self._as_inputs, inputs)
+        if (table := contents.table) is not None:
+            ids = map_values(lambda tokens: _vocabulary.find(table, tokens), ids)
+        # Long sums lose too much in 16 bits.
+        read_as = tf.float32 if self.combiner and dtype.size < 4 else dtype
+
+        def read(ids: Any, rows: Any = contents.rows) -> Any:
+            return rows.gather(ids, None if table is None else 0, dtype=read_as)
+
+        if self.combiner is None:
+            return read(ids)
+        return tf.cast(_pooling.pool(read, ids, self.combiner, self.mask_zero), dtype)
+
+    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+        if not self.mask_zero or self.combiner is not None or isinstance(inputs, tf.SparseTensor):
+            return None
+        if not isinstance(inputs, keras.KerasTensor):
+            inputs = map_values(self._as_inputs, inputs)
+        return DiffersFrom(self._state.facts["padding"])(inputs)
+
+    def compute_output_shape(self, input_shape: Any) -> tuple[Any, ...]:
+        return (*input_shape[: -1 if self.combiner else None], *self._state.facts["shape"][1:])
+
+    def compute_output_spec(self, inputs: keras.KerasTensor) -> keras.KerasTensor:
+        self._check_symbolic_input(inputs)
+        pooled = self.combiner is not None
+        return keras.KerasTensor(
+            self.compute_output_shape(inputs.shape),
+            self.dtype_policy.compute_dtype,
+            sparse=inputs.sparse and not pooled,
+            ragged=inputs.ragged and len(inputs.shape) > 1 + pooled,
+        )
+
+    def to_stock(self) -> keras.layers.Layer:
+        """An equal layer made of Keras's own, with the whole embedding in memory."""
+        contents = self._contents()
+        return _stock.embedding(
+            contents.rows,
+            contents.table,
+            self.mask_zero,
+            self.combiner,
+            self.dtype_policy,
+            self.name,
+        )

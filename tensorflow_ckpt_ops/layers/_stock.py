@@ -1,0 +1,122 @@
+"""Equal layers made only of Keras's own, for runtimes that cannot load the plugin."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tensorflow_ckpt_ops._table import StaticHashTable
+
+
+def tokens_by_number(table: StaticHashTable, count: int, invert: bool = False) -> list[Any]:
+    """The token that has each number below `count`; None where there is none."""
+    tokens, numbers = table.export()[:: -1 if invert else 1]
+    listed = np.full(count, None, object)
+    listed[numbers.numpy()] = tokens.numpy().astype(object)
+    return list(listed)
+
+
+def _unused_tokens(tokens: list[Any], strings: bool) -> Iterator[Any]:
+    used = set(tokens)
+    candidates = (
+        f"[unused token {n}]".encode() if strings else tf.int64.min + n for n in itertools.count()
+    )
+    return (token for token in candidates if token not in used)
+
+
+def _storable(token: Any) -> Any:
+    if not isinstance(token, bytes):
+        return token
+    # Stock keeps its vocabulary as JSON text, and passes it through NumPy, which drops NULs.
+    if token.endswith(b"\0") or (text := token.decode(errors="ignore")).encode() != token:
+        raise ValueError(f"Keras's StringLookup cannot hold the token {token!r}")
+    return text
+
+
+def lookup(
+    tokens: list[Any],
+    mask_token: Any,
+    oov_token: Any,
+    num_oov_indices: int,
+    invert: bool = False,
+    name: str | None = None,
+) -> keras.layers.Layer:
+    strings = isinstance(oov_token, bytes)
+    if invert and any(token in (None, mask_token) for token in tokens):
+        raise ValueError(
+            "an inverted stock layer cannot have gaps, or its mask token, in its vocabulary"
+        )
+    # A number that no token reaches still needs one, to keep the later ids.
+    unused = _unused_tokens(tokens, strings)
+    tokens = [next(unused) if token in (None, mask_token) else token for token in tokens]
+    # Naming the special tokens first keeps stock from taking real ones for them.
+    special = [mask_token] * (mask_token is not None) + [oov_token] * num_oov_indices
+    return (keras.layers.StringLookup if strings else keras.layers.IntegerLookup)(
+        vocabulary=[_storable(token) for token in special + tokens],
+        mask_token=_storable(mask_token),
+        oov_token=_storable(oov_token),
+        num_oov_indices=num_oov_indices,
+        invert=invert,
+        name=name,
+    )
+
+
+def _pooled(ids: Any, vectors: Any, combiner: str, mask_zero: bool) -> Any:
+    ops = keras.ops
+    counted = ops.expand_dims(ops.not_equal(ids, 0 if mask_zero else -1), -1)
+    sums = ops.sum(
+        ops.where(
+            counted, ops.cast(vectors, "float32" if "16" in vectors.dtype else vectors.dtype), 0
+        ),
+        axis=-2,
+    )
+    if combiner != "sum":
+        counts = ops.sum(ops.cast(counted, sums.dtype), axis=-2)
+        sums = ops.divide_no_nan(sums, counts if combiner == "mean" else ops.sqrt(counts))
+    return ops.cast(sums, vectors.dtype)
+
+
+def embedding(
+    rows: Any,
+    table: StaticHashTable | None,
+    mask_zero: bool,
+    combiner: str | None,
+    policy: Any,
+    name: str,
+) -> keras.layers.Layer:
+    if rows.shape.rank != 2:
+        raise ValueError(f"Keras's Embedding holds a matrix, not shape {rows.shape}")
+    weights = tf.cast(rows.read(), policy.variable_dtype)
+    steps = []
+    if table is not None:
+        tokens = tokens_by_number(table, rows.shape[0])
+        unused = _unused_tokens(tokens, table.key_dtype == tf.string)
+        tokens = [next(unused) if token is None else token for token in tokens]
+        # Stock's ids are the mask's, one for unknown tokens, and then the rest.
+        masked = int(mask_zero)
+        steps.append(lookup(tokens[masked:], tokens[0] if masked else None, next(unused), 1))
+        weights = tf.concat([weights[:masked], tf.zeros_like(weights[:1]), weights[masked:]], 0)
+    alone = table is None and combiner is None
+    matrix = keras.layers.Embedding(
+        *weights.shape,
+        embeddings_initializer="zeros",
+        mask_zero=mask_zero and combiner is None,
+        trainable=False,
+        dtype=policy,
+        name=name if alone else None,
+    )
+    matrix.build()
+    matrix.embeddings.assign(weights)
+    if alone:
+        return matrix
+    inputs = keras.Input(
+        [None], dtype="string" if table is not None and table.key_dtype == tf.string else "int64"
+    )
+    ids = steps[0](inputs) if steps else inputs
+    vectors = matrix(ids)
+    return keras.Model(
+        inputs, _pooled(ids, vectors, combiner, mask_zero) if combiner else vectors, name=name
+    )

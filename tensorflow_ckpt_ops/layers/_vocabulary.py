@@ -1,0 +1,130 @@
+"""A layer's table of tokens, from a text file or a checkpoint."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from tensorflow_ckpt_ops._graphs import path_argument
+from tensorflow_ckpt_ops._ids import as_integers
+from tensorflow_ckpt_ops._initializer_base import KEY_DTYPES, check_choice
+from tensorflow_ckpt_ops._reader import CheckpointReader
+from tensorflow_ckpt_ops._recipes import Recipe, RecipeInitializer, to_json
+from tensorflow_ckpt_ops._table import StaticHashTable
+
+_TextFileIndex = tf.lookup.TextFileIndex
+
+
+def token_options(
+    key_dtype: Any,
+    ignore_keys: Any,
+    on_duplicate: str,
+    on_blank: str,
+    skip_lines: int,
+    validate_utf8: bool,
+) -> dict[str, Any]:
+    """The options that both layers take, checked, as JSON."""
+    check_choice("on_duplicate", on_duplicate, ("error", "first", "last"))
+    check_choice("on_blank", on_blank, ("error", "skip", "keep"))
+    if key_dtype is not None and tf.as_dtype(key_dtype) not in KEY_DTYPES:
+        raise TypeError(f"key_dtype must be string, int32 or int64, not {key_dtype}")
+    if tf.is_tensor(ignore_keys):
+        ignore_keys = ignore_keys.numpy()
+    one_key = isinstance(ignore_keys, str | bytes | int) or getattr(ignore_keys, "ndim", 1) == 0
+    return {
+        "key_dtype": key_dtype and tf.as_dtype(key_dtype).name,
+        "ignore_keys": [to_json(key) for key in ([ignore_keys] if one_key else ignore_keys)],
+        "on_duplicate": on_duplicate,
+        "on_blank": on_blank,
+        "skip_lines": skip_lines,
+        "validate_utf8": validate_utf8,
+    }
+
+
+def _types(token_dtype: str, invert: bool) -> dict[str, Any]:
+    return (
+        {"Tkeys": "int64", "Tvalues": token_dtype}
+        if invert
+        else {"Tkeys": token_dtype, "Tvalues": "int64"}
+    )
+
+
+def text_recipe(path: Any, options: Mapping[str, Any], invert: bool = False) -> Recipe:
+    """From each line to its number, or back."""
+    if options["ignore_keys"]:
+        raise ValueError("ignore_keys applies to `keys` in a checkpoint, not to a text file")
+    token, number = _TextFileIndex.WHOLE_LINE, _TextFileIndex.LINE_NUMBER
+    attributes = _types(options["key_dtype"] or "string", invert)
+    attributes["key_index"], attributes["value_index"] = (
+        (number, token) if invert else (token, number)
+    )
+    attributes |= {
+        name: options[name] for name in ("on_duplicate", "on_blank", "skip_lines", "validate_utf8")
+    }
+    return {"path": to_json(path_argument(path)), "attributes": attributes}
+
+
+def checkpoint_recipe(
+    reader: CheckpointReader,
+    keys: str,
+    options: Mapping[str, Any],
+    invert: bool = False,
+    **attributes: Any,
+) -> Recipe:
+    """From each key to its row, unless `attributes` make it a vocabulary."""
+    stored = reader.spec(keys).dtype
+    wanted = tf.as_dtype(options["key_dtype"] or stored)
+    if stored not in KEY_DTYPES or stored.is_integer != wanted.is_integer:
+        raise TypeError(
+            f"keys must be string, int32 or int64 and fit key_dtype, but {keys!r} holds {stored.name}"
+        )
+    if not stored.is_integer and not all(isinstance(key, str) for key in options["ignore_keys"]):
+        raise TypeError("ignore_keys must be strings, as the keys are")
+    attributes |= _types(stored.name, invert) | {"on_duplicate": options["on_duplicate"]}
+    return reader._identity() | {
+        "keys": keys,
+        "ignore_keys": options["ignore_keys"],
+        "stored_dtype": stored.name,
+        "attributes": attributes,
+    }
+
+
+def first_line(recipe: Recipe) -> tf.Tensor:
+    """The token of a text file's line 0, in a vector that is empty if that line is blank."""
+    attributes = recipe["attributes"] | {"vocab_size": 1, "text_crc": -1}
+    return StaticHashTable(RecipeInitializer(recipe | {"attributes": attributes}), -1).export()[0]
+
+
+def token_of_row_zero(table: StaticHashTable, candidates: tf.Tensor) -> Any:
+    """The candidate that maps to row 0, as JSON; None if it is ignored or repeated later."""
+    candidates = tf.reshape(candidates, [-1])
+    found = tf.boolean_mask(candidates, table.lookup(candidates) == 0).numpy()
+    return to_json(found[0]) if len(found) else None
+
+
+def numbers_in(table: StaticHashTable, invert: bool, on_duplicate: str) -> int:
+    """One more than the highest number of a vocabulary. A dropped duplicate leaves a gap."""
+    size = int(table.size())
+    if invert or on_duplicate == "error" or size == 0:
+        return size
+    return int(tf.reduce_max(table.export()[1])) + 1
+
+
+def as_tokens(inputs: Any, dtype: str) -> tf.Tensor:
+    """A dense string tensor, or an int64 one for any integer `dtype`."""
+    if dtype != "string":
+        return tf.cast(as_integers(inputs), tf.int64)
+    tokens = tf.convert_to_tensor(inputs, dtype_hint=tf.string)
+    if tokens.dtype != tf.string:
+        raise TypeError(
+            f"the vocabulary holds strings, but the input is {tokens.dtype.name}; key_dtype sets the type of a file's tokens"
+        )
+    return tokens
+
+
+def find(table: StaticHashTable, tokens: tf.Tensor) -> tf.Tensor:
+    """The numbers of what `as_tokens` gave, or -1."""
+    if table.key_dtype != tf.int32:
+        return table.lookup(tokens)
+    narrow = tf.cast(tokens, tf.int32)
+    return tf.where(tf.cast(narrow, tf.int64) == tokens, table.lookup(narrow), -1)
