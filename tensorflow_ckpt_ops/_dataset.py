@@ -24,7 +24,8 @@ def _without_lists(structure: Any) -> Any:
 def _stored_rows(reader: CheckpointReader, names: list[Any]) -> list[tf.TensorSpec]:
     if reader._eager is None or not all(isinstance(name, bytes) for name in names):
         raise ValueError(
-            "pass `row_spec`: shapes and dtypes are unknown while tracing with a symbolic path or name"
+            "pass `row_spec`: shapes and dtypes are unknown "
+            "while tracing with a symbolic path or name"
         )
     specs = [reader.spec(name) for name in names]
     # The kernel has the full messages, but in a graph it would run only later.
@@ -34,7 +35,8 @@ def _stored_rows(reader: CheckpointReader, names: list[Any]) -> list[tf.TensorSp
                 raise ValueError(f"tensor {name!r} is a scalar, so it has no rows")
             if spec.shape[0] != specs[0].shape[0]:
                 raise ValueError(
-                    f"the first dimensions must be equal, but {name!r} has {spec.shape[0]} rows and {names[0]!r} has {specs[0].shape[0]}"
+                    f"the first dimensions must be equal, but {name!r} has {spec.shape[0]} "
+                    f"rows and {names[0]!r} has {specs[0].shape[0]}"
                 )
     return [tf.TensorSpec(spec.shape[1:], spec.dtype) for spec in specs]
 

@@ -50,7 +50,8 @@ def _gather(
     known_axis = 0 if axis is None else tf.get_static_value(axis)
     if batch_dims != 0 or known_axis not in (0, -(params.shape.rank or 0)):
         raise ValueError(
-            "a CheckpointTensor gathers on axis 0 without batch_dims; for more, use [] or .read() first"
+            "a CheckpointTensor gathers on axis 0 without "
+            "batch_dims; for more, use [] or .read() first"
         )
     return params.gather(indices)
 

@@ -4,15 +4,15 @@ import contextlib
 import os
 import uuid
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import tensorflow as tf
 
 from tensorflow_ckpt_ops._private_tf import eager_mode
 from tfckpt import _names
 
-Path = str | bytes | os.PathLike[Any] | tf.Tensor
-Name = str | bytes | tf.Tensor
+Path: TypeAlias = str | bytes | os.PathLike[Any] | tf.Tensor
+Name: TypeAlias = str | bytes | tf.Tensor
 _Result = TypeVar("_Result")
 
 

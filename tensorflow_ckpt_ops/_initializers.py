@@ -117,7 +117,8 @@ class TextFileInitializer(Initializer):
         on_duplicate: For a key that comes again with another value: "error", "first" or "last".
 
     >>> index = tf.lookup.TextFileIndex
-    >>> words = ckpt.TextFileInitializer("vocab.txt", tf.string, index.WHOLE_LINE, tf.int64, index.LINE_NUMBER)
+    >>> columns = (tf.string, index.WHOLE_LINE, tf.int64, index.LINE_NUMBER)
+    >>> words = ckpt.TextFileInitializer("vocab.txt", *columns)
     >>> ckpt.StaticHashTable(words, -1).lookup(["dog", "emu"]).numpy().tolist()
     [1, -1]
     """

@@ -58,7 +58,8 @@ class NumpyReader:
             array = self._checkpoint[tensor_str]
             if not self.has_tensor(tensor_str):
                 raise KeyError(
-                    f"load_checkpoint takes stored keys only; {tensor_str!r} is stored as {array.name!r} in {self._checkpoint.path!r}"
+                    f"load_checkpoint takes stored keys only; {tensor_str!r} is "
+                    f"stored as {array.name!r} in {self._checkpoint.path!r}"
                 )
             if array.dtype_name == "variant":
                 raise NotImplementedError(

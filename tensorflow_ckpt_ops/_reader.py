@@ -3,7 +3,7 @@
 import copy
 import itertools
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import tensorflow as tf
 
@@ -120,7 +120,8 @@ class CheckpointReader:
         if self._eager is None or not isinstance(name, bytes):
             if dtype is None:
                 raise ValueError(
-                    "pass `dtype`: the stored type is unknown while tracing with a symbolic path or name"
+                    "pass `dtype`: the stored type is unknown while "
+                    "tracing with a symbolic path or name"
                 )
             return CheckpointTensor(ops.ckpt_tensor(self._handle, name, dtype=dtype), None, dtype)
         spec = self.spec(name)
@@ -202,7 +203,7 @@ class CheckpointReader:
         return {"path": _names.decode(path.numpy()), "fingerprint": fingerprint.numpy().decode()}
 
 
-Source = Path | CheckpointReader
+Source: TypeAlias = Path | CheckpointReader
 
 
 def as_reader(source: Source) -> CheckpointReader:

@@ -36,7 +36,7 @@ def _declared_shape(initializer: Any, default: tf.Tensor) -> tf.TensorShape:
     shape = getattr(initializer, "value_shape", None)
     if shape is None:
         # Stock's KeyValueTensorInitializer has only the tensors themselves to show.
-        values = getattr(initializer, "_values", None)
+        values: Any = getattr(initializer, "_values", None)
         shape = values.shape[1:] if tf.is_tensor(values) else tf.TensorShape([])
     if not default.shape.rank:
         return shape

@@ -37,7 +37,8 @@ def _listed_tokens(vocabulary: Any) -> tf.Tensor:
     )
     if tokens.shape.rank != 1 or not (tokens.dtype == tf.string or tokens.dtype.is_integer):
         raise ValueError(
-            f"a vocabulary is a vector of strings or integers, not {tokens.dtype.name} of shape {tokens.shape}"
+            "a vocabulary is a vector of strings or integers, not "
+            f"{tokens.dtype.name} of shape {tokens.shape}"
         )
     return tokens if tokens.dtype == tf.string else tf.cast(tokens, tf.int64)
 
@@ -109,7 +110,8 @@ def warm_start_embedding(
     Returns:
         The new matrix, or `out`.
 
-    >>> ckpt.warm_start_embedding("model", "embedding", "vocab.txt", ["fox", "emu"]).numpy().tolist()
+    >>> matrix = ckpt.warm_start_embedding("model", "embedding", "vocab.txt", ["fox", "emu"])
+    >>> matrix.numpy().tolist()
     [[8.0, 9.0, 10.0, 11.0], [0.0, 0.0, 0.0, 0.0]]
     """
     variable = None if out is None else _tf_variable(out)
@@ -158,7 +160,8 @@ def assign_variables(path: Source, variables: Mapping[Name, Any]) -> None:
         stored = reader.tensor(name, target.dtype)
         if not target.shape.is_compatible_with(stored.shape):
             raise ValueError(
-                f"tensor {name!r} has shape {stored.shape}, but the variable {variable.name!r} has {target.shape}"
+                f"tensor {name!r} has shape {stored.shape}, but the "
+                f"variable {variable.name!r} has {target.shape}"
             )
         pairs.append((target, stored))
     checks = [stored.verify() for _, stored in pairs if reader._verifies]

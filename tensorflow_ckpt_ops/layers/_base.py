@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from tensorflow_ckpt_ops import _saving
 from tensorflow_ckpt_ops._graphs import path_argument, run_now
+from tensorflow_ckpt_ops._ids import map_values
 from tensorflow_ckpt_ops._reader import CheckpointReader
 from tensorflow_ckpt_ops._recipes import to_json
 from tensorflow_ckpt_ops.layers._contents import Contents
@@ -21,6 +22,13 @@ def source_path(source: Any) -> str:
         if isinstance(source, CheckpointReader)
         else str(to_json(path_argument(source)))
     )
+
+
+def is_guess(inputs: Any) -> bool:
+    """To load or export a subclassed model, Keras traces it on float32, whatever it takes."""
+    if not (tf.is_symbolic_tensor(inputs) and inputs.dtype.is_floating):
+        return False
+    return bool(getattr(inputs.graph, "name", "").startswith(("scratch_graph", "serving_default")))
 
 
 class _State:
@@ -76,7 +84,10 @@ class StoredLayer(keras.layers.Layer):
             try:
                 self._serve(Contents.open(self._state.sources))
             except (tf.errors.NotFoundError, tf.errors.FailedPreconditionError) as error:
-                message = f"layer {self.name!r} did not get its data from a saved model, and its source is gone or different: {error.message}"
+                message = (
+                    f"layer {self.name!r} did not get its data from a saved model, "
+                    f"and its source is gone or different: {error.message}"
+                )
                 raise type(error)(None, None, message) from None
         assert self._state.contents is not None
         return self._state.contents
@@ -93,28 +104,34 @@ class StoredLayer(keras.layers.Layer):
         """The same, or Keras would try to cast weights from one to the other."""
         return self.compute_dtype
 
-    def _as_inputs(self, dense: Any) -> tf.Tensor:
-        """Dense inputs as strings or int64. Any other kind is a TypeError."""
-        # To load or export a subclassed model, Keras traces it on float32, whatever it takes.
-        guessed = (
-            tf.is_symbolic_tensor(dense)
-            and dense.graph.building_function
-            and dense.dtype.is_floating
-        )
-        if guessed and dense.graph.name in ("scratch_graph", "serving_default"):
-            message = (
-                f"{self.name} takes {self.compute_dtype} inputs; export with an input_signature"
+    def _output_dtype(self) -> str:
+        raise NotImplementedError
+
+    def _apply(self, inputs: Any) -> Any:
+        """The layer's work, on dense, ragged or sparse strings or int64."""
+        raise NotImplementedError
+
+    def call(self, inputs: Any) -> Any:
+        if not is_guess(inputs):
+            return self._apply(
+                map_values(lambda dense: as_tokens(dense, self.compute_dtype), inputs)
             )
-            with tf.control_dependencies([tf.debugging.Assert(False, [message])]):
-                return tf.identity(tf.zeros_like(dense, self.compute_dtype))
-        return as_tokens(dense, self.compute_dtype)
+        # Only the result's type and shape matter, and the data may not be loaded yet.
+        message = f"{self.name} takes {self.compute_dtype} inputs; export with an input_signature"
+        with tf.control_dependencies([tf.debugging.Assert(False, [message])]):
+            shape = self.compute_output_shape(tuple(inputs.shape))
+            result = tf.identity(
+                tf.zeros([1 if dim is None else dim for dim in shape], self._output_dtype())
+            )
+        return tf.compat.v1.placeholder_with_default(result, shape)
 
     def _check_symbolic_input(self, inputs: keras.KerasTensor) -> None:
         if not (
             inputs.dtype == "string" if self.compute_dtype == "string" else "int" in inputs.dtype
         ):
             raise TypeError(
-                f"{self.name} takes {self.compute_dtype} inputs, not {inputs.dtype}; pass dtype={self.compute_dtype!r} to keras.Input"
+                f"{self.name} takes {self.compute_dtype} inputs, not {inputs.dtype}; "
+                f"pass dtype={self.compute_dtype!r} to keras.Input"
             )
 
     def build(self, input_shape: Any = None) -> None:

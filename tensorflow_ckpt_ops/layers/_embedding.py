@@ -12,7 +12,7 @@ from tensorflow_ckpt_ops._initializer_base import check_choice
 from tensorflow_ckpt_ops._reader import CheckpointReader, Source, as_reader
 from tensorflow_ckpt_ops._recipes import RecipeInitializer, from_json, to_json
 from tensorflow_ckpt_ops.layers import _pooling, _stock, _vocabulary
-from tensorflow_ckpt_ops.layers._base import StoredLayer, source_path
+from tensorflow_ckpt_ops.layers._base import StoredLayer, is_guess, source_path
 from tensorflow_ckpt_ops.layers._contents import Contents, make_table
 
 
@@ -108,7 +108,8 @@ class CheckpointEmbedding(StoredLayer):
         rows = reader[name]
         if not rows.shape.rank or rows.dtype in (tf.string, tf.variant):
             raise ValueError(
-                f"an embedding needs rows of numbers, but {name!r} is {rows.dtype.name} of shape {rows.shape}"
+                f"an embedding needs rows of numbers, but {name!r} "
+                f"is {rows.dtype.name} of shape {rows.shape}"
             )
         sources: dict[str, Any] = {"rows": reader._identity() | {"name": name}}
         table = None
@@ -125,7 +126,8 @@ class CheckpointEmbedding(StoredLayer):
             table = make_table(initializer := RecipeInitializer(sources["table"]))
             if initializer.numbers > rows.shape[0]:
                 raise ValueError(
-                    f"{arguments['vocabulary']!r} has {initializer.numbers} tokens, but {name!r} has only {rows.shape[0]} rows"
+                    f"{arguments['vocabulary']!r} has {initializer.numbers} "
+                    f"tokens, but {name!r} has only {rows.shape[0]} rows"
                 )
         if table is not None and int(table.size()) == 0:
             padding = None
@@ -141,11 +143,13 @@ class CheckpointEmbedding(StoredLayer):
         }
         self._serve(Contents(sources, rows, table))
 
-    def call(self, inputs: Any) -> Any:
+    def _output_dtype(self) -> str:
+        return str(self.dtype_policy.compute_dtype)
+
+    def _apply(self, ids: Any) -> Any:
         contents = self._contents()
         assert contents.rows is not None
-        dtype = tf.as_dtype(self.dtype_policy.compute_dtype)
-        ids = map_values(self._as_inputs, inputs)
+        dtype = tf.as_dtype(self._output_dtype())
         if (table := contents.table) is not None:
             ids = map_values(lambda tokens: _vocabulary.find(table, tokens), ids)
         # Long sums lose too much in 16 bits.
@@ -161,9 +165,7 @@ class CheckpointEmbedding(StoredLayer):
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
         if not self.mask_zero or self.combiner is not None or isinstance(inputs, tf.SparseTensor):
             return None
-        if not isinstance(inputs, keras.KerasTensor):
-            inputs = map_values(self._as_inputs, inputs)
-        return DiffersFrom(self._state.facts["padding"])(inputs)
+        return DiffersFrom(None if is_guess(inputs) else self._state.facts["padding"])(inputs)
 
     def compute_output_shape(self, input_shape: Any) -> tuple[Any, ...]:
         return (*input_shape[: -1 if self.combiner else None], *self._state.facts["shape"][1:])
@@ -173,7 +175,7 @@ class CheckpointEmbedding(StoredLayer):
         pooled = self.combiner is not None
         return keras.KerasTensor(
             self.compute_output_shape(inputs.shape),
-            self.dtype_policy.compute_dtype,
+            self._output_dtype(),
             sparse=inputs.sparse and not pooled,
             ragged=inputs.ragged and len(inputs.shape) > 1 + pooled,
         )

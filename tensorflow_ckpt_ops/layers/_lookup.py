@@ -143,9 +143,11 @@ class VocabularyLookup(StoredLayer):
         ]
         return [to_json(token) for token in listed]
 
-    def call(self, inputs: Any) -> Any:
-        convert = self._to_tokens if self.invert else self._to_ids
-        return map_values(lambda dense: convert(self._as_inputs(dense)), inputs)
+    def _output_dtype(self) -> str:
+        return "string" if self.invert and self._state.facts["token_dtype"] == "string" else "int64"
+
+    def _apply(self, inputs: Any) -> Any:
+        return map_values(self._to_tokens if self.invert else self._to_ids, inputs)
 
     def _to_tokens(self, ids: tf.Tensor) -> tf.Tensor:
         _, oov_token = self._special_tokens(self._state.facts["token_dtype"])
@@ -185,10 +187,9 @@ class VocabularyLookup(StoredLayer):
 
     def compute_output_spec(self, inputs: keras.KerasTensor) -> keras.KerasTensor:
         self._check_symbolic_input(inputs)
-        dtype = (
-            "string" if self.invert and self._state.facts["token_dtype"] == "string" else "int64"
+        return keras.KerasTensor(
+            inputs.shape, self._output_dtype(), sparse=inputs.sparse, ragged=inputs.ragged
         )
-        return keras.KerasTensor(inputs.shape, dtype, sparse=inputs.sparse, ragged=inputs.ragged)
 
     def to_stock(self) -> keras.layers.Layer:
         """An equal StringLookup or IntegerLookup, with the whole vocabulary in its config."""

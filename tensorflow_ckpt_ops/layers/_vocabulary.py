@@ -76,7 +76,8 @@ def checkpoint_recipe(
     wanted = tf.as_dtype(options["key_dtype"] or stored)
     if stored not in KEY_DTYPES or stored.is_integer != wanted.is_integer:
         raise TypeError(
-            f"keys must be string, int32 or int64 and fit key_dtype, but {keys!r} holds {stored.name}"
+            "keys must be string, int32 or int64 and fit "
+            f"key_dtype, but {keys!r} holds {stored.name}"
         )
     if not stored.is_integer and not all(isinstance(key, str) for key in options["ignore_keys"]):
         raise TypeError("ignore_keys must be strings, as the keys are")
@@ -117,7 +118,8 @@ def as_tokens(inputs: Any, dtype: str) -> tf.Tensor:
     tokens = tf.convert_to_tensor(inputs, dtype_hint=tf.string)
     if tokens.dtype != tf.string:
         raise TypeError(
-            f"the vocabulary holds strings, but the input is {tokens.dtype.name}; key_dtype sets the type of a file's tokens"
+            f"the vocabulary holds strings, but the input is {tokens.dtype.name}; "
+            "key_dtype sets the type of a file's tokens"
         )
     return tokens
 

@@ -57,6 +57,7 @@ def run(options: argparse.Namespace) -> int:
     ]
     output.print_table(["name", "variable", "dtype", "shape", "size"], rows, right={"size"})
     print(
-        f"{output.count_text(len(arrays), 'tensor')}, {output.count_text(elements, 'element')}, {output.size_text(size)}"
+        f"{output.count_text(len(arrays), 'tensor')}, "
+        f"{output.count_text(elements, 'element')}, {output.size_text(size)}"
     )
     return 0

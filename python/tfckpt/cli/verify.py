@@ -69,7 +69,10 @@ def run(options: argparse.Namespace) -> int:
         for item in items
     ]
     output.print_table(["problem", "name", "detail"], rows)
-    total = f"{output.count_text(len(arrays), 'tensor')}, {output.size_text(sum(a.nbytes for a in arrays))}"
+    total = (
+        f"{output.count_text(len(arrays), 'tensor')}, "
+        f"{output.size_text(sum(a.nbytes for a in arrays))}"
+    )
     note = "" if checksums else " (safetensors has no checksums, so only its layout was checked)"
     print(f"{failed:,} failed of {total}{note}" if failed else f"OK: {total}{note}")
     return int(failed > 0)

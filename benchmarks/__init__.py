@@ -1,0 +1,9 @@
+"""Each suite is a module whose `run(scale)` yields rows."""
+
+import importlib
+
+from benchmarks.report import Row
+
+
+def run_suite(name: str, scale: float) -> list[Row]:
+    return list(importlib.import_module(f"benchmarks.{name}").run(scale))

@@ -1,0 +1,58 @@
+"""The benchmarks' inputs, written by stock TensorFlow and kept under build/."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+
+DIRECTORY = Path(__file__).resolve().parent.parent / "build" / "bench"
+
+
+def cached(name: str, write: Callable[[str], object]) -> str:
+    path, done = DIRECTORY / name, DIRECTORY / f"{name}.done"
+    if not done.exists():
+        DIRECTORY.mkdir(parents=True, exist_ok=True)
+        write(str(path))
+        done.touch()
+    return str(path)
+
+
+def save(prefix: str, tensors: dict[str, tf.Tensor]) -> None:
+    tf.raw_ops.SaveV2(
+        prefix=prefix,
+        tensor_names=list(tensors),
+        shape_and_slices=[""] * len(tensors),
+        tensors=list(tensors.values()),
+    )
+
+
+def restore(prefix: str, name: str = "m", dtype: tf.DType = tf.float32) -> tf.Tensor:
+    return tf.raw_ops.RestoreV2(
+        prefix=prefix, tensor_names=[name], shape_and_slices=[""], dtypes=[dtype]
+    )[0]
+
+
+def matrix(rows: int, columns: int = 64) -> str:
+    """A checkpoint of one float32 tensor, "m"."""
+    return cached(
+        f"matrix-{rows}x{columns}",
+        lambda prefix: save(prefix, {"m": tf.random.stateless_uniform([rows, columns], [0, 0])}),
+    )
+
+
+def tokens(numbers: np.ndarray) -> tf.Tensor:
+    """Distinct numbers give distinct tokens, of about 13 bytes."""
+    return tf.strings.join(
+        ["tok", tf.strings.as_string(numbers.astype(np.int64) * 2654435761 % 2**32)]
+    )
+
+
+def vocabulary(count: int) -> str:
+    def write(path: str) -> None:
+        with open(path, "wb") as file:
+            for start in range(0, count, 1 << 20):
+                lines = tokens(np.arange(start, min(start + (1 << 20), count)))
+                file.write(tf.strings.reduce_join(lines, separator="\n").numpy() + b"\n")
+
+    return cached(f"vocabulary-{count}.txt", write)

@@ -1,0 +1,91 @@
+"""Time, memory and disk traffic, with results checked against each other."""
+
+import ctypes
+import gc
+import os
+import statistics
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+Job = Callable[[], Any]
+
+
+def digest(result: Any) -> Any:
+    """A small stand-in for a result, so that two large ones need not be held at once."""
+    if isinstance(result, dict | list | tuple | int):
+        return result
+    array = np.asarray(result)
+    if array.nbytes < 1 << 26:
+        return (
+            array.shape,
+            array.dtype,
+            array.tolist() if array.dtype == object else array.tobytes(),
+        )
+    words = np.ascontiguousarray(array).view(np.uint64).reshape(len(array), -1)
+    return array.shape, array.dtype, words.sum(0).tobytes(), words.sum(1).tobytes()
+
+
+def race(
+    jobs: dict[str, Job], rounds: int = 5, check: Callable[[Any], Any] = digest
+) -> dict[str, float]:
+    """The median seconds of each job. They take turns, after a warm-up that must agree.
+
+    With `rounds=0` the warm-up is the measurement, for jobs that take many seconds.
+    """
+    times: dict[str, list[float]] = {name: [] for name in jobs}
+    expected = None
+    for round_number in range(rounds + 1):
+        for name, job in jobs.items():
+            start = time.perf_counter()
+            result = job()
+            times[name].append(time.perf_counter() - start)
+            if round_number == 0:
+                found = check(result)
+                expected = found if expected is None else expected
+                if found != expected:
+                    raise AssertionError(f"{name} gave another result than {next(iter(jobs))}")
+            del result
+    return {name: statistics.median(seconds[-max(rounds, 1) :]) for name, seconds in times.items()}
+
+
+def rounds_at(scale: float, rounds: int = 5) -> int:
+    return rounds if scale <= 1 else 1
+
+
+def _field(file: str, name: str) -> int:
+    return int(Path(file).read_text().split(name)[1].split()[0])
+
+
+def added_memory(job: Job) -> int:
+    """The peak of private memory that a job adds. Mapped files do not count."""
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)
+    samples, done = [_field("/proc/self/status", "RssAnon:")], threading.Event()
+
+    def sample() -> None:
+        while not done.wait(0.002):
+            samples.append(_field("/proc/self/status", "RssAnon:"))
+
+    (sampler := threading.Thread(target=sample)).start()
+    result = job()
+    samples.append(_field("/proc/self/status", "RssAnon:"))
+    done.set()
+    sampler.join()
+    del result
+    return (max(samples) - samples[0]) * 1024
+
+
+def cold(job: Job, file: str) -> tuple[float, int, Any]:
+    """The seconds, bytes from disk and result of a job, once `file` has left the page cache."""
+    gc.collect()
+    with open(file, "rb") as opened:
+        os.fsync(opened.fileno())
+        os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    before, start = _field("/proc/self/io", "\nread_bytes:"), time.perf_counter()
+    result = job()
+    return time.perf_counter() - start, _field("/proc/self/io", "\nread_bytes:") - before, result

@@ -1,0 +1,31 @@
+load("//bazel:defs.bzl", "COPTS")
+
+cc_library(
+    name = "targets",
+    srcs = ["targets.cc"],
+    hdrs = ["targets.h"],
+    copts = COPTS,
+    linkstatic = True,
+    deps = [
+        "//cc/checkpoint",
+        "//cc/literal",
+        "//cc/table",
+    ],
+)
+
+# Needs Clang: build it with --config=fuzz.
+cc_binary(
+    name = "fuzzer",
+    srcs = ["fuzzer.cc"],
+    copts = COPTS,
+    linkopts = ["-fsanitize=fuzzer"],
+    tags = ["manual"],
+    deps = [":targets"],
+)
+
+cc_binary(
+    name = "stress",
+    srcs = ["stress.cc"],
+    copts = COPTS,
+    deps = [":targets"],
+)

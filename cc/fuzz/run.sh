@@ -1,0 +1,24 @@
+#!/usr/bin/env bash
+# Behind `make sanitize`, `make tsan` and `make fuzz`, which set BAZEL and PYTHON.
+set -euo pipefail
+mode=$1
+work=$PWD/build/$mode
+mkdir -p "$work"
+"$PYTHON" cc/fuzz/seeds.py "$work"
+export TF_ENABLE_ONEDNN_OPTS=0
+
+case $mode in
+  sanitize) $BAZEL run --config=asan //cc/fuzz:stress -- "$work" ;;
+  tsan) $BAZEL run --config=tsan //cc/fuzz:stress -- "$work" ;;
+  fuzz)
+    command -v clang >/dev/null || { echo "make fuzz needs clang and its libFuzzer runtime" >&2; exit 2; }
+    $BAZEL build --config=fuzz //cc/fuzz:fuzzer
+    for target in bundle v1 safetensors state text literal; do
+      echo "Fuzzing $target; the log is $work/$target.log"
+      FUZZ_TARGET=$target FUZZ_SCRATCH=$work bazel-bin/cc/fuzz/fuzzer "$work/$target" \
+        -max_total_time="${FUZZ_SECONDS:-60}" -max_len=4096 -timeout=10 -artifact_prefix="$work/" \
+        2>"$work/$target.log" || { tail -n 40 "$work/$target.log"; exit 1; }
+      grep DONE "$work/$target.log"
+    done
+    ;;
+esac

@@ -1,0 +1,226 @@
+#include "cc/fuzz/targets.h"
+
+#include <algorithm>
+#include <cstring>
+#include <fstream>
+#include <numeric>
+
+#include "absl/strings/str_split.h"
+#include "cc/checkpoint/formats.h"
+#include "cc/checkpoint/indexing.h"
+#include "cc/checkpoint/sniff.h"
+#include "cc/checkpoint/state_file.h"
+#include "cc/io/crc32c.h"
+#include "cc/literal/reader.h"
+#include "cc/literal/writer.h"
+#include "cc/table/checkpoint_source.h"
+#include "cc/table/text_source.h"
+#include "tensorflow/core/lib/core/coding.h"
+#include "tensorflow/core/lib/hash/crc32c.h"
+
+namespace ckpt {
+namespace {
+
+constexpr int64_t kMaxElements = 1 << 20;
+
+void Require(bool holds) {
+  if (!holds) __builtin_trap();
+}
+
+// Wraps the input as a table's one block, since a fuzzer cannot guess
+// checksums. The first byte is the block's compression.
+std::string SealAsTable(std::string_view input) {
+  std::string table;
+  const auto add_block = [&](std::string_view block, char compression) {
+    std::string handle;
+    tensorflow::core::PutVarint64(&handle, table.size());
+    tensorflow::core::PutVarint64(&handle, block.size());
+    const std::string sealed = absl::StrCat(block, std::string(1, compression));
+    table += sealed;
+    tensorflow::core::PutFixed32(
+        &table, tensorflow::crc32c::Mask(ExtendCrc(0, sealed)));
+    return handle;
+  };
+  const std::string data = add_block(input.substr(1), input[0]);
+  const std::string entry = {0, 1, static_cast<char>(data.size()), '\xff'};
+  const std::string index = add_block(entry + data + std::string(4, '\0'), 0);
+  std::string footer = index + index;
+  footer.resize(40);
+  tensorflow::core::PutFixed64(&footer, 0xdb4775248b80fb57);
+  return table + footer;
+}
+
+FilePtr TableFile(std::string_view input) {
+  return MemoryFile("/table", !input.empty() && (input[0] == 0 || input[0] == 1)
+                                  ? SealAsTable(input)
+                                  : std::string(input));
+}
+
+bool Same(DataType dtype, const void* a, const void* b, int64_t count) {
+  if (!HoldsBytes(dtype))
+    return count == 0 || std::memcmp(a, b, count * ElementSize(dtype)) == 0;
+  return std::equal(static_cast<const tstring*>(a),
+                    static_cast<const tstring*>(a) + count,
+                    static_cast<const tstring*>(b));
+}
+
+// Rows in reverse, by a slice and by a gather, must agree with a whole read.
+void ReadEveryWay(const Entry& entry, const Workers& workers) {
+  const int64_t count = NumElements(entry.shape);
+  if (!entry.error.ok() || count > kMaxElements) return;
+  Elements whole(entry.dtype), sliced(entry.dtype), gathered(entry.dtype);
+  const bool readable =
+      ReadWhole(entry, /*verify=*/false, whole.Resize(count), workers).ok();
+  Verify(entry, workers).IgnoreError();
+  if (!readable || !CheckHasRows(entry).ok() || count == 0) return;
+
+  const std::vector<int64_t> bounds = {kOmitted, kOmitted, -1};
+  const absl::Span<const int64_t> bounds_span = bounds;
+  std::vector<int64_t> ids(entry.shape[0]);
+  std::iota(ids.rbegin(), ids.rend(), 0);
+  Require(ReadSelection(entry,
+                        ResolveIndex(entry.shape, "s", &bounds_span)->selection,
+                        sliced.Resize(count), workers)
+              .ok());
+  Require(Gather(entry, ids, false, gathered.Resize(count), workers).ok());
+  Require(
+      Same(entry.dtype, sliced.Resize(count), gathered.Resize(count), count));
+  const int64_t row = RowElements(entry);
+  Require(Same(entry.dtype, whole.Resize(count),
+               static_cast<char*>(sliced.Resize(count)) +
+                   (count - row) * ElementSize(entry.dtype),
+               row));
+}
+
+// Every key of a table that builds must be found in it.
+bool BuildAndSearch(StatusOr<TableRows> rows, OnDuplicate on_duplicate,
+                    const Workers& workers) {
+  if (!rows.ok()) return false;
+  const Column none(rows->keys.dtype());
+  const auto built =
+      Table::Build(*std::move(rows), none, on_duplicate, workers);
+  if (!built.ok()) return false;
+  const Table& table = **built;
+  const DataType dtype = table.values().dtype();
+  const int64_t count = table.size() * table.values().width();
+  if (table.values().width() > kMaxElements || count > kMaxElements)
+    return true;
+  Elements keys(table.key_dtype()), exported(dtype), found(dtype),
+      fallback(dtype);
+  int64_t cursor = 0;
+  if (!table
+           .Export(cursor, table.size(), keys.Resize(table.size()),
+                   exported.Resize(count), workers)
+           .ok())
+    return false;
+  Require(table
+              .Find(keys.Resize(table.size()), table.size(), fallback.Resize(1),
+                    1, found.Resize(count), workers)
+              .ok());
+  Require(Same(dtype, exported.Resize(count), found.Resize(count), count));
+  return true;
+}
+
+bool ReadAll(StatusOr<Index> index, const Workers& workers) {
+  if (!index.ok()) return false;
+  const auto checkpoint = std::make_shared<const Checkpoint>(
+      Location{Format::kBundle, "/fuzz"}, *std::move(index),
+      OpenOptions{/*verify=*/false});
+  checkpoint->Find("kernel").IgnoreError();
+  checkpoint->Fingerprint().IgnoreError();
+  for (const Entry& entry : checkpoint->entries()) {
+    Require(checkpoint->FindKey(entry.name) == &entry);
+    ReadEveryWay(entry, workers);
+    if (NumElements(entry.shape) <= kMaxElements)
+      BuildAndSearch(
+          ReadCheckpointRows(checkpoint, entry.name,
+                             checkpoint->entries().back().name, workers),
+          OnDuplicate::kLast, workers);
+  }
+  return true;
+}
+
+// The input is the index, "SHARD", and the bytes of every shard.
+bool RunBundle(std::string_view input, const Workers& workers) {
+  const std::pair<std::string_view, std::string_view> parts =
+      absl::StrSplit(input, absl::MaxSplits("SHARD", 1));
+  const FilePtr shard = MemoryFile("/shard", std::string(parts.second));
+  return ReadAll(
+      ReadBundle(*TableFile(parts.first), [&](int, int) { return shard; }),
+      workers);
+}
+
+// The first two bytes choose the options.
+bool RunText(uint8_t shape, uint8_t flags, const std::string& path,
+             const Workers& workers) {
+  using namespace tensorflow;
+  const LineFormat formats[] = {{DT_STRING, DT_INT64, kWholeLine, kLineNumber},
+                                {DT_INT64, DT_STRING, kLineNumber, kWholeLine},
+                                {DT_STRING, DT_FLOAT, 0, 1, -1, " "},
+                                {DT_INT32, DT_HALF, 2, 0, 2, "||"},
+                                {DT_STRING, DT_STRING, 1, 0, -1, ","},
+                                {DT_INT64, DT_INT8, 0, 1},
+                                {DT_STRING, DT_BOOL, kWholeLine, 1},
+                                {DT_STRING, DT_DOUBLE, 0, 1}};
+  const TextOptions options{formats[shape % 8],
+                            shape & 8 ? 3 : -1,
+                            shape / 16,
+                            flags & 1,
+                            static_cast<OnBlank>(flags / 4 % 3),
+                            !(flags & 2)};
+  TextSummary summary;
+  return BuildAndSearch(ReadTextRows(path, options, workers, summary),
+                        static_cast<OnDuplicate>(flags / 16 % 3), workers);
+}
+
+// What was read must survive being written and read again.
+bool RunLiteral(DataType dtype, const std::string& path,
+                const Workers& workers) {
+  Elements first(dtype), second(dtype);
+  Dims shape;
+  const auto into = [&](Elements& values) {
+    return [&](const Dims& found) {
+      return values.Resize(NumElements(shape = found));
+    };
+  };
+  if (!ReadLiteral(path, dtype, into(first)).ok()) return false;
+  const int64_t count = NumElements(shape);
+  Require(WriteLiteral(path,
+                       {"", dtype, shape,
+                        [&](ChunkVisitor visit) {
+                          return visit(first.Resize(count), count);
+                        }},
+                       workers)
+              .ok());
+  Require(ReadLiteral(path, dtype, into(second)).ok() &&
+          Same(dtype, first.Resize(count), second.Resize(count), count));
+  return true;
+}
+
+}  // namespace
+
+std::vector<std::string> TargetNames() {
+  return {"bundle", "v1", "safetensors", "state", "text", "literal"};
+}
+
+bool RunTarget(std::string_view name, std::string_view input,
+               const std::string& scratch, const Workers& workers) {
+  if (name == "bundle") return RunBundle(input, workers);
+  if (name == "v1") return ReadAll(ReadV1({TableFile(input)}), workers);
+  if (name == "safetensors") {
+    const FilePtr file = MemoryFile("/file", std::string(input));
+    return SafetensorsShardNames(*file).ok() |
+           ReadAll(ReadSafetensors(file), workers);
+  }
+  if (name == "state")
+    return Sniff(*MemoryFile("/file", std::string(input))).ok() &
+           StateFilePrefixes(input, "/directory").ok();
+  if (input.size() < 2) return false;
+  const std::string path = scratch + "/input";
+  std::ofstream(path, std::ios::binary) << input.substr(2);
+  if (name == "text") return RunText(input[0], input[1], path, workers);
+  const auto dtype = static_cast<DataType>(static_cast<uint8_t>(input[0]) % 34);
+  return ElementSize(dtype) > 0 && RunLiteral(dtype, path, workers);
+}
+
+}  // namespace ckpt

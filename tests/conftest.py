@@ -1,0 +1,31 @@
+import os
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+
+import numpy as np
+import pytest
+
+from support.writers import write_v2
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def matrix():
+    return np.arange(40, dtype=np.float32).reshape(10, 4)
+
+
+@pytest.fixture
+def words():
+    return np.array([f"w{i}".encode() for i in range(10)], object)
+
+
+@pytest.fixture
+def prefix(tmp_path, matrix, words):
+    """A small V2 checkpoint, in a directory of its own."""
+    return write_v2(
+        tmp_path / "source" / "model", {"m": matrix, "words": words, "step": np.int64(7)}
+    )

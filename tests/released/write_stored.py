@@ -1,0 +1,75 @@
+"""Writes what a user could have stored with this release, into the new directory given.
+
+Run it for each new format version, and never change a directory that is committed.
+"""
+
+import os
+import sys
+from pathlib import Path
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+import tensorflow_ckpt_ops as ckpt
+
+# States and references hold absolute paths. This one exists in any process that writes it.
+SOURCE = "ram://released/model"
+VOCABULARY = "ram://released/vocab.txt"
+
+
+def write_sources():
+    values = [tf.reshape(tf.range(24.0), [8, 3]), tf.constant(list("abcdefgh"))]
+    tf.raw_ops.SaveV2(
+        prefix=SOURCE, tensor_names=["m", "words"], shape_and_slices=["", ""], tensors=values
+    )
+    if not tf.io.gfile.exists(VOCABULARY):
+        tf.io.write_file(VOCABULARY, "a\nb\nc\n")
+
+
+def iterators():
+    return tf.train.Checkpoint(
+        **{
+            name: iter(
+                ckpt.CheckpointDataset(SOURCE, "words", shuffle=name == "shuffled").repeat(2)
+            )
+            for name in ("ordered", "shuffled")
+        }
+    )
+
+
+def model(copy_on_save):
+    tokens = keras.Input([None], dtype="string")
+    ids = ckpt.layers.VocabularyLookup(VOCABULARY, copy_on_save=copy_on_save)(tokens)
+    by_id = ckpt.layers.CheckpointEmbedding(SOURCE, "m", combiner="sum", copy_on_save=copy_on_save)(
+        ids
+    )
+    by_token = ckpt.layers.CheckpointEmbedding(
+        SOURCE, "m", keys="words", mask_zero=True, copy_on_save=copy_on_save
+    )(tokens)
+    return keras.Model(tokens, [by_id, keras.layers.GlobalAveragePooling1D()(by_token)])
+
+
+def main(directory):
+    directory.mkdir()
+    os.chdir(directory)
+    write_sources()
+    for name, copy_on_save in [("copied", True), ("referenced", False)]:
+        model(copy_on_save).save(f"{name}.keras")
+        model(copy_on_save).export(name, verbose=False)
+
+    state = iterators()
+    for _ in range(3):
+        next(state.ordered), next(state.shuffled)
+    state.write("iterators")
+    Path("shuffled_rest.txt").write_bytes(b"".join(word.numpy() for word in state.shuffled))
+
+    queue, reader = tf.queue.FIFOQueue(1, tf.string), ckpt.CheckpointRecordReader("m")
+    queue.enqueue(SOURCE)
+    reader.read_up_to(queue, 3)
+    tf.io.write_file("reader_state", reader.serialize_state())
+    ckpt.write_text_literal("literal.txt", np.float32([[1 / 3, -np.inf]]))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,41 @@
+"""The repository, the corpus of real files, and other processes."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+CORPUS = Path(os.environ.get("CKPT_CORPUS", ROOT.parent / "shared" / "corpus"))
+needs_corpus = pytest.mark.skipif(
+    not CORPUS.is_dir(), reason="the corpus of real files is absent; CKPT_CORPUS names its folder"
+)
+
+
+def corpus_items(kind):
+    items = json.loads((CORPUS / "manifest.json").read_text()) if CORPUS.is_dir() else []
+    return [pytest.param(item, id=item["name"]) for item in items if item["kind"] == kind]
+
+
+def run_python(code, *arguments, **options):
+    """Runs code in a new process, which must succeed, and returns its output."""
+    command = [sys.executable, "-c", textwrap.dedent(code), *map(str, arguments)]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+    assert result.returncode == 0, result.stderr[-3000:]
+    return result.stdout
+
+
+def holds_on(path, process="self"):
+    """How many descriptors and mappings a process has of files whose path starts with `path`."""
+    links = [os.path.realpath(link) for link in Path(f"/proc/{process}/fd").iterdir()]
+    lines = links + Path(f"/proc/{process}/maps").read_text(errors="replace").splitlines()
+    return sum(str(path) in line for line in lines)
+
+
+def private_bytes():
+    status = Path("/proc/self/status").read_text()
+    return int(status.split("RssAnon:")[1].split()[0]) * 1024

@@ -1,0 +1,69 @@
+import itertools
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tensorflow_ckpt_ops as ckpt
+from support.values import assert_same
+from support.writers import damage, write_v2
+from tensorflow_ckpt_ops import _warm_start
+
+NEW = [b"w7", b"new", b"w0", b"other", b"w7"]
+
+
+def test_every_kind_of_vocabulary(prefix, matrix, words, tmp_path):
+    def forms(name, tokens):
+        (path := tmp_path / f"{name}.txt").write_bytes(b"\r\n".join(tokens))
+        return [
+            path,
+            [token.decode() for token in tokens],
+            ckpt.CheckpointReader(write_v2(tmp_path / name, {"k": np.array(tokens, object)}))["k"],
+        ]
+
+    damage(prefix, matrix[5])  # A row that is not kept, and so not read.
+    expected = np.float32([matrix[7], [1] * 4, matrix[0], [1] * 4, matrix[7]])
+    for old, new in itertools.product(forms("old", words), forms("new", NEW)):
+        assert_same(ckpt.warm_start_embedding(prefix, "m", old, new, "ones"), expected)
+    (numbers := tmp_path / "numbers.txt").write_text("30\n20\n")
+    assert_same(ckpt.warm_start_embedding(prefix, "m", numbers, [20]), matrix[[1]])
+
+
+@pytest.mark.parametrize("make", [tf.Variable, keras.Variable])
+def test_fills_a_variable_in_chunks(make, prefix, matrix, words, monkeypatch):
+    monkeypatch.setattr(_warm_start, "_CHUNK_BYTES", 64)
+    out, initializer = (
+        make(np.zeros((5, 4)), dtype="float64"),
+        keras.initializers.RandomNormal(seed=1),
+    )
+    assert ckpt.warm_start_embedding(prefix, "m", words, NEW, initializer, out) is out
+    assert_same(out.numpy()[[0, 2, 4]], matrix[[7, 0, 7]].astype(float))
+    assert_same(out.numpy()[[1, 3]], initializer([2, 4], "float64"))
+
+
+def test_mismatches(prefix, words):
+    with pytest.raises(ValueError, match="11 tokens.*10 rows"):
+        ckpt.warm_start_embedding(prefix, "m", [*words, b"more"], NEW)
+    with pytest.raises(ValueError, match="shape"):
+        ckpt.warm_start_embedding(prefix, "m", words, NEW, out=tf.Variable(tf.zeros([4, 4])))
+    with pytest.raises(TypeError, match="strings and the other integers"):
+        ckpt.warm_start_embedding(prefix, "m", words, [1])
+
+
+def test_assign_variables_is_all_or_nothing(prefix, matrix):
+    weights, step = keras.Variable(np.zeros((10, 4)), dtype="float16"), tf.Variable(0.0)
+    damage(prefix, b"w8w9")
+    for name, variable, error in [
+        ("absent", step, tf.errors.NotFoundError),
+        ("step", tf.Variable([0]), ValueError),
+        ("words", tf.Variable([0] * 10), tf.errors.InvalidArgumentError),
+        ("words", tf.Variable([""] * 10), tf.errors.DataLossError),
+        ("step", np.zeros(()), TypeError),
+    ]:
+        with pytest.raises(error):
+            ckpt.assign_variables(prefix, {"m": weights, name: variable})
+        assert not weights.numpy().any()
+    ckpt.assign_variables(prefix, {"m": weights, "step": step})
+    assert_same(weights.numpy(), matrix.astype(np.float16))
+    assert step == 7
