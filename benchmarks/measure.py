@@ -33,14 +33,16 @@ def digest(result: Any) -> Any:
 def race(
     jobs: dict[str, Job], rounds: int = 5, check: Callable[[Any], Any] = digest
 ) -> dict[str, float]:
-    """The median seconds of each job. They take turns, after a warm-up that must agree.
+    """The median seconds of each job. Its first run is a warm-up, whose result must agree.
 
     With `rounds=0` the warm-up is the measurement, for jobs that take many seconds.
     """
     times: dict[str, list[float]] = {name: [] for name in jobs}
     expected = None
-    for round_number in range(rounds + 1):
-        for name, job in jobs.items():
+    # A job's rounds follow each other. On a virtual machine, memory that was free for a moment
+    # is slow to touch again, which would tax a job for the one before it.
+    for name, job in jobs.items():
+        for round_number in range(rounds + 1):
             start = time.perf_counter()
             result = job()
             times[name].append(time.perf_counter() - start)

@@ -72,6 +72,18 @@ def _embedding_lookup(
     return map_values(clipped_rows, ids)
 
 
+@_dispatch(tf.compat.v1.nn.embedding_lookup, {"params": CheckpointTensor})
+def _embedding_lookup_v1(
+    params: CheckpointTensor,
+    ids: Any,
+    partition_strategy: str = "mod",
+    name: str | None = None,
+    validate_indices: bool = True,
+    max_norm: Any = None,
+) -> Any:
+    return _embedding_lookup(params, ids, max_norm)
+
+
 def _distinct_rows(params: CheckpointTensor, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """The rows that `ids` need, and each id's place among them, for stock's code to pool."""
     distinct, places = tf.unique(ids, tf.int64)

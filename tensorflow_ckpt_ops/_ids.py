@@ -40,7 +40,7 @@ def as_integers(ids: Any) -> tf.Tensor:
     if ids.dtype in (tf.int64, tf.int32):
         return ids
     if not ids.dtype.is_integer:
-        raise TypeError(f"ids must be integers, not {ids.dtype.name}")
+        raise TypeError(f"ids and counts must be integers, not {ids.dtype.name}")
     if ids.dtype == tf.uint64:
         ids = tf.minimum(ids, tf.constant(tf.int64.max, tf.uint64))
     return tf.cast(ids, tf.int64)

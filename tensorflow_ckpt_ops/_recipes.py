@@ -6,6 +6,7 @@ A recipe has the op's attributes under "attributes", and its source under the ot
 
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from tensorflow_ckpt_ops._initializer_base import Initializer
@@ -17,11 +18,10 @@ Recipe = dict[str, Any]
 
 def to_json(key: Any) -> Any:
     """A key of any bytes, or an integer, as a JSON value."""
-    key = (
-        key.item()
-        if getattr(key, "dtype", object) is not object and not isinstance(key, str | bytes)
-        else key
-    )
+    if tf.is_tensor(key):
+        key = key.numpy()
+    if isinstance(key, np.generic | np.ndarray):
+        key = key.item()
     return _names.decode(key) if isinstance(key, bytes) else key
 
 

@@ -28,6 +28,8 @@ def _row_ids(tensor: "CheckpointTensor", term: Any) -> tf.Tensor:
     ids = term if tf.is_tensor(term) else tf.convert_to_tensor(term, dtype_hint=_hint(term))
     rows = tensor._rows()
     if ids.dtype == tf.bool:
+        if ids.shape.rank not in (1, None):
+            raise TypeError("a mask must be a vector over the rows; for more, index .read()")
         mask = tf.ensure_shape(ids, [None])
         same = tf.debugging.assert_equal(
             tf.size(mask, tf.int64), rows, "a mask needs an entry for each row"

@@ -72,6 +72,10 @@ class StaticHashTable(_saving.SavedResource):
         self._key_dtype, self._value_dtype = initializer.key_dtype, initializer.value_dtype
         if self._key_dtype not in KEY_DTYPES:
             raise TypeError(f"keys must be string, int32 or int64, not {self._key_dtype.name}")
+        if isinstance(
+            initializer, tf.lookup.TextFileInitializer | tf.data.experimental.DatasetInitializer
+        ):
+            raise TypeError(f"this table needs ckpt.{type(initializer).__name__}, not stock's")
         self._name = name or "hash_table"
         with (
             tf.control_dependencies([]) if tf.is_symbolic_tensor(default_value) else tf.init_scope()

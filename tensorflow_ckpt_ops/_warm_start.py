@@ -8,8 +8,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tensorflow_ckpt_ops._graphs import Name
-from tensorflow_ckpt_ops._initializers import TextFileInitializer
+from tensorflow_ckpt_ops._graphs import Name, is_v1_graph, run_now
+from tensorflow_ckpt_ops._initializers import DatasetInitializer, TextFileInitializer
 from tensorflow_ckpt_ops._reader import Source, as_reader
 from tensorflow_ckpt_ops._table import StaticHashTable
 from tensorflow_ckpt_ops._tensor import CheckpointTensor
@@ -43,7 +43,9 @@ def _listed_tokens(vocabulary: Any) -> tf.Tensor:
     return tokens if tokens.dtype == tf.string else tf.cast(tokens, tf.int64)
 
 
-def _old_rows(old: Any, new: Any, rows: int) -> np.typing.NDArray[np.int64]:
+def _old_rows(
+    old: Any, new: Any, rows: int, on_duplicate: str, on_blank: str
+) -> np.typing.NDArray[np.int64]:
     """For each new token, its old row or -1."""
     old, new = (side if _is_file(side) else _listed_tokens(side) for side in (old, new))
     # A file's tokens, and an empty list's, take the type of the other vocabulary.
@@ -54,25 +56,43 @@ def _old_rows(old: Any, new: Any, rows: int) -> np.typing.NDArray[np.int64]:
     old, new = (
         side if _is_file(side) or side.shape[0] else tf.zeros([0], dtype) for side in (old, new)
     )
+    numbers = None
     if _is_file(new):
         by_line = TextFileInitializer(
-            new, tf.int64, _TextFileIndex.LINE_NUMBER, dtype, _TextFileIndex.WHOLE_LINE
+            new,
+            tf.int64,
+            _TextFileIndex.LINE_NUMBER,
+            dtype,
+            _TextFileIndex.WHOLE_LINE,
+            on_blank=on_blank,
         )
-        _, new = StaticHashTable(by_line, tf.zeros([], dtype)).export()
+        numbers, new = StaticHashTable(by_line, tf.zeros([], dtype)).export()
+    initializer: TextFileInitializer | DatasetInitializer
     if _is_file(old):
         initializer = TextFileInitializer(
-            old, dtype, _TextFileIndex.WHOLE_LINE, tf.int64, _TextFileIndex.LINE_NUMBER
+            old,
+            dtype,
+            _TextFileIndex.WHOLE_LINE,
+            tf.int64,
+            _TextFileIndex.LINE_NUMBER,
+            on_blank=on_blank,
+            on_duplicate=on_duplicate,
         )
     else:
-        initializer = tf.lookup.KeyValueTensorInitializer(
-            old, tf.range(old.shape[0], dtype=tf.int64)
-        )
+        pairs = tf.data.Dataset.from_tensors((old, tf.range(old.shape[0], dtype=tf.int64)))
+        initializer = DatasetInitializer(pairs, on_duplicate)
     table = StaticHashTable(initializer, -1)
     if (size := int(table.size())) > rows:
         raise ValueError(
             f"the old vocabulary has {size} tokens, but the tensor has only {rows} rows"
         )
-    return np.asarray(table.lookup(new))
+    found = np.asarray(table.lookup(new))
+    if numbers is None or not len(found):
+        return found
+    # A blank line that keeps its number is a new row.
+    by_number = np.full(int(numbers[-1]) + 1, -1)
+    by_number[numbers] = found
+    return by_number
 
 
 def _new_rows(
@@ -97,6 +117,9 @@ def warm_start_embedding(
     new_vocabulary: Any,
     initializer: Any = "zeros",
     out: Any = None,
+    *,
+    on_duplicate: str = "error",
+    on_blank: str = "error",
 ) -> Any:
     """Builds the embedding of a new vocabulary, reading only the old rows that it keeps.
 
@@ -106,9 +129,10 @@ def warm_start_embedding(
         old_vocabulary, new_vocabulary: Each a text file, a list or a CheckpointTensor of tokens.
         initializer: A Keras initializer, or its name, for the rows of new tokens.
         out: A Keras or TensorFlow variable to fill in chunks, with a row for each new token.
+        on_duplicate, on_blank: As for the initializers.
 
     Returns:
-        The new matrix, or `out`.
+        The new matrix, or `out`. With `out` in a v1 graph, the op that fills it.
 
     >>> matrix = ckpt.warm_start_embedding("model", "embedding", "vocab.txt", ["fox", "emu"])
     >>> matrix.numpy().tolist()
@@ -118,7 +142,8 @@ def warm_start_embedding(
     stored = as_reader(path).tensor(tensor, None if variable is None else variable.dtype)
     if not stored.shape.rank:
         raise ValueError(f"tensor {tensor!r} is a scalar, so it has no rows")
-    rows = _old_rows(old_vocabulary, new_vocabulary, stored.shape[0])
+    with run_now():
+        rows = _old_rows(old_vocabulary, new_vocabulary, stored.shape[0], on_duplicate, on_blank)
     row_shape = stored.shape[1:].as_list()
     if variable is not None and variable.shape != [len(rows), *row_shape]:
         raise ValueError(
@@ -137,16 +162,20 @@ def warm_start_embedding(
     if variable is None:
         return chunk(0, len(rows))
     step = max(_CHUNK_BYTES // max(stored.shape[1:].num_elements() * stored.dtype.size, 1), 1)
+    fills: list[Any] = []
     for start in range(0, len(rows), step):
         stop = min(start + step, len(rows))
-        variable[start:stop].assign(chunk(start, stop))
-    return out
+        # In a graph, one chunk at a time keeps memory bounded too.
+        with tf.control_dependencies(fills[-1:]):
+            fills.append(tf.group(variable[start:stop].assign(chunk(start, stop))))
+    return tf.group(fills) if is_v1_graph() else out
 
 
-def assign_variables(path: Source, variables: Mapping[Name, Any]) -> None:
+def assign_variables(path: Source, variables: Mapping[Name, Any]) -> tf.Operation | None:
     """Sets Keras or TensorFlow variables to the named tensors, cast to each variable's dtype.
 
-    Every name, shape and checksum is checked before any variable changes.
+    Every name, shape and checksum is checked before any variable changes. In a v1 graph, this
+    returns the op to run.
 
     >>> weights = tf.Variable(tf.zeros([3, 4], tf.float16))
     >>> ckpt.assign_variables("model", {"embedding": weights})
@@ -166,5 +195,6 @@ def assign_variables(path: Source, variables: Mapping[Name, Any]) -> None:
         pairs.append((target, stored))
     checks = [stored.verify() for _, stored in pairs if reader._verifies]
     with tf.control_dependencies([check for check in checks if check is not None]):
-        for target, stored in pairs:
-            target.assign(stored.read())
+        return tf.group(
+            [target.assign(stored.read(), read_value=False) for target, stored in pairs]
+        )

@@ -53,3 +53,11 @@ def test_floats_outside_an_integer_range(tmp_path):
     )
     assert reader.read("x", tf.int64).numpy().tolist() == [0, 2**63 - 1, -(2**63), 2**63 - 1]
     assert reader.read("x", tf.uint64).numpy()[3] == 10**19
+
+
+def test_subnormals_survive_on_every_thread(tmp_path):
+    tiny = np.full(1 << 20, 1e-40, np.float32)
+    assert_same(
+        ckpt.CheckpointReader(write_v2(tmp_path / "c", {"x": tiny})).read("x", tf.float64),
+        tiny.astype(float),
+    )

@@ -188,6 +188,7 @@ def test_diff(cli, tmp_path, matrix, words):
         "dump {} words -o {}.npy",
         "dump {} m -o {}/no/x",
         "extract {} m",
+        "extract {} m -o {}2/",
         "extract {} m -o {}2 --dtype real",
         "extract {} words -o {}2 --dtype int8",
         "diff {} {} --atol nan",

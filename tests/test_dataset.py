@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,7 +8,7 @@ from tensorflow.python.data.experimental.ops.global_shuffle_op import _global_sh
 
 import tensorflow_ckpt_ops as ckpt
 from support.values import assert_same
-from support.writers import boxes, damage, write_safetensors, write_v2
+from support.writers import boxes, damage, write_safetensors, write_v1, write_v2
 
 ROWS = 1003
 IDS = np.arange(ROWS)
@@ -226,3 +227,14 @@ def test_function_session_and_interleave(path):
 def test_errors_come_when_it_is_built(path, run, tensors, options, cause):
     with pytest.raises((ValueError, tf.errors.InvalidArgumentError), match=cause):
         run(lambda: ckpt.CheckpointDataset(path, tensors, **options))
+
+
+def test_v1_pieces_read_in_step_are_decoded_only_a_few_times(tmp_path):
+    def bytes_read():
+        return int(Path("/proc/self/io").read_text().split()[1])
+
+    tensors = {name: np.ones((4096, 1024), np.float32) for name in "abcdef"}
+    dataset = ckpt.CheckpointDataset(write_v1(tmp_path / "c", tensors), tuple(tensors), 64)
+    before = bytes_read()
+    assert sum(1 for _ in dataset) == 64
+    assert bytes_read() - before < 4 * (tmp_path / "c").stat().st_size

@@ -34,6 +34,7 @@ def assert_equal_results(call, tensor, matrix):
 def test_gather_and_embedding_lookup(ids, tensor, matrix):
     assert_equal_results(lambda p: tf.gather(p, ids), tensor, matrix)
     assert_equal_results(lambda p: tf.compat.v1.gather(p, ids, axis=0), tensor, matrix)
+    assert_equal_results(lambda p: tf.compat.v1.nn.embedding_lookup(p, ids), tensor, matrix)
     for max_norm in (None, 20.0):
         assert_equal_results(
             lambda p, m=max_norm: tf.nn.embedding_lookup(p, ids, m), tensor, matrix

@@ -91,3 +91,25 @@ def test_libraries_export_nothing_that_could_clash():
         for library in LIBRARIES
     ]
     assert exported == [[], ["PyInit__native"]]
+
+
+def test_threads_cannot_harm_the_process(prefix):
+    run_python(
+        """
+        import contextlib, sys, threading, time, tfckpt
+        array = tfckpt.open(sys.argv[1])["m"]
+        chunks, seen = array.chunks(size=3), []
+        def drain():
+            while len(seen) < 40:
+                with contextlib.suppress(ValueError, StopIteration):
+                    seen.extend(next(chunks).tolist())
+            while True:  # Still reading when the interpreter exits.
+                array[:]
+        for _ in range(4):
+            threading.Thread(target=drain, daemon=True).start()
+        while len(seen) < 40:
+            time.sleep(0.01)
+        assert sorted(seen) == list(range(40))
+        """,
+        prefix,
+    )

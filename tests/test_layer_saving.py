@@ -221,3 +221,30 @@ def test_a_subclassed_model(prefix, tmp_path):
     shutil.rmtree(tmp_path / "source")
     assert_same(predict(keras.models.load_model(tmp_path / "m.keras")), expected)
     np.testing.assert_allclose(serve(tmp_path / "exported"), expected, rtol=1e-5)
+
+
+def test_an_edited_config_is_opened_afresh(prefix, matrix, tmp_path):
+    layer = CheckpointEmbedding(prefix, "m")
+    config = layer.get_config() | {"checkpoint": write_v2(tmp_path / "other", {"m": -matrix})}
+    assert_same(CheckpointEmbedding.from_config(config)([1]), -matrix[[1]])
+
+
+@keras.saving.register_keras_serializable("tests")
+class FromPaths(keras.Model):
+    def __init__(self, prefix, vocabulary, **kwargs):
+        super().__init__(**kwargs)
+        self.embedding = CheckpointEmbedding(prefix, "m", vocabulary=vocabulary, mask_zero=True)
+        self.pool = keras.layers.GlobalAveragePooling1D()
+
+    def call(self, tokens):
+        return self.pool(self.embedding(tokens))
+
+
+def test_saved_data_wins_over_a_changed_source(prefix, vocabulary, tmp_path):
+    model = FromPaths(prefix, str(vocabulary))
+    expected = predict(model)
+    model.save(tmp_path / "m.keras")
+    vocabulary.write_text("w1\nw0\n")
+    assert_same(predict(keras.models.load_model(tmp_path / "m.keras")), expected)
+    with pytest.raises(TypeError, match="input_signature"):
+        model.export(tmp_path / "exported", input_signature=[tf.TensorSpec([None, 3])])

@@ -214,3 +214,9 @@ def test_int32_keys_with_markers_and_no_oov(tmp_path):
     ).numpy().tolist() == [5, -1]
     with pytest.raises(tf.errors.InvalidArgumentError, match="(?s)num_oov_indices=0.*8"):
         VocabularyLookup(path, keys="k", ignore_keys=-9, num_oov_indices=0)([7, 8])
+
+
+def test_a_stock_equivalent_keeps_large_tokens(tmp_path, matrix):
+    path = write_v2(tmp_path / "c", {"k": np.int64([2**24, 2**24 + 1]), "m": matrix[:2]})
+    layer = CheckpointEmbedding(path, "m", keys="k", ignore_keys=tf.constant([-1]))
+    assert_same(keras.Sequential([layer.to_stock()])(np.array([[2**24 + 1]])), matrix[None, [1]])

@@ -243,3 +243,22 @@ def test_many_threads(prefix, matrix, words):
     ids = np.random.default_rng(0).integers(0, 10, (32, 5000))
     with ThreadPoolExecutor(8) as pool:
         assert_same(np.stack(list(pool.map(table.lookup, words[ids]))), matrix[ids])
+
+
+def test_a_dataset_may_fill_another_table():
+    def squares():
+        pairs = tf.data.Dataset.range(3).map(lambda n: (n, n * n))
+        yield 2, ckpt.StaticHashTable(ckpt.DatasetInitializer(pairs), 0).lookup(2)
+
+    dataset = tf.data.Dataset.from_generator(
+        squares, output_signature=(tf.TensorSpec([], tf.int64),) * 2
+    )
+    assert ckpt.StaticHashTable(ckpt.DatasetInitializer(dataset), 0).lookup(2) == 4
+
+
+def test_keys_of_every_length_that_differ_in_one_byte():
+    keys = [b"a" * at + b"b" + b"a" * (size - at - 1) for size in range(40) for at in range(size)]
+    table = ckpt.StaticHashTable(
+        tf.lookup.KeyValueTensorInitializer(keys, np.arange(len(keys))), -1
+    )
+    assert table.lookup([*keys, b"", b"aa"]).numpy().tolist() == [*range(len(keys)), -1, -1]

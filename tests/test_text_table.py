@@ -120,6 +120,9 @@ def test_vectors(load):
     }
     assert load(b"k 0.5\n", (tf.string, 0, tf.bfloat16, slice(1, None)), **SPACE) == {b"k": [0.5]}
     assert load(b"", VECTORS) == {}
+    assert (
+        load(b"\na\n", (tf.int64, -1, tf.int8, slice(5, None)), vocab_size=1, on_blank="keep") == {}
+    )
     with pytest.raises(tf.errors.InvalidArgumentError, match="only scalars"):
         load(b"x 1 2\n", VECTORS, tf.lookup.StaticHashTable, **SPACE)
 

@@ -67,3 +67,28 @@ def test_assign_variables_is_all_or_nothing(prefix, matrix):
     ckpt.assign_variables(prefix, {"m": weights, "step": step})
     assert_same(weights.numpy(), matrix.astype(np.float16))
     assert step == 7
+
+
+def test_blank_lines_and_duplicates(prefix, matrix, tmp_path):
+    (new := tmp_path / "new.txt").write_text("b\n\na\n")
+    found = ckpt.warm_start_embedding(
+        prefix, "m", ["a", "b", "a"], new, on_blank="keep", on_duplicate="last"
+    )
+    assert_same(found, np.float32([matrix[1], [0] * 4, matrix[2]]))
+
+
+def test_in_graphs(prefix, matrix, words):
+    assert_same(
+        tf.function(lambda: ckpt.warm_start_embedding(prefix, "m", words, ["w3"]))(), matrix[[3]]
+    )
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        whole, row = tf.Variable(tf.zeros([10, 4])), tf.Variable(tf.zeros([1, 4]))
+        session.run(row.initializer)
+        session.run(
+            [
+                ckpt.assign_variables(prefix, {"m": whole}),
+                ckpt.warm_start_embedding(prefix, "m", words, ["w3"], out=row),
+            ]
+        )
+        assert_same(session.run(whole), matrix)
+        assert_same(session.run(row), matrix[[3]])

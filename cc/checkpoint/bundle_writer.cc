@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "absl/strings/strip.h"
+#include "absl/strings/match.h"
 #include "cc/checkpoint/cast.h"
 #include "cc/checkpoint/string_layout.h"
 #include "cc/checkpoint/variant_layout.h"
@@ -125,6 +125,12 @@ StatusOr<TensorSource> SourceOf(const Entry& entry, std::string name,
 Status WriteBundle(std::string_view given_prefix,
                    std::vector<TensorSource> tensors) {
   TF_ASSIGN_OR_RETURN(const std::string prefix, AbsolutePath(given_prefix));
+  if (absl::EndsWith(prefix, "/") || absl::EndsWith(prefix, ".safetensors")) {
+    return InvalidArgument(
+        "the destination is a V2 checkpoint's prefix, such as \"out/model\", "
+        "not ",
+        Quote(prefix));
+  }
   std::sort(tensors.begin(), tensors.end(),
             [](const auto& a, const auto& b) { return a.name < b.name; });
   for (size_t i = 0; i < tensors.size(); ++i) {
@@ -144,10 +150,16 @@ Status WriteBundle(std::string_view given_prefix,
   TF_ASSIGN_OR_RETURN(const auto index,
                       AtomicFile::Create(absl::StrCat(prefix, kIndexSuffix)));
   TF_RETURN_IF_ERROR(WriteFiles(tensors, *data, *index));
-  // An earlier index must never be seen beside the new data.
-  env->DeleteFile(index->path()).IgnoreError();
-  TF_RETURN_IF_ERROR(data->Commit());
-  return index->Commit();
+  // An earlier index must never be seen beside the new data. It comes back if
+  // that data cannot be moved in.
+  const std::string aside = index->path() + ".replaced";
+  const bool replacing = env->RenameFile(index->path(), aside).ok();
+  const Status moved = data->Commit();
+  if (replacing)
+    (moved.ok() ? env->DeleteFile(aside)
+                : env->RenameFile(aside, index->path()))
+        .IgnoreError();
+  return moved.ok() ? index->Commit() : moved;
 }
 
 }  // namespace ckpt

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "cc/checkpoint/number_types.h"
+#include "tensorflow/core/platform/denormal.h"
 
 namespace ckpt {
 namespace {
@@ -70,6 +71,8 @@ Status Cast(DataType from, const void* in, DataType to, void* out,
   const size_t out_size = ElementSize(to);
   return workers.ForRanges(
       count, 128 * kBlock, [&](int64_t begin, int64_t end) {
+        // Otherwise the result would depend on which thread took the task.
+        const tsl::port::ScopedDontFlushDenormal keep_subnormals;
         VisitNumberType(from, [&](auto zero) {
           // A stored bool may be any byte.
           constexpr bool kIsBool = std::is_same_v<decltype(zero), bool>;

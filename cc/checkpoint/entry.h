@@ -37,8 +37,9 @@ struct Piece {
   std::shared_ptr<StringLayout> strings;
 
   // Set instead of the storage fields where the data must first be decoded.
-  // Returns the same box in memory, already verified.
-  std::function<StatusOr<std::shared_ptr<const Piece>>()> decode;
+  // Returns the same box in memory, already verified. `partial` says that the
+  // caller wants only some of it, and may come back for more.
+  std::function<StatusOr<std::shared_ptr<const Piece>>(bool partial)> decode;
 };
 
 struct Entry {

@@ -230,7 +230,9 @@ Status CopyFromPiece(const Entry& entry, const Piece& piece,
                      const Workers& workers, std::vector<Digest>* digests) {
   std::shared_ptr<const Piece> decoded;
   if (piece.decode) {
-    TF_ASSIGN_OR_RETURN(decoded, piece.decode());
+    TF_ASSIGN_OR_RETURN(
+        decoded, piece.decode(/*partial=*/Pattern(origins, axes, 0).size() !=
+                              NumElements(piece.extent)));
   }
   const Piece& stored = decoded ? *decoded : piece;
   const File& file = *stored.file;

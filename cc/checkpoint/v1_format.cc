@@ -22,14 +22,16 @@ using PiecePtr = std::shared_ptr<const Piece>;
 // Keeps the slices decoded last, so that reading one in parts decodes it once.
 class RecentSlices {
  public:
-  void Keep(PiecePtr piece) {
+  // `evicted_unused` says that the slice was kept before and dropped before its
+  // next use, so more are being read in step than are kept.
+  void Keep(PiecePtr piece, bool evicted_unused) {
     constexpr uint64_t kBudgetBytes = 64 << 20;
-    // A dataset reads several tensors in step, whatever their size.
-    constexpr size_t kAlwaysKept = 4;
     std::lock_guard lock(mutex_);
+    if (evicted_unused)
+      always_kept_ = std::max(always_kept_, pieces_.size()) + 1;
     bytes_ += piece->size;
     pieces_.push_back(std::move(piece));
-    for (; bytes_ > kBudgetBytes && pieces_.size() > kAlwaysKept;
+    for (; bytes_ > kBudgetBytes && pieces_.size() > always_kept_;
          pieces_.pop_front())
       bytes_ -= pieces_.front()->size;
   }
@@ -37,6 +39,7 @@ class RecentSlices {
  private:
   std::mutex mutex_;
   std::deque<PiecePtr> pieces_;
+  size_t always_kept_ = 1;
   uint64_t bytes_ = 0;
 };
 
@@ -58,14 +61,17 @@ StatusOr<tensorflow::SavedTensorSlices> ReadValue(const File& file,
 }
 
 struct StoredSlice {
-  StatusOr<PiecePtr> Get() {
+  StatusOr<PiecePtr> Get(bool partial) {
     TF_RETURN_IF_ERROR(file->CheckIntact());
     std::lock_guard lock(mutex);
-    if (PiecePtr piece = decoded.lock()) return piece;
+    if (PiecePtr piece = decoded.lock()) {
+      kept_unused = false;
+      return piece;
+    }
     StatusOr<PiecePtr> piece = Decode();
     if (!piece.ok()) return WithContext(piece.status(), Quote(file->path()));
     decoded = *piece;
-    recent->Keep(*piece);
+    if (partial) recent->Keep(*piece, std::exchange(kept_unused, true));
     return piece;
   }
 
@@ -89,6 +95,7 @@ struct StoredSlice {
   std::shared_ptr<RecentSlices> recent;
   std::mutex mutex;
   std::weak_ptr<const Piece> decoded;
+  bool kept_unused = false;
 };
 
 class V1Parser {
@@ -153,7 +160,7 @@ class V1Parser {
       stored->recent = recent_;
       Piece& piece = entry.pieces.emplace_back(stored->box);
       piece.size = block->range.size;
-      piece.decode = [stored] { return stored->Get(); };
+      piece.decode = [stored](bool partial) { return stored->Get(partial); };
     }
     return OkStatus();
   }

@@ -82,21 +82,18 @@ Status InitializeFromDataset(OpKernelContext* ctx) {
   });
 }
 
-// Runs on its own thread, since the dataset's functions need the inter-op ones.
+// Each call gets a thread, since the dataset's functions need the inter-op
+// ones.
 class DatasetInitializerKernel : public tensorflow::AsyncOpKernel {
  public:
-  explicit DatasetInitializerKernel(tensorflow::OpKernelConstruction* ctx)
-      : AsyncOpKernel(ctx), thread_(ctx->env(), "ckpt_fill_table") {}
+  using AsyncOpKernel::AsyncOpKernel;
 
   void ComputeAsync(OpKernelContext* ctx, DoneCallback done) override {
-    thread_.Schedule([ctx, done = std::move(done)] {
+    ctx->env()->SchedClosure([ctx, done = std::move(done)] {
       RunKernel(ctx, InitializeFromDataset);
       done();
     });
   }
-
- private:
-  data::BackgroundWorker thread_;
 };
 
 REGISTER_KERNEL_BUILDER(

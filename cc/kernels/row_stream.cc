@@ -85,7 +85,7 @@ int64_t RowStream::RowOf(int64_t element) const {
 }
 
 StatusOr<Chunk> RowStream::Read(int64_t begin, int64_t end, uint64_t key,
-                                const Workers& workers) const {
+                                const Workers& workers) const try {
   const int64_t first = RowOf(begin), count = RowOf(end) - first;
   Chunk chunk{begin, end};
   Tensor ids;
@@ -114,6 +114,9 @@ StatusOr<Chunk> RowStream::Read(int64_t begin, int64_t end, uint64_t key,
                             checkpoint_->options().verify ? digests : nullptr));
   }
   return chunk;
+} catch (const std::bad_alloc&) {
+  // Iterators call this outside RunKernel.
+  return PastLimit("out of memory");
 }
 
 Status RowStream::TakeElement(const Chunk& chunk, int64_t element,

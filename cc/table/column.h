@@ -37,8 +37,10 @@ class Column {
 
   // Starts loading what operator[] reads first.
   void Prefetch(int64_t i) const {
-    __builtin_prefetch(holds_strings() ? ends_.data() + i * sizeof(uint64_t)
-                                       : bytes_.data() + i * number_size_);
+    if (!holds_strings())
+      return __builtin_prefetch(bytes_.data() + i * number_size_);
+    __builtin_prefetch(ends_.data<uint64_t>() + i - (i > 0));
+    __builtin_prefetch(ends_.data<uint64_t>() + i);
   }
 
   // Adds one element, in the form that operator[] returns.

@@ -42,6 +42,24 @@ Key KeyAt(const Column& keys, int64_t row) {
   }
 }
 
+bool Equal(int64_t a, int64_t b) { return a == b; }
+
+// memcmp reads 32 bytes at a time, into a cache line that was not prefetched.
+inline bool Equal(std::string_view a, std::string_view b) {
+  const size_t size = a.size();
+  if (size != b.size()) return false;
+  if (size > 32) return a == b;
+  const auto same = [&](size_t at, auto bytes) {
+    return std::memcmp(a.data() + at, b.data() + at, sizeof bytes) == 0;
+  };
+  if (size > 16)
+    return same(0, absl::uint128()) & same(size - 16, absl::uint128());
+  if (size >= 8) return same(0, uint64_t()) & same(size - 8, uint64_t());
+  if (size >= 4) return same(0, uint32_t()) & same(size - 4, uint32_t());
+  return size == 0 || (a[0] == b[0] && a[size / 2] == b[size / 2] &&
+                       a[size - 1] == b[size - 1]);
+}
+
 }  // namespace
 
 uint64_t KeyIndex::Home(uint64_t hash) const {
@@ -63,8 +81,9 @@ void KeyIndex::Insert(int64_t begin, int64_t end, bool keep_last) {
   const auto insert = [&](int64_t row, uint64_t hash) {
     for (uint64_t position = Home(hash);;) {
       uint64_t slot = __atomic_load_n(slots + position, __ATOMIC_RELAXED);
-      if (slot != 0 && !(HasTag(slot, hash) && KeyAt<Key>(keys_, RowOf(slot)) ==
-                                                   KeyAt<Key>(keys_, row))) {
+      if (slot != 0 &&
+          !(HasTag(slot, hash) &&
+            Equal(KeyAt<Key>(keys_, RowOf(slot)), KeyAt<Key>(keys_, row)))) {
         position = Next(position);
       } else if (slot != 0 && (RowOf(slot) > row) == keep_last) {
         return LeaveOut(row);
@@ -147,8 +166,8 @@ void KeyIndex::FindAll(const Element* keys, int64_t count,
     positions[i] = Next(position);
     return RowOf(slots[position]);
   };
-  for (; count > 0; count -= kBatch, keys += kBatch, rows += kBatch) {
-    const int64_t size = std::min(count, kBatch);
+  for (int64_t size; (size = std::min(count, kBatch)) > 0;
+       count -= size, keys += size, rows += size) {
     for (int64_t i = 0; i < size; ++i) {
       hashes[i] = Hash(Key(keys[i]));
       positions[i] = Home(hashes[i]);
@@ -165,10 +184,10 @@ void KeyIndex::FindAll(const Element* keys, int64_t count,
       __builtin_prefetch(stored.data() + stored.size());
     }
     for (int64_t i = 0; i < size; ++i) {
-      while (rows[i] != kNoRow && KeyAt<Key>(keys_, rows[i]) != Key(keys[i]))
+      while (rows[i] != kNoRow &&
+             !Equal(KeyAt<Key>(keys_, rows[i]), Key(keys[i])))
         rows[i] = candidate(i);
     }
-    if (count <= kBatch) break;
   }
 }
 

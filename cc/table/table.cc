@@ -70,19 +70,34 @@ Status Table::Find(const void* keys, int64_t count, const void* fallback,
                    int64_t fallback_size, void* out,
                    const Workers& workers) const {
   const int64_t width = values_->width(), key_size = ElementSize(key_dtype());
-  const std::unique_ptr<int64_t[]> rows(new int64_t[count]);
+  const auto find_rows = [&](int64_t begin, int64_t end, int64_t* rows) {
+    index_.Find(static_cast<const char*>(keys) + begin * key_size, end - begin,
+                rows);
+    for (int64_t i = begin; i < end; ++i) {
+      if (rows[i - begin] == kNoRow)
+        FillRepeating(values_->dtype(), fallback, fallback_size, out, i * width,
+                      width);
+    }
+    return OkStatus();
+  };
+  constexpr int64_t kGrain = 2048;
+  if (width == 1 && !values_->on_disk()) {
+    return workers.ForRanges(count, kGrain, [&](int64_t begin, int64_t end) {
+      int64_t rows[kGrain];
+      TF_RETURN_IF_ERROR(find_rows(begin, end, rows));
+      return values_->Copy(
+          {rows, static_cast<size_t>(end - begin)},
+          static_cast<char*>(out) + begin * ElementSize(values_->dtype()),
+          Workers());
+    });
+  }
+  // Vectors are fetched all at once, which lets reads merge and overlap.
+  std::vector<int64_t> rows(count);
   TF_RETURN_IF_ERROR(
-      workers.ForRanges(count, 2048, [&](int64_t begin, int64_t end) {
-        index_.Find(static_cast<const char*>(keys) + begin * key_size,
-                    end - begin, &rows[begin]);
-        for (int64_t i = begin; i < end; ++i) {
-          if (rows[i] == kNoRow)
-            FillRepeating(values_->dtype(), fallback, fallback_size, out,
-                          i * width, width);
-        }
-        return OkStatus();
+      workers.ForRanges(count, kGrain, [&](int64_t begin, int64_t end) {
+        return find_rows(begin, end, &rows[begin]);
       }));
-  return values_->Copy({rows.get(), static_cast<size_t>(count)}, out, workers);
+  return values_->Copy(rows, out, workers);
 }
 
 Status Table::Export(int64_t& cursor, int64_t count, void* keys, void* values,

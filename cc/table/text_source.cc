@@ -12,8 +12,8 @@ namespace ckpt {
 namespace {
 
 // Fixed, so that the checksum does not depend on the number of threads.
-constexpr size_t kBlockBytes = 2 << 20;
-constexpr size_t kPartBytes = 128 << 10;
+constexpr size_t kBlockBytes = 1 << 20;
+constexpr size_t kPartBytes = 64 << 10;
 
 // Blank lines make no rows, so they alone tell a row from its line.
 class BlankLines {
@@ -89,7 +89,7 @@ class TextReader {
       const std::string_view line = TakeLine(rest);
       if (line.empty()) continue;
       LineParser parser(format_);
-      width_ = parser.Width(line);
+      width_ = std::max<int64_t>(parser.Width(line), 0);
       may_have_header_ = format_.has_vectors() && parser.LooksLikeHeader(line);
     }
 
@@ -99,21 +99,19 @@ class TextReader {
           0, std::min(block.find('\n', kPartBytes), block.size()) + 1));
       if (parts_.size() < texts.size()) parts_.emplace_back(format_);
     }
-    TF_RETURN_IF_ERROR(workers.ForEach(texts.size(), [&](int64_t i) {
-      Parse(texts[i], parts_[i]);
+    // One thread joins the previous block's parts while the others parse.
+    TF_RETURN_IF_ERROR(workers.ForEach(texts.size() + 1, [&](int64_t task) {
+      if (task == 0) return JoinParsedParts();
+      Parse(texts[task - 1], parts_[task - 1]);
       return OkStatus();
     }));
-    for (size_t i = 0; i < texts.size() && !done(); ++i) {
-      TF_RETURN_IF_ERROR(all_.keys.Append(parts_[i].keys));
-      TF_RETURN_IF_ERROR(all_.values.Append(parts_[i].values));
-      all_.blanks.Append(parts_[i].blanks, all_.rows);
-      all_.rows += parts_[i].rows;
-      all_.error = parts_[i].error;
-    }
+    std::swap(parts_, parsed_parts_);
+    parsed_count_ = texts.size();
     return OkStatus();
   }
 
   StatusOr<TableRows> Finish(int64_t& numbers) {
+    TF_RETURN_IF_ERROR(JoinParsedParts());
     const auto line_of = [blanks = all_.blanks,
                           skipped = options_.skip_lines](int64_t row) {
       return skipped + blanks.Before(row) + row + 1;
@@ -174,6 +172,18 @@ class TextReader {
  private:
   std::string Where(int64_t line) const {
     return absl::StrCat(Quote(path_), ", line ", line);
+  }
+
+  Status JoinParsedParts() {
+    for (size_t i = 0; i < parsed_count_ && !done(); ++i) {
+      const Parsed& part = parsed_parts_[i];
+      TF_RETURN_IF_ERROR(all_.keys.Append(part.keys));
+      TF_RETURN_IF_ERROR(all_.values.Append(part.values));
+      all_.blanks.Append(part.blanks, all_.rows);
+      all_.rows += part.rows;
+      all_.error = part.error;
+    }
+    return OkStatus();
   }
 
   // Two ways to save a file that are valid UTF-8, yet would give wrong keys.
@@ -242,7 +252,10 @@ class TextReader {
   const TextOptions& options_;
   const LineFormat& format_;
   Parsed all_;
+  // Both are reused, to keep their memory.
   std::deque<Parsed> parts_;
+  std::deque<Parsed> parsed_parts_;
+  size_t parsed_count_ = 0;
   int64_t lines_to_skip_;
   bool first_block_ = true;
   std::optional<int64_t> width_;

@@ -33,6 +33,10 @@ class Checkpoint(Mapping[str, Array]):
     def __contains__(self, name: object) -> bool:
         return isinstance(name, str | bytes) and self._native.contains(_names.encode(name))
 
+    def get(self, name: _names.Name, default: Any = None) -> Any:
+        # Spares a miss the search for close names.
+        return self[name] if name in self else default  # noqa: SIM401
+
     def __iter__(self) -> Iterator[str]:
         return iter(self._native.keys())
 

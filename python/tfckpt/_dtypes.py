@@ -3,7 +3,6 @@
 import functools
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 
@@ -12,4 +11,10 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
     """Quantized types become plain integers; strings and variants become objects."""
     if name in ("string", "variant"):
         return np.dtype(object)
-    return np.dtype(getattr(ml_dtypes, name, name.removeprefix("q")))
+    if hasattr(np, plain := name.removeprefix("q")):
+        return np.dtype(plain)
+    # Only now, since importing it takes longer than all the rest.
+    import ml_dtypes
+
+    small: type[np.generic] = getattr(ml_dtypes, name)
+    return np.dtype(small)

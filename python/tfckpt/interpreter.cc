@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "absl/cleanup/cleanup.h"
 #include "tensorflow/core/platform/cpu_info.h"
 #include "tensorflow/core/platform/env.h"
 #include "tensorflow/core/platform/threadpool.h"
@@ -49,6 +50,16 @@ Workers ModuleWorkers() {
   });
 }
 
+// At exit, Python ends a daemon thread here by unwinding it, which would abort
+// the process. Such a thread waits for the end instead.
+void RetakeGil(PyThreadState* thread) {
+  try {
+    PyEval_RestoreThread(thread);
+  } catch (...) {
+    while (true) pause();
+  }
+}
+
 py::dtype NumpyDtype(DataType dtype) {
   static auto* const known = new std::map<DataType, py::dtype>;
   if (const auto found = known->find(dtype); found != known->end())
@@ -81,7 +92,9 @@ void RunReleased(absl::FunctionRef<Status(const Workers&)> work,
   const Workers workers = ModuleWorkers();
   Status status;
   {
-    const py::gil_scoped_release released;
+    const absl::Cleanup retake = [thread = PyEval_SaveThread()] {
+      RetakeGil(thread);
+    };
     status = work(workers);
   }
   Check(status, special);

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "absl/cleanup/cleanup.h"
 #include "cc/checkpoint/bundle_writer.h"
 #include "cc/checkpoint/indexing.h"
 #include "cc/io/atomic_file.h"
@@ -38,6 +39,9 @@ ResolvedIndex Resolve(const Entry& entry, const std::string& kinds,
 // A Python iterator over the flat chunks of a selection.
 struct ChunkIterator {
   py::array Next() {
+    if (std::exchange(reading, true))
+      throw py::value_error("another thread is already using this iterator");
+    const absl::Cleanup done = [this] { reading = false; };
     const int64_t size = scanner.next_size();
     if (size == 0) throw py::stop_iteration();
     return ReadArray(dtype, {size}, [&](void* out, const Workers& workers) {
@@ -48,6 +52,7 @@ struct ChunkIterator {
   CheckpointPtr checkpoint;
   DataType dtype;
   Scanner scanner;
+  bool reading = false;  // Guarded by the GIL.
 };
 
 // The GIL guards `checkpoint_`. Each call takes its own reference before it

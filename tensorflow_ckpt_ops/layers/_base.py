@@ -1,6 +1,8 @@
 """What both layers share: opening their data, their config, and saving."""
 
 import copy
+import json
+from pathlib import Path
 from typing import Any
 
 import keras
@@ -14,9 +16,14 @@ from tensorflow_ckpt_ops._recipes import to_json
 from tensorflow_ckpt_ops.layers._contents import Contents
 from tensorflow_ckpt_ops.layers._vocabulary import as_tokens
 
+_FACTS_FILE = "facts.json"
+_NOT_ABOUT_DATA = ("combiner", "copy_on_save", "mask_zero")
+
 
 def source_path(source: Any) -> str:
     """How a config names a path or an open reader."""
+    if isinstance(source, list | tuple):
+        raise TypeError("a vocabulary is a text file, or a checkpoint with `keys`, not a list")
     return (
         source._identity()["path"]
         if isinstance(source, CheckpointReader)
@@ -62,6 +69,8 @@ class StoredLayer(keras.layers.Layer):
         self._state = _State(arguments)
         if stored is not None:
             _saving.check_format(stored)
+        # A config whose arguments were edited no longer describes what `stored` does.
+        if stored is not None and stored["opened_with"].items() <= arguments.items():
             self._state.facts, self._state.sources = copy.deepcopy(
                 (stored["facts"], stored["sources"])
             )
@@ -113,6 +122,11 @@ class StoredLayer(keras.layers.Layer):
 
     def call(self, inputs: Any) -> Any:
         if not is_guess(inputs):
+            if tf.is_symbolic_tensor(inputs) and inputs.dtype.is_floating:
+                raise TypeError(
+                    f"{self.name} takes {self.compute_dtype} inputs, not {inputs.dtype.name}. "
+                    "To export a subclassed model, pass an input_signature."
+                )
             return self._apply(
                 map_values(lambda dense: as_tokens(dense, self.compute_dtype), inputs)
             )
@@ -140,6 +154,9 @@ class StoredLayer(keras.layers.Layer):
     def get_config(self) -> dict[str, Any]:
         stored = {
             "format": _saving.FORMAT_VERSION,
+            "opened_with": {
+                k: v for k, v in self._state.arguments.items() if k not in _NOT_ABOUT_DATA
+            },
             "facts": self._state.facts,
             "sources": self._state.sources,
         }
@@ -151,11 +168,14 @@ class StoredLayer(keras.layers.Layer):
     def save_assets(self, dir_path: str) -> None:
         if self._state.arguments["copy_on_save"]:
             self._contents().save(dir_path)
+            Path(dir_path, _FACTS_FILE).write_text(json.dumps(self._state.facts))
 
     def load_assets(self, dir_path: str | None) -> None:
         if self._state.arguments["copy_on_save"]:
             with run_now():
                 self._serve(Contents.load(self._state.sources, dir_path))
+            # A model's own __init__ may have made this layer from a source that has since changed.
+            self._state.facts = json.loads(Path(str(dir_path), _FACTS_FILE).read_text())
 
     def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
         children = dict(super()._trackable_children(save_type, **kwargs))

@@ -98,7 +98,7 @@ class CheckpointEmbedding(StoredLayer):
         super().__init__(arguments, **kwargs)
         self.mask_zero, self.combiner = bool(mask_zero), combiner
         self.supports_masking = self.mask_zero
-        if "stored" not in kwargs:
+        if not self._state.sources:
             with run_now():
                 self._open(as_reader(checkpoint), arguments)
 

@@ -72,7 +72,7 @@ class VocabularyLookup(StoredLayer):
         super().__init__(arguments, **kwargs)
         self.num_oov_indices, self.invert = int(num_oov_indices), bool(invert)
         self.mask_token = arguments["mask_token"]
-        if "stored" not in kwargs:
+        if not self._state.sources:
             with run_now():
                 self._open(vocabulary, arguments)
 
@@ -85,7 +85,8 @@ class VocabularyLookup(StoredLayer):
         masks = [] if self.mask_token is None else [self.mask_token]
         if not all(isinstance(token, kind) for token in [*masks, oov_token]):
             raise TypeError(
-                f"mask_token and oov_token must be {kind.__name__}, as the vocabulary's tokens are"
+                f"mask_token and oov_token must be {kind.__name__}, as the tokens are; "
+                "key_dtype sets the type of a file's tokens"
             )
         return [
             from_json(token) for token in masks + [oov_token] * self.num_oov_indices

@@ -117,6 +117,10 @@ def embedding(
     )
     ids = steps[0](inputs) if steps else inputs
     vectors = matrix(ids)
+    # A Sequential without an Input casts its data to the dtype of its first layer.
     return keras.Model(
-        inputs, _pooled(ids, vectors, combiner, mask_zero) if combiner else vectors, name=name
+        inputs,
+        _pooled(ids, vectors, combiner, mask_zero) if combiner else vectors,
+        name=name,
+        dtype=inputs.dtype,
     )

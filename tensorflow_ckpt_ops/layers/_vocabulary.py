@@ -36,8 +36,8 @@ def token_options(
         "ignore_keys": [to_json(key) for key in ([ignore_keys] if one_key else ignore_keys)],
         "on_duplicate": on_duplicate,
         "on_blank": on_blank,
-        "skip_lines": skip_lines,
-        "validate_utf8": validate_utf8,
+        "skip_lines": int(skip_lines),
+        "validate_utf8": bool(validate_utf8),
     }
 
 
