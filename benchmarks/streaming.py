@@ -1,6 +1,6 @@
 """Passes over float32 [4,000,000, 64], against stock on the same data already in RAM."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import tensorflow as tf
@@ -11,9 +11,15 @@ from benchmarks.measure import added_memory, race
 from benchmarks.report import Row
 
 
-def _consume(dataset: tf.data.Dataset) -> tf.data.Dataset:
+def _loop(dataset: tf.data.Dataset) -> tf.data.Dataset:
     for _ in dataset:
         pass
+    return dataset
+
+
+def _consume(dataset: tf.data.Dataset) -> tf.data.Dataset:
+    """Takes every element inside TensorFlow, as a training loop does."""
+    dataset.reduce(0, lambda count, _: count + 1)
     return dataset
 
 
@@ -29,10 +35,14 @@ def run(scale: float) -> Iterator[Row]:
     rounds = 3 if scale <= 1 else 0
 
     def compare(
-        ours: tf.data.Dataset, stock: tf.data.Dataset, order: np.ufunc, rounds: int
+        ours: tf.data.Dataset,
+        stock: tf.data.Dataset,
+        order: np.ufunc,
+        rounds: int,
+        consume: Callable[..., tf.data.Dataset] = _consume,
     ) -> tuple[float, str, float]:
         times = race(
-            {"ours": lambda: _consume(ours), "stock": lambda: _consume(stock)},
+            {"ours": lambda: consume(ours), "stock": lambda: consume(stock)},
             rounds,
             lambda dataset: order(_row_sums(dataset)).tobytes(),
         )
@@ -48,6 +58,14 @@ def run(scale: float) -> Iterator[Row]:
         headline="tf.data pass (stock: from RAM)",
     )
     yield Row("Its private memory", memory, unit="B", under=100e6)
+    looped = compare(
+        ckpt.CheckpointDataset(prefix, "m", 1024),
+        in_ram.batch(1024),
+        np.asarray,
+        min(rounds, 1),
+        _loop,
+    )
+    yield Row("The same, in a Python loop", *looped)
     # Single rows are gathered by stock's batch on both sides, or Python's loop would be the cost.
     yield Row(
         "Full pass in single rows",

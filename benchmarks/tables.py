@@ -53,11 +53,15 @@ def _fill(
 
 
 def _look_up(kind: str, tables: list[Any], batches: list[tf.Tensor], **options: Any) -> Row:
-    def each_batch(function: Callable[[tf.Tensor], tf.Tensor]) -> np.ndarray:
-        return np.stack([function(keys) for keys in batches])
+    def each_batch(function: Callable[[tf.Tensor], tf.Tensor]) -> list[tf.Tensor]:
+        return [function(keys) for keys in batches]
 
     first, second = (tf.function(table.lookup) for table in tables)
-    times = race({"ours": lambda: each_batch(first), "stock": lambda: each_batch(second)}, 15)
+    times = race(
+        {"ours": lambda: each_batch(first), "stock": lambda: each_batch(second)},
+        25,
+        lambda found: digest(np.stack(found)),
+    )
     return Row(
         f"Look up 65,536 {kind} keys in tf.function",
         times["ours"] / len(batches),

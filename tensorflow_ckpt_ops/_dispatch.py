@@ -72,7 +72,11 @@ def _embedding_lookup(
     return map_values(clipped_rows, ids)
 
 
-@_dispatch(tf.compat.v1.nn.embedding_lookup, {"params": CheckpointTensor})
+# Stock's own dispatch takes ragged ids apart first.
+@_dispatch(
+    tf.compat.v1.nn.embedding_lookup,
+    {"params": CheckpointTensor, "ids": tf.types.experimental.TensorLike},
+)
 def _embedding_lookup_v1(
     params: CheckpointTensor,
     ids: Any,

@@ -235,13 +235,17 @@ class FromPaths(keras.Model):
         super().__init__(**kwargs)
         self.embedding = CheckpointEmbedding(prefix, "m", vocabulary=vocabulary, mask_zero=True)
         self.pool = keras.layers.GlobalAveragePooling1D()
+        self.paths = prefix, vocabulary
+
+    def get_config(self):
+        return {"prefix": self.paths[0], "vocabulary": self.paths[1]}
 
     def call(self, tokens):
         return self.pool(self.embedding(tokens))
 
 
 def test_saved_data_wins_over_a_changed_source(prefix, vocabulary, tmp_path):
-    model = FromPaths(prefix, str(vocabulary))
+    model = FromPaths(prefix=prefix, vocabulary=str(vocabulary))
     expected = predict(model)
     model.save(tmp_path / "m.keras")
     vocabulary.write_text("w1\nw0\n")

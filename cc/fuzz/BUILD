@@ -13,7 +13,7 @@ cc_library(
     ],
 )
 
-# Needs Clang: build it with --config=fuzz.
+# Needs Clang: build it with --config=asan.
 cc_binary(
     name = "fuzzer",
     srcs = ["fuzzer.cc"],

@@ -2,17 +2,22 @@
 # Behind `make sanitize`, `make tsan` and `make fuzz`, which set BAZEL and PYTHON.
 set -euo pipefail
 mode=$1
+if [ "$mode" != tsan ] && ! command -v clang >/dev/null; then
+  echo "make $mode needs clang and its sanitizer runtimes" >&2
+  exit 2
+fi
 work=$PWD/build/$mode
 mkdir -p "$work"
 "$PYTHON" cc/fuzz/seeds.py "$work"
 export TF_ENABLE_ONEDNN_OPTS=0
+# TensorFlow's own code fills protobuf's containers without ASan's annotations.
+export ASAN_OPTIONS=detect_container_overflow=0
 
 case $mode in
   sanitize) $BAZEL run --config=asan //cc/fuzz:stress -- "$work" ;;
   tsan) $BAZEL run --config=tsan //cc/fuzz:stress -- "$work" ;;
   fuzz)
-    command -v clang >/dev/null || { echo "make fuzz needs clang and its libFuzzer runtime" >&2; exit 2; }
-    $BAZEL build --config=fuzz //cc/fuzz:fuzzer
+    $BAZEL build --config=asan //cc/fuzz:fuzzer
     for target in bundle v1 safetensors state text literal; do
       echo "Fuzzing $target; the log is $work/$target.log"
       FUZZ_TARGET=$target FUZZ_SCRATCH=$work bazel-bin/cc/fuzz/fuzzer "$work/$target" \

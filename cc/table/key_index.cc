@@ -12,7 +12,9 @@ namespace {
 constexpr int kRowBits = 40;
 constexpr uint64_t kRowMask = (uint64_t{1} << kRowBits) - 1;
 // Keys go through each stage a batch at a time, so their cache misses overlap.
-constexpr int64_t kBatch = 64;
+constexpr int64_t kBatch = 512;
+// A batch is too large for the first-level cache.
+constexpr int kToL2 = 2;
 
 // The slot takes the high bits of the hash and the tag the low ones, so both
 // ends must be well mixed, even for strided integers.
@@ -49,8 +51,11 @@ inline bool Equal(std::string_view a, std::string_view b) {
   const size_t size = a.size();
   if (size != b.size()) return false;
   if (size > 32) return a == b;
-  const auto same = [&](size_t at, auto bytes) {
-    return std::memcmp(a.data() + at, b.data() + at, sizeof bytes) == 0;
+  const auto same = [&](size_t at, auto left) {
+    auto right = left;
+    std::memcpy(&left, a.data() + at, sizeof left);
+    std::memcpy(&right, b.data() + at, sizeof right);
+    return left == right;
   };
   if (size > 16)
     return same(0, absl::uint128()) & same(size - 16, absl::uint128());
@@ -171,8 +176,8 @@ void KeyIndex::FindAll(const Element* keys, int64_t count,
     for (int64_t i = 0; i < size; ++i) {
       hashes[i] = Hash(Key(keys[i]));
       positions[i] = Home(hashes[i]);
-      __builtin_prefetch(slots + positions[i]);
-      __builtin_prefetch(slots + positions[i] + 4);
+      __builtin_prefetch(slots + positions[i], 0, kToL2);
+      __builtin_prefetch(slots + positions[i] + 4, 0, kToL2);
     }
     for (int64_t i = 0; i < size; ++i) {
       if ((rows[i] = candidate(i)) != kNoRow) keys_.Prefetch(rows[i]);

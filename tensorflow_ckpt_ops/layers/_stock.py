@@ -117,10 +117,8 @@ def embedding(
     )
     ids = steps[0](inputs) if steps else inputs
     vectors = matrix(ids)
+    outputs = _pooled(ids, vectors, combiner, mask_zero) if combiner else vectors
+    model = keras.Model(inputs, outputs, name=name)
     # A Sequential without an Input casts its data to the dtype of its first layer.
-    return keras.Model(
-        inputs,
-        _pooled(ids, vectors, combiner, mask_zero) if combiner else vectors,
-        name=name,
-        dtype=inputs.dtype,
-    )
+    model.dtype_policy = inputs.dtype
+    return model

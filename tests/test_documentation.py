@@ -1,0 +1,142 @@
+"""The README, the manual, the docstrings and the examples run as written."""
+
+import doctest
+import importlib
+import os
+import pkgutil
+import re
+import shlex
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tensorflow_ckpt_ops as ckpt
+import tfckpt
+from support.compatibility import signatures
+from support.environment import ROOT
+from support.writers import write_v2
+from tfckpt.cli.main import main as tfckpt_main
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MODULES = [
+    info.name
+    for package in (ckpt, tfckpt)
+    for info in pkgutil.walk_packages(package.__path__, f"{package.__name__}.")
+]
+
+
+@pytest.fixture
+def workspace(tmp_path, monkeypatch):
+    """The files that the manual's examples assume."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(os, "environ", os.environ.copy())
+    words = np.array([b"cat", b"dog", b"fox"], object)
+    write_v2(
+        tmp_path / "model",
+        {"embedding": np.arange(12, dtype=np.float32).reshape(3, 4), "words": words},
+    )
+    (tmp_path / "vocab.txt").write_bytes(b"\n".join(words))
+
+
+@pytest.mark.usefixtures("workspace")
+def test_docstrings():
+    modules = [
+        importlib.import_module(name)
+        for name in MODULES
+        if not name.endswith(("__main__", "_native", "_ckpt_ops"))
+    ]
+    results = [
+        doctest.testmod(module, extraglobs={"tf": tf, "ckpt": ckpt, "tfckpt": tfckpt})
+        for module in modules
+    ]
+    assert sum(result.failed for result in results) == 0
+    assert sum(result.attempted for result in results) > 20
+
+
+def check_shell(block):
+    """These build or test the project, so they are only held against the Makefile and the tree."""
+    for line in block.splitlines():
+        program, *words = shlex.split(line, comments=True)
+        if program == "make":
+            assert (
+                subprocess.run(
+                    ["make", "--dry-run", *words], cwd=ROOT, capture_output=True
+                ).returncode
+                == 0
+            ), line
+        else:
+            assert line.startswith("pip install .") or (ROOT / words[0]).exists(), line
+
+
+@pytest.mark.usefixtures("workspace")
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_pages(page, capfd):
+    text, names = page.read_text(), {}
+    for link in re.findall(r"\]\((?!http)([^)#]+)", text):
+        assert (page.parent / link).exists(), link
+    for language, block in re.findall(r"^```(\w*)\n(.*?)^```", text, re.M | re.S):
+        assert language in ("python", "console", "sh", "text")
+        if language == "python":
+            # A file, so that autograph finds the source.
+            with open(file := os.path.abspath(f"block{len(names)}.py"), "w") as out:
+                out.write(block)
+            capfd.readouterr()
+            exec(compile(block, file, "exec"), names)
+            assert capfd.readouterr().out.splitlines() == re.findall(r"# prints (.*)", block)
+        elif language == "console":
+            for command, expected in re.findall(r"^\$ tfckpt (.*)\n((?:[^$].*\n)*)", block, re.M):
+                capfd.readouterr()
+                tfckpt_main(shlex.split(command))
+                assert "".join(capfd.readouterr()).split() == expected.split()
+        elif language == "sh":
+            check_shell(block)
+
+
+def test_the_reference_names_everything():
+    reference = (ROOT / "docs/api.md").read_text()
+    keras_hooks = {
+        "build",
+        "call",
+        "get_config",
+        "load_assets",
+        "save_assets",
+        "value_type",
+        "variable_dtype",
+    }
+    names = {
+        name.rpartition(".")[2].removesuffix("()") for name in signatures() if " " not in name
+    } - keras_hooks
+    assert [
+        name for name in names if not name.startswith(("_", "compute_")) and name not in reference
+    ] == []
+
+
+def example(name, *arguments):
+    return subprocess.run(
+        [sys.executable, ROOT / "examples" / name, *arguments],
+        capture_output=True,
+        text=True,
+        timeout=280,
+    )
+
+
+def test_demo_on_a_users_checkpoint(prefix):
+    assert "The rows are equal" in example("demo.py", prefix).stdout
+
+
+def test_distributed_training():
+    result = example("distributed_training.py")
+    assert sorted(result.stdout.splitlines()) == [
+        f"worker {i} read 4096 rows, {4096 * i} to {4096 * i + 4095}, and learned [2.0, -3.0, 0.5]"
+        for i in range(2)
+    ], result.stderr[-2000:]
+
+
+def test_nearest_words():
+    result = example("nearest_words.py", "king")
+    if "huggingface_hub.errors" in result.stderr:
+        pytest.skip("the Hugging Face hub cannot be reached")
+    assert "kings" in result.stdout.split(), result.stderr[-2000:]
