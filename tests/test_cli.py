@@ -18,9 +18,8 @@ COMMAND = [sys.executable, "-m", "tfckpt"]
 
 
 @pytest.fixture
-def cli(capfd, monkeypatch):
+def cli(capfd):
     """Runs the command, checks its exit code, and returns what it printed."""
-    monkeypatch.setattr(os, "environ", os.environ.copy())
 
     def run(*arguments, code=0):
         capfd.readouterr()

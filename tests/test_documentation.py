@@ -32,7 +32,6 @@ MODULES = [
 def workspace(tmp_path, monkeypatch):
     """The files that the manual's examples assume."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(os, "environ", os.environ.copy())
     words = np.array([b"cat", b"dog", b"fox"], object)
     write_v2(
         tmp_path / "model",

@@ -85,7 +85,6 @@ def test_more_than_4_gib_of_keys():
 
 def test_3_gb_travel_in_flat_memory(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(os, "environ", os.environ.copy())
     values = tf.random.stateless_uniform([3_000_000, 256], [0, 0])
     tf.raw_ops.SaveV2(prefix="./c", tensor_names=["m"], shape_and_slices=[""], tensors=[values])
     ids, expected = np.array([0, 2_999_999]), tf.gather(values, [0, 2_999_999])

@@ -12,6 +12,7 @@ mkdir -p "$work"
 export TF_ENABLE_ONEDNN_OPTS=0
 # TensorFlow's own code fills protobuf's containers without ASan's annotations.
 export ASAN_OPTIONS=detect_container_overflow=0
+export TSAN_OPTIONS=suppressions=$PWD/cc/fuzz/tsan.supp
 
 case $mode in
   sanitize) $BAZEL run --config=asan //cc/fuzz:stress -- "$work" ;;

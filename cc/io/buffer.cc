@@ -36,12 +36,17 @@ Status Buffer::Reserve(size_t more_bytes) {
   const size_t wanted = std::max(size_ + more_bytes + 1, capacity_ * 2);
   const size_t unit = wanted < kHugePage ? 4 << 10 : kHugePage;
   const size_t capacity = (wanted + unit - 1) / unit * unit;
-  void* moved = data_ == nullptr
-                    ? mmap(nullptr, capacity, PROT_READ | PROT_WRITE,
-                           MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
-                    : mremap(data_, capacity_, capacity, MREMAP_MAYMOVE);
+  void* moved = mmap(nullptr, capacity, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (moved == MAP_FAILED)
     return PastLimit("cannot allocate ", capacity, " bytes");
+  // Moves the pages to a place that mmap chose: sanitizers do not see mremap.
+  if (data_ != nullptr &&
+      mremap(data_, capacity_, capacity, MREMAP_MAYMOVE | MREMAP_FIXED,
+             moved) == MAP_FAILED) {
+    munmap(moved, capacity);
+    return PastLimit("cannot allocate ", capacity, " bytes");
+  }
   data_ = moved;
   capacity_ = capacity;
   // Advice on a part would split the mapping, which mremap cannot move.

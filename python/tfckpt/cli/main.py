@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import tfckpt
+from tfckpt._loader import native_checkpoint
 from tfckpt.cli import diff, dump, extract, ls, show, verify
 from tfckpt.cli.output import printable
 
@@ -32,19 +33,29 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _load_quietly() -> None:
+    """TensorFlow's library prints banners as it loads, and no setting stops the one on CUDA."""
+    stderr = os.dup(2)
+    try:
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        native_checkpoint()
+    finally:
+        os.dup2(stderr, 2)
+        os.close(stderr)
+
+
 def _run(arguments: Sequence[str]) -> int:
     # The space keeps argparse from taking an index such as "-3:" for an option.
     spaced = [f" {word}" if re.match(r"-\d+[:,]", word) else word for word in arguments]
     options = _parser().parse_args(spaced)
+    _load_quietly()
     code: int = options.run(options)
     sys.stdout.flush()
     return code
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    # Silences the banner that TensorFlow's library prints as it loads. No op runs here.
-    os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
