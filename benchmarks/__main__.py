@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmarks import run_suite
 from benchmarks.report import draw_chart, print_table
 
-SUITES = ["reading", "formats", "tables", "streaming", "layers", "tools"]
+SUITES = ["reading", "formats", "tables", "growth", "streaming", "layers", "tools"]
 
 
 def main() -> None:

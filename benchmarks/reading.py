@@ -90,9 +90,10 @@ def _steady(prefix: str, rows: int, rng: np.random.Generator) -> Iterator[Row]:
     batches = [tf.constant(rng.integers(0, rows, 65_536)) for _ in range(8)]
 
     def each_batch(function: tf.types.experimental.PolymorphicFunction) -> tf.Tensor:
-        for ids in batches:
-            result = function(ids)
-        return result
+        # Each result is dropped before the next, or both sides would mostly time page faults.
+        for ids in batches[1:]:
+            function(ids)
+        return function(batches[0])
 
     ours, stock = tf.function(tensor.gather), tf.function(lambda ids: tf.gather(variable, ids))
     times = race({"ours": lambda: each_batch(ours), "stock": lambda: each_batch(stock)}, 15)

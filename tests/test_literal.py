@@ -63,6 +63,8 @@ def test_floats_print_as_in_xla_and_read_back(dtype, path, rng):
             f"{rng.integers(10 ** rng.integers(1, info.precision + 2))}e{rng.integers(-45, 30)}"
             for _ in range(10_000)
         ]
+        plain = (rng.choice([-1, 1], 60_000) * 10 ** rng.uniform(-5, 10, 60_000)).astype(kind)
+        short += plain.tolist()
         powers = np.ldexp(kind.type(1), np.arange(info.minexp - info.nmant, info.maxexp))
         subnormals = np.arange(1, 3000, dtype=kind) * info.smallest_subnormal
         edges = np.array([0, -0.0, np.inf, -np.inf, np.nan, info.max, info.min], kind)

@@ -86,7 +86,9 @@ class MappedRows {
   }
 
   void Copy(absl::Span<const int64_t> ids, char* out) const {
-    constexpr size_t kAhead = 16;
+    constexpr size_t kAhead = 64;
+    // That many rows would crowd the first-level cache.
+    constexpr int kToL2 = 2;
     const int64_t prefetched = std::min<int64_t>(row_bytes_, 512);
     const char* upcoming[kAhead];
     ColdCacheDetector detector;
@@ -101,8 +103,8 @@ class MappedRows {
       row = i < ids.size() ? Row(ids[i]) : nullptr;
       if (row == nullptr) continue;
       for (int64_t at = 0; at < prefetched; at += 64)
-        __builtin_prefetch(row + at);
-      __builtin_prefetch(row + prefetched - 1);
+        __builtin_prefetch(row + at, 0, kToL2);
+      __builtin_prefetch(row + prefetched - 1, 0, kToL2);
     }
   }
 

@@ -13,7 +13,8 @@ constexpr size_t kHugePage = 2 << 20;
 }  // namespace
 
 void AdviseHugePages(void* data, size_t size) {
-  if (size < 2 * kHugePage) return;
+  // malloc recycles smaller blocks, which beats even fresh huge pages.
+  if (size < 32 << 20) return;
   const size_t skip = -reinterpret_cast<uintptr_t>(data) % kHugePage;
   madvise(static_cast<char*>(data) + skip,
           (size - skip) / kHugePage * kHugePage, MADV_HUGEPAGE);

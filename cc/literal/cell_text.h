@@ -56,6 +56,29 @@ int DigitsFor(T value) {
              : std::numeric_limits<T>::max_digits10;
 }
 
+// %.9g for a float that prints without an exponent and surely needs all nine
+// digits, which is most of them. Null for any other.
+inline char* FormatPlainFloat(float value, char* out) {
+  // 24 bits times at most 10^12 is exact in a double.
+  double scaled = std::abs(value);
+  int point = 9;
+  for (; scaled < 1e8 && point > -3; --point) scaled *= 10;
+  if (!(scaled >= 1e8 && scaled < 1e9)) return nullptr;
+  const uint32_t rounded = std::llrint(scaled);
+  // Six digits that parse back equal lie within 60 of these nine.
+  if ((rounded + 64) % 1000 <= 128) return nullptr;
+  char digits[9];
+  std::to_chars(digits, digits + 9, rounded);
+  std::string_view fraction(digits + std::max(point, 0),
+                            9 - std::max(point, 0));
+  fraction = fraction.substr(0, fraction.find_last_not_of('0') + 1);
+  if (value < 0) *out++ = '-';
+  out = PutText(point > 0 ? std::string_view(digits, point) : "0", out);
+  if (fraction.empty()) return out;
+  return PutText(
+      fraction, PutText(std::string_view(".000", 1 - std::min(point, 0)), out));
+}
+
 template <typename T>
 char* FormatCell(const T& value, const XlaType& type, char* out) {
   char* const limit = out + kMaxCellChars / 2;
@@ -73,6 +96,9 @@ char* FormatCell(const T& value, const XlaType& type, char* out) {
                    value))
         .ptr;
   } else {
+    if constexpr (std::is_same_v<T, float>) {
+      if (char* end = FormatPlainFloat(value, out)) return end;
+    }
     const double wide = AsDouble(value);
     if (std::isnan(wide)) return FormatNan(value, type, out);
     int digits = type.digits;
