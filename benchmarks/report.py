@@ -67,13 +67,11 @@ def draw_chart(rows: list[Row], path: Path) -> None:
     rows = sorted((row for row in rows if row.headline), key=lambda row: row.ratio)
     figure = Figure(figsize=(8, 0.9 + 0.34 * len(rows)), layout="constrained")
     axes = figure.subplots()
-    bars = axes.barh(
-        [row.headline for row in rows], [row.ratio - 1 for row in rows], left=1, color="#e8710a"
-    )
+    bars = axes.barh([row.headline for row in rows], [row.ratio for row in rows], color="#e8710a")
     axes.bar_label(bars, [f"{row.ratio:,.{int(row.ratio < 10)}f}x" for row in rows], padding=4)
     axes.set(
         xscale="log",
-        xlim=(1, 2.5 * rows[-1].ratio),
+        xlim=(0.7 * min(rows[0].ratio, 1), 2.5 * rows[-1].ratio),
         xlabel="Times faster than stock TensorFlow (log scale)",
     )
     axes.xaxis.set_major_formatter("{x:,.0f}x")
