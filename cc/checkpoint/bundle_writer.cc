@@ -4,6 +4,7 @@
 
 #include "absl/strings/match.h"
 #include "cc/checkpoint/cast.h"
+#include "cc/checkpoint/shard_names.h"
 #include "cc/checkpoint/string_layout.h"
 #include "cc/checkpoint/variant_layout.h"
 #include "cc/io/atomic_file.h"

@@ -6,6 +6,7 @@
 #include "absl/strings/strip.h"
 #include "cc/checkpoint/fingerprint.h"
 #include "cc/checkpoint/formats.h"
+#include "cc/checkpoint/shard_names.h"
 
 namespace ckpt {
 namespace {

@@ -41,10 +41,10 @@ class MappedRows {
            std::all_of(
                entry.pieces.begin(), entry.pieces.end(),
                [&](const Piece& piece) {
-                 return piece.file && piece.file->mapped() &&
-                        !piece.big_endian &&
+                 return piece.file && !piece.big_endian &&
                         NumElements(piece.extent) ==
                             piece.extent[0] * row_elements &&
+                        piece.file->MappingPays(ids / entry.pieces.size()) &&
                         piece.file->CheckIntact().ok();
                });
   }

@@ -5,73 +5,19 @@
 #include <set>
 
 #include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
-#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "cc/checkpoint/formats.h"
+#include "cc/checkpoint/shard_names.h"
 #include "cc/checkpoint/sniff.h"
 #include "cc/checkpoint/state_file.h"
+#include "cc/io/directory.h"
 #include "tensorflow/core/platform/env.h"
 
 namespace ckpt {
 namespace {
 
 constexpr std::string_view kJsonSuffix = ".safetensors.index.json";
-
-tsl::Env* Env() { return tsl::Env::Default(); }
-
-bool IsFile(const std::string& path) {
-  tsl::FileStatistics stat;
-  return Env()->Stat(path, &stat).ok() && !stat.is_directory;
-}
-
-std::string Parent(std::string_view path) {
-  return std::string(path.substr(0, path.rfind('/')));
-}
-
-std::string Join(std::string_view directory, std::string_view name) {
-  return absl::StrCat(absl::StripSuffix(directory, "/"), "/", name);
-}
-
-// Paths in a directory, sorted. Never a glob, since names may hold brackets.
-StatusOr<std::vector<std::string>> Children(const std::string& directory) {
-  std::vector<std::string> paths;
-  TF_RETURN_IF_ERROR(WithContext(
-      Env()->GetChildren(Join(directory, ""), &paths), Quote(directory)));
-  for (std::string& path : paths) path = Join(directory, path);
-  std::sort(paths.begin(), paths.end());
-  return paths;
-}
-
-bool IsDirectory(const std::string& path) {
-  if (!Env()->IsDirectory(path).ok()) return false;
-  if (IsLocal(path)) return true;
-  // ram:// takes the start of any file's name for a directory.
-  const auto children = Children(path).value_or(std::vector<std::string>());
-  return std::any_of(
-      children.begin(), children.end(),
-      [](const std::string& child) { return Env()->FileExists(child).ok(); });
-}
-
-// A name that ends in "-NNNNN-of-NNNNN".
-struct ShardName {
-  std::string stem;
-  int count;
-};
-
-std::optional<ShardName> ParseShardName(std::string_view path) {
-  if (path.size() < 15) return std::nullopt;
-  const std::string_view tail = path.substr(path.size() - 15);
-  int shard, count;
-  if (!absl::SimpleAtoi(tail.substr(1, 5), &shard) ||
-      !absl::SimpleAtoi(tail.substr(10), &count) || shard < 0 ||
-      shard >= count ||
-      tail != absl::StrFormat("-%05d-of-%05d", shard, count)) {
-    return std::nullopt;
-  }
-  return ShardName{std::string(absl::StripSuffix(path, tail)), count};
-}
 
 bool IsV1(const std::optional<ShardName>& name) {
   return name && !absl::EndsWith(name->stem, ".data");
@@ -80,8 +26,7 @@ bool IsV1(const std::optional<ShardName>& name) {
 Location V1Shards(const ShardName& name) {
   Location location{Format::kV1};
   for (int shard = 0; shard < name.count; ++shard)
-    location.shards.push_back(
-        absl::StrFormat("%s-%05d-of-%05d", name.stem, shard, name.count));
+    location.shards.push_back(name.Path(shard));
   location.path = location.shards[0];
   return location;
 }
@@ -105,8 +50,7 @@ std::set<std::string> NamedCandidates(
   std::set<std::string> found;
   for (const std::string& path : children) {
     if (const auto name = ParseShardName(path); IsV1(name)) {
-      found.insert(
-          absl::StrFormat("%s-00000-of-%05d", name->stem, name->count));
+      found.insert(name->Path(0));
     } else if (absl::EndsWith(path, kIndexSuffix) ||
                absl::EndsWith(path, ".safetensors") ||
                absl::EndsWith(path, kJsonSuffix)) {
@@ -122,7 +66,7 @@ std::set<std::string> NamedCandidates(
     if (!json.ok()) continue;
     for (const std::string& shard :
          SafetensorsShardNames(**json).value_or(std::vector<std::string>()))
-      found.erase(Join(Parent(path), shard));
+      found.erase(JoinPath(Parent(path), shard));
   }
   return found;
 }
@@ -153,10 +97,9 @@ StatusOr<std::optional<Location>> LocatePrefix(const std::string& prefix) {
     // Only what follows the stem is a pattern.
     const bool wild = pattern.find_first_of("?*") != pattern.npos;
     if (pattern.empty() ||
-        (wild && Env()->MatchPath(path.substr(name->stem.size()),
-                                  std::string(pattern)))) {
-      firsts.insert(
-          absl::StrFormat("%s-00000-of-%05d", name->stem, name->count));
+        (wild && tsl::Env::Default()->MatchPath(path.substr(name->stem.size()),
+                                                std::string(pattern)))) {
+      firsts.insert(name->Path(0));
     }
   }
   if (firsts.size() > 1) return Ambiguous(prefix, firsts);
@@ -210,9 +153,11 @@ StatusOr<Location> LocateFile(const std::string& path, bool follow_state) {
 }
 
 StatusOr<Location> LocateDirectory(const std::string& directory) {
-  if (const std::string state = Join(directory, "checkpoint"); IsFile(state))
+  if (const std::string state = JoinPath(directory, "checkpoint");
+      IsFile(state))
     return LocateFile(state);
-  if (const std::string index = Join(directory, "variables/variables.index");
+  if (const std::string index =
+          JoinPath(directory, "variables/variables.index");
       IsFile(index))
     return LocateFile(index);
   TF_ASSIGN_OR_RETURN(const std::vector<std::string> children,
@@ -238,8 +183,8 @@ StatusOr<Location> LocateDirectory(const std::string& directory) {
   if (candidates.size() > 1) return Ambiguous(directory, candidates);
   TF_RETURN_IF_ERROR(refusal);
   for (const std::string& path : children) {
-    if (IsFile(Join(path, "checkpoint")) ||
-        IsFile(Join(path, "variables/variables.index")))
+    if (IsFile(JoinPath(path, "checkpoint")) ||
+        IsFile(JoinPath(path, "variables/variables.index")))
       candidates.insert(path);
   }
   return NotFound("the directory ", Quote(directory), " holds no checkpoint",
@@ -247,10 +192,6 @@ StatusOr<Location> LocateDirectory(const std::string& directory) {
 }
 
 }  // namespace
-
-std::string DataShardPath(std::string_view prefix, int shard, int num_shards) {
-  return absl::StrFormat("%s.data-%05d-of-%05d", prefix, shard, num_shards);
-}
 
 StatusOr<Location> Locate(std::string_view given) {
   TF_ASSIGN_OR_RETURN(std::string path, AbsolutePath(given));
@@ -279,7 +220,7 @@ StatusOr<Location> Locate(std::string_view given) {
   if (location) return *location;
   // An unregistered scheme or a lack of permission is worth telling apart.
   tsl::FileStatistics stat;
-  const Status status = Env()->Stat(path, &stat);
+  const Status status = tsl::Env::Default()->Stat(path, &stat);
   if (!absl::IsNotFound(status) && !absl::IsFailedPrecondition(status))
     TF_RETURN_IF_ERROR(WithContext(status, Quote(path)));
   return NotFound("there is no checkpoint at ", Quote(path), Neighbours(path));

@@ -21,8 +21,6 @@ struct Location {
 
 inline constexpr std::string_view kIndexSuffix = ".index";
 
-std::string DataShardPath(std::string_view prefix, int shard, int num_shards);
-
 // Finds the checkpoint that any of the path forms in docs/formats.md means.
 StatusOr<Location> Locate(std::string_view path);
 

@@ -26,6 +26,11 @@ class File {
   // The whole file in memory, or null. Valid for the life of this object.
   virtual const char* mapped() const { return nullptr; }
 
+  // Whether mapped() is the cheaper way to make this many more small reads.
+  virtual bool MappingPays(uint64_t /*reads*/) const {
+    return mapped() != nullptr;
+  }
+
   // DataLoss unless the snapshot still stands. Call it before a batch of reads,
   // since touching a truncated mapping raises SIGBUS; and after the batch too
   // where the file is remote(), since nothing pins those.

@@ -18,6 +18,8 @@ namespace {
 
 // From this size pread beats the mapping: no page faults, and read-ahead.
 constexpr size_t kPreadBytes = 32 << 10;
+// A page fault maps this much, at several times the cost of a small pread.
+constexpr uint64_t kFaultBytes = 64 << 10;
 // Linux cuts each WILLNEED request to the device's read-ahead size.
 constexpr uint64_t kAdviceBytes = 128 << 10;
 // MADV_POPULATE_READ, which older headers lack.
@@ -94,11 +96,13 @@ class LocalFile : public File {
   }
 
   Status Read(uint64_t offset, size_t length, char* out) const override {
-    if (mapping_ != nullptr && (length < kPreadBytes || descriptor_ < 0)) {
-      if (length >= kPreadBytes) WillNeed(offset, length);
+    const bool small = length < kPreadBytes;
+    if ((small || descriptor_ < 0) && MappingPays(1)) {
+      if (!small) WillNeed(offset, length);
       std::memcpy(out, mapping_ + offset, length);
       return OkStatus();
     }
+    if (small && mapping_ != nullptr) ++small_reads_;
     if (descriptor_ >= 0) return ReadFrom(descriptor_, offset, length, out);
 
     const int reopened = OpenForReading(path());
@@ -116,6 +120,17 @@ class LocalFile : public File {
   }
 
   const char* mapped() const override { return mapping_; }
+
+  // Faults pay only where later reads come back to their pages. So small reads
+  // use pread until there have been as many as the whole file needs faults.
+  bool MappingPays(uint64_t reads) const override {
+    if (mapping_ == nullptr) return false;
+    const uint64_t faults = size() / kFaultBytes, done = small_reads_;
+    if (descriptor_ < 0 || done >= faults) return true;
+    if (done + reads < faults) return false;
+    small_reads_ = faults;
+    return true;
+  }
 
   Status CheckIntact() const override {
     struct stat now;
@@ -181,6 +196,8 @@ class LocalFile : public File {
   const ino_t inode_;
   int descriptor_ = -1;
   char* mapping_ = nullptr;
+  // No longer written once the mapping pays, so steady reads share no writes.
+  mutable std::atomic<uint64_t> small_reads_{0};
 };
 
 }  // namespace

@@ -50,7 +50,7 @@ Status VisitRanges(const File& file, absl::Span<const ByteRange> ranges,
     if (detector.TurnedCold(reads)) RequestFrom(file, ranges, i);
     const auto [span, last] = GroupFrom(file, ranges, i);
     const char* bytes = "";
-    if (file.mapped() != nullptr && span.size < kInPlaceBytes) {
+    if (span.size < kInPlaceBytes && file.MappingPays(1)) {
       bytes = file.mapped() + span.offset;
     } else if (span.size > 0) {
       if (span.size > scratch_size)

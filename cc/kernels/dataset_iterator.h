@@ -15,11 +15,6 @@ std::unique_ptr<tensorflow::data::IteratorBase> MakeRowIterator(
     const tensorflow::data::DatasetBase* dataset, const std::string& prefix,
     const RowStream& stream, ReaderResource::EpochKey& epoch_key);
 
-// Hands out chunks to tf.data service workers. Each split carries its epoch's
-// key, so that all workers shuffle alike whenever they join.
-std::unique_ptr<tensorflow::data::SplitProvider> MakeChunkSplits(
-    const RowStream& stream, uint64_t key);
-
 }  // namespace ckpt
 
 #endif  // CC_KERNELS_DATASET_ITERATOR_H_

@@ -1,4 +1,5 @@
 #include "absl/algorithm/container.h"
+#include "cc/kernels/chunk_splits.h"
 #include "cc/kernels/dataset_iterator.h"
 #include "cc/kernels/handles.h"
 #include "tensorflow/core/graph/graph.h"

@@ -35,8 +35,9 @@ class Column {
     return {bytes_.data() + begin, ends_.data<uint64_t>()[i] - begin};
   }
 
-  // Starts loading what operator[] reads first.
-  void Prefetch(int64_t i) const {
+  // Starts loading what operator[] reads first. Unless it is inlined early, GCC
+  // takes it for a function without effect and drops the calls.
+  [[gnu::always_inline]] void Prefetch(int64_t i) const {
     if (!holds_strings())
       return __builtin_prefetch(bytes_.data() + i * number_size_);
     __builtin_prefetch(ends_.data<uint64_t>() + i - (i > 0));
@@ -44,7 +45,7 @@ class Column {
   }
 
   // Adds one element, in the form that operator[] returns.
-  Status Add(std::string_view element) {
+  [[gnu::always_inline]] Status Add(std::string_view element) {
     TF_RETURN_IF_ERROR(bytes_.Grow(element.size()));
     std::memcpy(bytes_.data() + bytes_.size() - element.size(), element.data(),
                 element.size());

@@ -6,7 +6,7 @@
 
 #include "cc/io/crc32c.h"
 #include "cc/io/line_blocks.h"
-#include "utf8_validity.h"
+#include "cc/table/parsed_lines.h"
 
 namespace ckpt {
 namespace {
@@ -14,57 +14,6 @@ namespace {
 // Fixed, so that the checksum does not depend on the number of threads.
 constexpr size_t kBlockBytes = 1 << 20;
 constexpr size_t kPartBytes = 64 << 10;
-
-// Blank lines make no rows, so they alone tell a row from its line.
-class BlankLines {
- public:
-  void Add(int64_t next_row, int64_t count = 1) {
-    const int64_t total = Before(next_row) + count;
-    if (runs_.empty() || runs_.back().first != next_row)
-      runs_.emplace_back(next_row, 0);
-    runs_.back().second = total;
-  }
-
-  void Append(const BlankLines& later, int64_t first_row) {
-    int64_t before = 0;
-    for (const auto& [row, total] : later.runs_)
-      Add(first_row + row, total - std::exchange(before, total));
-  }
-
-  int64_t Before(int64_t row) const {
-    const auto after =
-        std::partition_point(runs_.begin(), runs_.end(),
-                             [&](const auto& run) { return run.first <= row; });
-    return after == runs_.begin() ? 0 : std::prev(after)->second;
-  }
-
-  // The row that follows the first blank line.
-  int64_t first_row() const {
-    return runs_.empty() ? INT64_MAX : runs_[0].first;
-  }
-
- private:
-  // A row, and the number of blank lines anywhere before it.
-  std::vector<std::pair<int64_t, int64_t>> runs_;
-};
-
-// Consecutive lines, parsed up to the first bad one.
-struct Parsed {
-  explicit Parsed(const LineFormat& format)
-      : keys(format.key_dtype), values(format.value_dtype) {}
-
-  Column keys;
-  Column values;
-  int64_t rows = 0;
-  BlankLines blanks;
-  Status error;  // Of the line that would have made the next row.
-};
-
-Status NotUtf8() {
-  return InvalidArgument(
-      "it is not UTF-8; save the file as UTF-8, or pass validate_utf8=False to "
-      "take its bytes as they are");
-}
 
 class TextReader {
  public:
@@ -102,7 +51,8 @@ class TextReader {
     // One thread joins the previous block's parts while the others parse.
     TF_RETURN_IF_ERROR(workers.ForEach(texts.size() + 1, [&](int64_t task) {
       if (task == 0) return JoinParsedParts();
-      Parse(texts[task - 1], parts_[task - 1]);
+      parts_[task - 1].Parse(texts[task - 1], format_, width_.value_or(0),
+                             options_.validate_utf8);
       return OkStatus();
     }));
     std::swap(parts_, parsed_parts_);
@@ -175,14 +125,8 @@ class TextReader {
   }
 
   Status JoinParsedParts() {
-    for (size_t i = 0; i < parsed_count_ && !done(); ++i) {
-      const Parsed& part = parsed_parts_[i];
-      TF_RETURN_IF_ERROR(all_.keys.Append(part.keys));
-      TF_RETURN_IF_ERROR(all_.values.Append(part.values));
-      all_.blanks.Append(part.blanks, all_.rows);
-      all_.rows += part.rows;
-      all_.error = part.error;
-    }
+    for (size_t i = 0; i < parsed_count_ && !done(); ++i)
+      TF_RETURN_IF_ERROR(all_.Append(parsed_parts_[i]));
     return OkStatus();
   }
 
@@ -199,35 +143,6 @@ class TextReader {
           " ends its lines with CR alone; save it with LF or CRLF");
     }
     return OkStatus();
-  }
-
-  void Parse(std::string_view text, Parsed& part) const {
-    part.keys.Truncate(0);
-    part.values.Truncate(0);
-    part.blanks = {};
-    Status error;
-    if (options_.validate_utf8 && !IsUtf8(text)) {
-      text = text.substr(
-          0, text.rfind('\n', utf8_range::SpanStructurallyValid(text)) + 1);
-      error = NotUtf8();
-    }
-    LineParser parser(format_);
-    int64_t rows = 0;
-    while (!text.empty()) {
-      const std::string_view line = TakeLine(text);
-      if (line.empty()) {
-        part.blanks.Add(rows);
-      } else if (Status status =
-                     parser.Parse(line, *width_, part.keys, part.values);
-                 status.ok()) {
-        ++rows;
-      } else {
-        error = std::move(status);
-        break;
-      }
-    }
-    part.rows = rows;
-    part.error = std::move(error);
   }
 
   // A row's line number, before the offset.
@@ -251,10 +166,10 @@ class TextReader {
   const std::string path_;
   const TextOptions& options_;
   const LineFormat& format_;
-  Parsed all_;
+  ParsedLines all_;
   // Both are reused, to keep their memory.
-  std::deque<Parsed> parts_;
-  std::deque<Parsed> parsed_parts_;
+  std::deque<ParsedLines> parts_;
+  std::deque<ParsedLines> parsed_parts_;
   size_t parsed_count_ = 0;
   int64_t lines_to_skip_;
   bool first_block_ = true;

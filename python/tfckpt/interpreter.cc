@@ -69,6 +69,21 @@ py::dtype NumpyDtype(DataType dtype) {
   return (*known)[dtype] = result;
 }
 
+// NumPy puts a large array 16 bytes into a page. On AMD processors, the kernel
+// copies to there at a third of its speed.
+py::array NewArray(DataType dtype, const Dims& shape) {
+  constexpr size_t kAlignment = 64;
+  const std::vector<py::ssize_t> dims(shape.begin(), shape.end());
+  const size_t bytes = NumElements(shape) * ElementSize(dtype);
+  if (HoldsBytes(dtype) || bytes < 1 << 20)
+    return py::array(NumpyDtype(dtype), dims);
+  py::array_t<uint8_t> memory(bytes + kAlignment);
+  uint8_t* start = memory.mutable_data();
+  return py::array(NumpyDtype(dtype), dims,
+                   start + -reinterpret_cast<uintptr_t>(start) % kAlignment,
+                   memory);
+}
+
 }  // namespace
 
 py::str Text(std::string_view bytes) {
@@ -103,8 +118,7 @@ void RunReleased(absl::FunctionRef<Status(const Workers&)> work,
 py::array ReadArray(DataType dtype, const Dims& shape,
                     absl::FunctionRef<Status(void*, const Workers&)> read,
                     SpecialError special) {
-  py::array array(NumpyDtype(dtype),
-                  std::vector<py::ssize_t>(shape.begin(), shape.end()));
+  py::array array = NewArray(dtype, shape);
   std::vector<tstring> strings(HoldsBytes(dtype) ? array.size() : 0);
   void* out = HoldsBytes(dtype) ? strings.data() : array.mutable_data();
   RunReleased([&](const Workers& workers) { return read(out, workers); },

@@ -3,14 +3,12 @@
 #include <optional>
 
 #include "absl/cleanup/cleanup.h"
-#include "cc/checkpoint/bundle_writer.h"
 #include "cc/checkpoint/indexing.h"
-#include "cc/io/atomic_file.h"
+#include "cc/checkpoint/scan.h"
 #include "cc/io/crc32c.h"
-#include "cc/literal/writer.h"
 #include "pybind11/stl.h"
 #include "python/tfckpt/interpreter.h"
-#include "tensorflow/core/framework/types.h"
+#include "python/tfckpt/writing.h"
 
 namespace ckpt {
 namespace {
@@ -22,8 +20,9 @@ SpecialError BadIndex() {
   return {absl::StatusCode::kInvalidArgument, PyExc_IndexError};
 }
 
-py::tuple ShapeTuple(const Dims& dims) {
-  py::tuple shape(dims.size());
+template <typename Sequence>
+Sequence ShapeAs(const Dims& dims) {
+  Sequence shape(dims.size());
   for (size_t axis = 0; axis < dims.size(); ++axis) shape[axis] = dims[axis];
   return shape;
 }
@@ -93,9 +92,13 @@ class PyCheckpoint {
   }
 
   py::dict Shapes() const {
+    // The collector would go over the lists again and again as they pile up.
+    const absl::Cleanup resume = [collecting = PyGC_Disable()] {
+      if (collecting) PyGC_Enable();
+    };
     py::dict shapes;
     for (const Entry& entry : Open()->entries())
-      shapes[Text(entry.name)] = py::list(ShapeTuple(entry.shape));
+      shapes[Text(entry.name)] = ShapeAs<py::list>(entry.shape);
     return shapes;
   }
 
@@ -109,7 +112,7 @@ class PyCheckpoint {
     return py::make_tuple(
         Text(entry.name),
         typed ? py::object(py::str(DtypeName(entry.dtype))) : py::none(),
-        ShapeTuple(entry.shape), stored_bytes);
+        ShapeAs<py::tuple>(entry.shape), stored_bytes);
   }
 
   py::str VariableName(size_t position) const {
@@ -125,7 +128,7 @@ class PyCheckpoint {
 
   py::tuple SliceShape(size_t position, const std::string& kinds,
                        const Bounds& bounds) const {
-    return ShapeTuple(Resolve(At(position), kinds, bounds).shape);
+    return ShapeAs<py::tuple>(Resolve(At(position), kinds, bounds).shape);
   }
 
   py::array Slice(size_t position, const std::string& kinds,
@@ -181,61 +184,21 @@ class PyCheckpoint {
     RunReleased([&](const Workers& workers) { return Verify(*held, workers); });
   }
 
-  // Each tensor is its position, new name and dtype.
-  void Extract(
-      const std::vector<std::tuple<size_t, std::string, std::string>>& tensors,
-      const std::string& prefix, const py::function& progress) const {
-    const CheckpointPtr held = Open();
-    RunReleased([&](const Workers& workers) -> Status {
-      std::vector<TensorSource> sources;
-      for (const auto& [position, name, dtype] : tensors) {
-        TF_ASSIGN_OR_RETURN(
-            sources.emplace_back(),
-            Reporting(*held, position, name, dtype, progress, workers));
-      }
-      return WriteBundle(prefix, std::move(sources));
-    });
+  void Extract(const std::vector<ExtractedTensor>& tensors,
+               const std::string& prefix, const py::function& progress) const {
+    ExtractTensors(Open(), tensors, prefix, progress);
   }
 
-  // Writes `header` and then the bare elements, whole or not at all.
   void WriteRaw(size_t position, const std::string& dtype,
                 const std::string& header, const std::string& path,
                 const py::function& progress) const {
-    const CheckpointPtr held = Open();
-    RunReleased([&](const Workers& workers) -> Status {
-      TF_ASSIGN_OR_RETURN(
-          const TensorSource source,
-          Reporting(*held, position, "", dtype, progress, workers));
-      if (HoldsBytes(source.dtype))
-        return InvalidArgument("a .npy file cannot hold ", dtype,
-                               " elements without pickling them; use extract");
-      TF_ASSIGN_OR_RETURN(const auto file, AtomicFile::Create(path));
-      TF_RETURN_IF_ERROR(file->Append(header));
-      TF_RETURN_IF_ERROR(source.scan([&](const void* elements, int64_t count) {
-        return file->Append({static_cast<const char*>(elements),
-                             count * ElementSize(source.dtype)});
-      }));
-      return file->Commit();
-    });
+    WriteRawTensor(Open(), position, dtype, header, path, progress);
   }
 
-  // To the file `path`, or without one to write(bytes).
   void WriteTextLiteral(size_t position, const std::optional<std::string>& path,
                         const py::function& write,
                         const py::function& progress) const {
-    const CheckpointPtr held = Open();
-    const std::string dtype = DtypeName(At(position).dtype);
-    RunReleased([&](const Workers& workers) -> Status {
-      TF_ASSIGN_OR_RETURN(
-          const TensorSource source,
-          Reporting(*held, position, "", dtype, progress, workers));
-      if (path) return WriteLiteral(*path, source, workers);
-      return FormatLiteral(source, workers, [&](std::string_view text) {
-        const py::gil_scoped_acquire gil;
-        write(py::bytes(text));
-        return OkStatus();
-      });
-    });
+    WriteTensorAsText(Open(), position, path, write, progress);
   }
 
  private:
@@ -246,32 +209,6 @@ class PyCheckpoint {
 
   const Entry& At(size_t position) const {
     return Open()->entries().at(position);
-  }
-
-  // A source that calls progress(elements) after each chunk, which also lets
-  // Ctrl-C through.
-  static StatusOr<TensorSource> Reporting(const Checkpoint& checkpoint,
-                                          size_t position, std::string name,
-                                          const std::string& dtype_name,
-                                          const py::function& progress,
-                                          const Workers& workers) {
-    const Entry& entry = checkpoint.entries().at(position);
-    TF_RETURN_IF_ERROR(entry.error);
-    DataType dtype;
-    if (!tensorflow::DataTypeFromString(dtype_name, &dtype))
-      return InvalidArgument(Quote(dtype_name), " is not a TensorFlow dtype");
-    TF_ASSIGN_OR_RETURN(TensorSource source,
-                        SourceOf(entry, std::move(name), dtype,
-                                 checkpoint.options().verify, workers));
-    source.scan = [scan = source.scan, &progress](ChunkVisitor visit) {
-      return scan([&](const void* elements, int64_t count) {
-        TF_RETURN_IF_ERROR(visit(elements, count));
-        const py::gil_scoped_acquire gil;
-        progress(count);
-        return OkStatus();
-      });
-    };
-    return source;
   }
 
   CheckpointPtr checkpoint_;

@@ -1,0 +1,91 @@
+#include "python/tfckpt/writing.h"
+
+#include "cc/checkpoint/bundle_writer.h"
+#include "cc/io/atomic_file.h"
+#include "cc/literal/writer.h"
+#include "tensorflow/core/framework/types.h"
+
+namespace ckpt {
+namespace {
+
+// A source that calls progress(elements) after each chunk, which also lets
+// Ctrl-C through.
+StatusOr<TensorSource> Reporting(const Checkpoint& checkpoint, size_t position,
+                                 std::string name,
+                                 const std::string& dtype_name,
+                                 const py::function& progress,
+                                 const Workers& workers) {
+  const Entry& entry = checkpoint.entries().at(position);
+  TF_RETURN_IF_ERROR(entry.error);
+  DataType dtype;
+  if (!tensorflow::DataTypeFromString(dtype_name, &dtype))
+    return InvalidArgument(Quote(dtype_name), " is not a TensorFlow dtype");
+  TF_ASSIGN_OR_RETURN(TensorSource source,
+                      SourceOf(entry, std::move(name), dtype,
+                               checkpoint.options().verify, workers));
+  source.scan = [scan = source.scan, &progress](ChunkVisitor visit) {
+    return scan([&](const void* elements, int64_t count) {
+      TF_RETURN_IF_ERROR(visit(elements, count));
+      const py::gil_scoped_acquire gil;
+      progress(count);
+      return OkStatus();
+    });
+  };
+  return source;
+}
+
+}  // namespace
+
+void ExtractTensors(CheckpointPtr checkpoint,
+                    const std::vector<ExtractedTensor>& tensors,
+                    const std::string& prefix, const py::function& progress) {
+  RunReleased([&](const Workers& workers) -> Status {
+    std::vector<TensorSource> sources;
+    for (const auto& [position, name, dtype] : tensors) {
+      TF_ASSIGN_OR_RETURN(
+          sources.emplace_back(),
+          Reporting(*checkpoint, position, name, dtype, progress, workers));
+    }
+    return WriteBundle(prefix, std::move(sources));
+  });
+}
+
+void WriteRawTensor(CheckpointPtr checkpoint, size_t position,
+                    const std::string& dtype, const std::string& header,
+                    const std::string& path, const py::function& progress) {
+  RunReleased([&](const Workers& workers) -> Status {
+    TF_ASSIGN_OR_RETURN(
+        const TensorSource source,
+        Reporting(*checkpoint, position, "", dtype, progress, workers));
+    if (HoldsBytes(source.dtype))
+      return InvalidArgument("a .npy file cannot hold ", dtype,
+                             " elements without pickling them; use extract");
+    TF_ASSIGN_OR_RETURN(const auto file, AtomicFile::Create(path));
+    TF_RETURN_IF_ERROR(file->Append(header));
+    TF_RETURN_IF_ERROR(source.scan([&](const void* elements, int64_t count) {
+      return file->Append({static_cast<const char*>(elements),
+                           count * ElementSize(source.dtype)});
+    }));
+    return file->Commit();
+  });
+}
+
+void WriteTensorAsText(CheckpointPtr checkpoint, size_t position,
+                       const std::optional<std::string>& path,
+                       const py::function& write,
+                       const py::function& progress) {
+  const std::string dtype = DtypeName(checkpoint->entries().at(position).dtype);
+  RunReleased([&](const Workers& workers) -> Status {
+    TF_ASSIGN_OR_RETURN(
+        const TensorSource source,
+        Reporting(*checkpoint, position, "", dtype, progress, workers));
+    if (path) return WriteLiteral(*path, source, workers);
+    return FormatLiteral(source, workers, [&](std::string_view text) {
+      const py::gil_scoped_acquire gil;
+      write(py::bytes(text));
+      return OkStatus();
+    });
+  });
+}
+
+}  // namespace ckpt
