@@ -8,6 +8,8 @@ COPTS = [
     "-Wno-maybe-uninitialized",
     "-Wno-unknown-warning-option",
     "-fvisibility-inlines-hidden",
+    # Otherwise GCC inlines no ordinary function in position-independent code.
+    "-fno-semantic-interposition",
 ]
 
 def ckpt_library(name, deps = [], **kwargs):

@@ -26,13 +26,14 @@ def mapped_kilobytes(prefix):
 
 
 @both_faces
-def test_rows_come_from_the_mapping_once_it_pays(face, large, rng):
+@pytest.mark.parametrize("span", [ROWS, 500], ids=["scattered", "merged into one read"])
+def test_rows_come_from_the_mapping_once_it_pays(face, span, large, rng):
     prefix, values = large
     tensor, mapped = face.open(prefix)["m"], []
-    for ids in rng.integers(0, ROWS, (6, 100)):
+    for ids in rng.integers(0, span, (7, 100)):
         assert_same(tensor[ids], values[ids])
         mapped.append(mapped_kilobytes(prefix) > 0)
-    assert mapped == [False, False, True, True, True, True]
+    assert mapped[:2] + mapped[-2:] == [False, False, True, True]
 
 
 def test_a_large_array_is_aligned_and_outlives_its_checkpoint(large):

@@ -7,6 +7,7 @@
 #include "cc/checkpoint/fingerprint.h"
 #include "cc/checkpoint/formats.h"
 #include "cc/checkpoint/shard_names.h"
+#include "cc/io/directory.h"
 
 namespace ckpt {
 namespace {
@@ -41,10 +42,8 @@ StatusOr<Index> OpenIndex(const Location& location, bool mmap) {
   }
   TF_ASSIGN_OR_RETURN(const FilePtr file, OpenFile(location.path, mmap));
   if (location.format == Format::kSafetensors) return ReadSafetensors(file);
-  const std::string directory =
-      location.path.substr(0, location.path.rfind('/') + 1);
   return ReadShardedSafetensors(*file, [&](const std::string& name) {
-    return OpenFile(directory + name, mmap);
+    return OpenFile(JoinPath(Parent(location.path), name), mmap);
   });
 }
 

@@ -10,12 +10,16 @@ int64_t NumElements(absl::Span<const int64_t> shape) {
   return count;
 }
 
-int64_t ApproximateBytes(const Entry& entry) {
-  int64_t bytes = NumElements(entry.shape) * ElementSize(entry.dtype);
-  if (HoldsBytes(entry.dtype)) {
-    for (const Piece& piece : entry.pieces) bytes += piece.size;
-  }
+int64_t StoredBytes(const Entry& entry) {
+  if (!HoldsBytes(entry.dtype)) return ApproximateBytes(entry);
+  int64_t bytes = 0;
+  for (const Piece& piece : entry.pieces) bytes += piece.size;
   return bytes;
+}
+
+int64_t ApproximateBytes(const Entry& entry) {
+  return NumElements(entry.shape) * ElementSize(entry.dtype) +
+         (HoldsBytes(entry.dtype) ? StoredBytes(entry) : 0);
 }
 
 std::string ShapeText(absl::Span<const int64_t> shape) {

@@ -70,6 +70,9 @@ inline int64_t RowElements(const Entry& entry) {
   return NumElements(absl::MakeConstSpan(entry.shape).subspan(1));
 }
 
+// Bytes of its numbers, or of its strings or variants as they are stored.
+int64_t StoredBytes(const Entry& entry);
+
 // Bytes that the tensor takes in memory, with the text of strings.
 int64_t ApproximateBytes(const Entry& entry);
 

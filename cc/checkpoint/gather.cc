@@ -11,9 +11,6 @@
 namespace ckpt {
 namespace {
 
-// Longer rows are better read with pread.
-constexpr int64_t kMaxMappedRowBytes = 32 << 10;
-
 bool IsRow(int64_t id, int64_t rows) {
   return static_cast<uint64_t>(id) < static_cast<uint64_t>(rows);
 }
@@ -37,14 +34,14 @@ class MappedRows {
       return false;
     const int64_t row_elements = RowElements(entry);
     return row_elements * static_cast<int64_t>(ElementSize(entry.dtype)) <
-               kMaxMappedRowBytes &&
+               kSmallReadBytes &&
            std::all_of(
                entry.pieces.begin(), entry.pieces.end(),
                [&](const Piece& piece) {
                  return piece.file && !piece.big_endian &&
                         NumElements(piece.extent) ==
                             piece.extent[0] * row_elements &&
-                        piece.file->MappingPays(ids / entry.pieces.size()) &&
+                        piece.file->MappingPays() &&
                         piece.file->CheckIntact().ok();
                });
   }
@@ -174,6 +171,11 @@ Status Gather(const Entry& entry, absl::Span<const int64_t> ids,
   if (entry.pieces.empty() || ids.empty()) return OkStatus();
   AdviseHugePages(out,
                   ids.size() * RowElements(entry) * ElementSize(entry.dtype));
+  if (const size_t share = ids.size() / entry.pieces.size(); share > 0) {
+    for (const Piece& piece : entry.pieces) {
+      if (piece.file) piece.file->ExpectRows(share);
+    }
+  }
   if (MappedRows::Suits(entry, ids.size()))
     return MappedRows(entry).Gather(ids, static_cast<char*>(out), workers);
 

@@ -13,6 +13,7 @@
 #include "cc/checkpoint/state_file.h"
 #include "cc/io/directory.h"
 #include "tensorflow/core/platform/env.h"
+#include "tensorflow/core/platform/path.h"
 
 namespace ckpt {
 namespace {
@@ -55,7 +56,7 @@ std::set<std::string> NamedCandidates(
                absl::EndsWith(path, ".safetensors") ||
                absl::EndsWith(path, kJsonSuffix)) {
       // macOS leaves a "._" companion beside each file that it copies.
-      if (!absl::StartsWith(path.substr(path.rfind('/')), "/._") &&
+      if (!absl::StartsWith(tsl::io::Basename(path), "._") &&
           !IsDirectory(path))
         found.insert(path);
     }
@@ -152,14 +153,16 @@ StatusOr<Location> LocateFile(const std::string& path, bool follow_state) {
                                  ", which is a state file too");
 }
 
+// The state file or SavedModel index that settles what a directory means.
+std::optional<std::string> DecidingFile(const std::string& directory) {
+  for (const char* name : {"checkpoint", "variables/variables.index"}) {
+    if (std::string path = JoinPath(directory, name); IsFile(path)) return path;
+  }
+  return std::nullopt;
+}
+
 StatusOr<Location> LocateDirectory(const std::string& directory) {
-  if (const std::string state = JoinPath(directory, "checkpoint");
-      IsFile(state))
-    return LocateFile(state);
-  if (const std::string index =
-          JoinPath(directory, "variables/variables.index");
-      IsFile(index))
-    return LocateFile(index);
+  if (const auto file = DecidingFile(directory)) return LocateFile(*file);
   TF_ASSIGN_OR_RETURN(const std::vector<std::string> children,
                       Children(directory));
   std::set<std::string> candidates = NamedCandidates(children);
@@ -171,7 +174,7 @@ StatusOr<Location> LocateDirectory(const std::string& directory) {
     const std::string& path = children[i];
     if (candidates.count(path) || ParseShardName(path) ||
         absl::EndsWith(path, ".safetensors") ||
-        absl::StrContains(path.substr(path.rfind('/')), ".index.temp"))
+        absl::StrContains(tsl::io::Basename(path), ".index.temp"))
       continue;
     const StatusOr<FilePtr> file = OpenFile(path);
     if (!file.ok()) continue;
@@ -183,9 +186,7 @@ StatusOr<Location> LocateDirectory(const std::string& directory) {
   if (candidates.size() > 1) return Ambiguous(directory, candidates);
   TF_RETURN_IF_ERROR(refusal);
   for (const std::string& path : children) {
-    if (IsFile(JoinPath(path, "checkpoint")) ||
-        IsFile(JoinPath(path, "variables/variables.index")))
-      candidates.insert(path);
+    if (DecidingFile(path)) candidates.insert(path);
   }
   return NotFound("the directory ", Quote(directory), " holds no checkpoint",
                   candidates.empty() ? "" : "; try " + ListText(candidates));

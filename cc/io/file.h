@@ -10,6 +10,9 @@
 
 namespace ckpt {
 
+// From this size pread beats a mapping: no page faults, and read-ahead.
+inline constexpr int64_t kSmallReadBytes = 32 << 10;
+
 // A read-only snapshot of a file: the one seam for all input. Thread-safe, and
 // free of locks. Error messages name the file.
 class File {
@@ -26,10 +29,12 @@ class File {
   // The whole file in memory, or null. Valid for the life of this object.
   virtual const char* mapped() const { return nullptr; }
 
-  // Whether mapped() is the cheaper way to make this many more small reads.
-  virtual bool MappingPays(uint64_t /*reads*/) const {
-    return mapped() != nullptr;
-  }
+  // Whether mapped() is by now the cheaper way to make a small read. Once true,
+  // it stays so.
+  virtual bool MappingPays() const { return mapped() != nullptr; }
+
+  // Says that so many rows are about to be read, which counts towards that.
+  virtual void ExpectRows(uint64_t /*count*/) const {}
 
   // DataLoss unless the snapshot still stands. Call it before a batch of reads,
   // since touching a truncated mapping raises SIGBUS; and after the batch too

@@ -1,7 +1,6 @@
 #include "cc/io/line_blocks.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "absl/strings/strip.h"
 #include "zlib.h"
@@ -72,7 +71,9 @@ StatusOr<std::string_view> LineBlocks::Next() {
   constexpr size_t kMaxLineBytes = size_t{1} << 30;
   const bool first = offset_ == 0;
   filled_ -= returned_;
-  std::memmove(buffer_.data(), buffer_.data() + returned_, filled_);
+  buffer_.swap(previous_buffer_);
+  buffer_.resize(previous_buffer_.size());
+  std::copy_n(previous_buffer_.begin() + returned_, filled_, buffer_.begin());
   for (returned_ = 0; returned_ == 0;) {
     if (filled_ > kMaxLineBytes)
       return PastLimit(Quote(path()), " has a line past the limit of ",

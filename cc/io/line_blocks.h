@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "cc/io/file.h"
 
@@ -24,8 +25,8 @@ class LineBlocks {
   // The most text that the file can hold.
   uint64_t max_bytes() const;
 
-  // Valid until the next call, and empty at the end. Only the last line of the
-  // file may lack its line feed.
+  // Valid until the call after the next, and empty at the end. Only the last
+  // line of the file may lack its line feed.
   StatusOr<std::string_view> Next();
 
  private:
@@ -41,7 +42,8 @@ class LineBlocks {
   std::unique_ptr<z_stream_s> inflater_;
   std::string compressed_;
   bool inside_gzip_member_ = false;
-  std::string buffer_;
+  std::vector<char> buffer_;
+  std::vector<char> previous_buffer_;
   size_t filled_ = 0;
   size_t returned_ = 0;
 };

@@ -16,8 +16,6 @@
 namespace ckpt {
 namespace {
 
-// From this size pread beats the mapping: no page faults, and read-ahead.
-constexpr size_t kPreadBytes = 32 << 10;
 // A page fault maps this much, at several times the cost of a small pread.
 constexpr uint64_t kFaultBytes = 64 << 10;
 // Linux cuts each WILLNEED request to the device's read-ahead size.
@@ -96,13 +94,13 @@ class LocalFile : public File {
   }
 
   Status Read(uint64_t offset, size_t length, char* out) const override {
-    const bool small = length < kPreadBytes;
-    if ((small || descriptor_ < 0) && MappingPays(1)) {
+    const bool small = length < kSmallReadBytes;
+    if ((small || descriptor_ < 0) && MappingPays()) {
       if (!small) WillNeed(offset, length);
       std::memcpy(out, mapping_ + offset, length);
       return OkStatus();
     }
-    if (small && mapping_ != nullptr) ++small_reads_;
+    if (small) ExpectRows(1);
     if (descriptor_ >= 0) return ReadFrom(descriptor_, offset, length, out);
 
     const int reopened = OpenForReading(path());
@@ -121,15 +119,16 @@ class LocalFile : public File {
 
   const char* mapped() const override { return mapping_; }
 
-  // Faults pay only where later reads come back to their pages. So small reads
-  // use pread until there have been as many as the whole file needs faults.
-  bool MappingPays(uint64_t reads) const override {
-    if (mapping_ == nullptr) return false;
-    const uint64_t faults = size() / kFaultBytes, done = small_reads_;
-    if (descriptor_ < 0 || done >= faults) return true;
-    if (done + reads < faults) return false;
-    small_reads_ = faults;
-    return true;
+  // Faults pay only where later reads come back to their pages. So pread serves
+  // until the demand is twice the faults that would map the whole file. A row
+  // adds one when it is expected, and one more if it takes a read of its own.
+  bool MappingPays() const override {
+    return mapping_ != nullptr &&
+           (descriptor_ < 0 || demand_ >= size() / kFaultBytes * 2);
+  }
+
+  void ExpectRows(uint64_t count) const override {
+    if (mapping_ != nullptr && !MappingPays()) demand_ += count;
   }
 
   Status CheckIntact() const override {
@@ -197,7 +196,7 @@ class LocalFile : public File {
   int descriptor_ = -1;
   char* mapping_ = nullptr;
   // No longer written once the mapping pays, so steady reads share no writes.
-  mutable std::atomic<uint64_t> small_reads_{0};
+  mutable std::atomic<uint64_t> demand_{0};
 };
 
 }  // namespace

@@ -42,7 +42,6 @@ void RequestFrom(const File& file, absl::Span<const ByteRange> ranges,
 
 Status VisitRanges(const File& file, absl::Span<const ByteRange> ranges,
                    absl::FunctionRef<Status(size_t, const char*)> visit) {
-  constexpr uint64_t kInPlaceBytes = 32 << 10;
   std::unique_ptr<char[]> scratch;
   uint64_t scratch_size = 0;
   ColdCacheDetector detector;
@@ -50,7 +49,7 @@ Status VisitRanges(const File& file, absl::Span<const ByteRange> ranges,
     if (detector.TurnedCold(reads)) RequestFrom(file, ranges, i);
     const auto [span, last] = GroupFrom(file, ranges, i);
     const char* bytes = "";
-    if (span.size < kInPlaceBytes && file.MappingPays(1)) {
+    if (span.size < kSmallReadBytes && file.MappingPays()) {
       bytes = file.mapped() + span.offset;
     } else if (span.size > 0) {
       if (span.size > scratch_size)

@@ -91,10 +91,10 @@ Status RecordCursor::Read(tstring& key, tstring& value,
   const auto shape = absl::MakeConstSpan(entry.shape).subspan(by_row);
   // Refused before it is read, where its size is plain by then.
   const int64_t fixed_bytes = NumElements(shape) * ElementSize(entry.dtype);
-  TF_RETURN_IF_ERROR(
-      CheckRecordSize(entry, !HoldsBytes(entry.dtype) ? fixed_bytes
-                             : by_row ? 0
-                                      : ApproximateBytes(entry) - fixed_bytes));
+  TF_RETURN_IF_ERROR(CheckRecordSize(entry, !HoldsBytes(entry.dtype)
+                                                ? fixed_bytes
+                                            : by_row ? 0
+                                                     : StoredBytes(entry)));
 
   std::vector<Digest> digests;
   TF_ASSIGN_OR_RETURN(

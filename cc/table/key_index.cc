@@ -11,10 +11,8 @@ namespace {
 
 constexpr int kRowBits = 40;
 constexpr uint64_t kRowMask = (uint64_t{1} << kRowBits) - 1;
-// Keys go through each stage a batch at a time, so their cache misses overlap.
-constexpr int64_t kBatch = 512;
-// A batch is too large for the first-level cache.
-constexpr int kToL2 = 2;
+// The most rows in one call of Insert.
+constexpr int64_t kInsertRows = 2048;
 
 // The slot takes the high bits of the hash and the tag the low ones, so both
 // ends must be well mixed, even for strided integers.
@@ -33,6 +31,12 @@ int64_t RowOf(uint64_t slot) {
   return static_cast<int64_t>(slot & kRowMask) - 1;
 }
 
+// Most probes end within four slots of their start.
+[[gnu::always_inline]] inline void PrefetchProbe(const uint64_t* home) {
+  __builtin_prefetch(home);
+  __builtin_prefetch(home + 4);
+}
+
 template <typename Key>
 Key KeyAt(const Column& keys, int64_t row) {
   if constexpr (std::is_integral_v<Key>) {
@@ -47,7 +51,8 @@ Key KeyAt(const Column& keys, int64_t row) {
 bool Equal(int64_t a, int64_t b) { return a == b; }
 
 // memcmp reads 32 bytes at a time, into a cache line that was not prefetched.
-inline bool Equal(std::string_view a, std::string_view b) {
+[[gnu::always_inline]] inline bool Equal(std::string_view a,
+                                         std::string_view b) {
   const size_t size = a.size();
   if (size != b.size()) return false;
   if (size > 32) return a == b;
@@ -82,8 +87,8 @@ template <typename Key>
 void KeyIndex::Insert(int64_t begin, int64_t end, bool keep_last) {
   constexpr int64_t kAhead = 32;
   uint64_t* slots = slots_.data<uint64_t>();
-  uint64_t hashes[kAhead];
-  const auto insert = [&](int64_t row, uint64_t hash) {
+  const auto insert = [&](int64_t row,
+                          uint64_t hash) __attribute__((always_inline)) {
     for (uint64_t position = Home(hash);;) {
       uint64_t slot = __atomic_load_n(slots + position, __ATOMIC_RELAXED);
       if (slot != 0 &&
@@ -100,17 +105,16 @@ void KeyIndex::Insert(int64_t begin, int64_t end, bool keep_last) {
       }
     }
   };
-  for (int64_t row = begin; row < end + kAhead; ++row) {
-    uint64_t& hash = hashes[row % kAhead];
-    if (const int64_t due = row - kAhead; due >= begin) {
-      const uint64_t ignored = __atomic_load_n(
-          left_out_.data<uint64_t>() + due / 64, __ATOMIC_RELAXED);
-      if (!(ignored >> (due % 64) & 1)) insert(due, hash);
-    }
-    if (row >= end) continue;
-    hash = Hash(KeyAt<Key>(keys_, row));
-    __builtin_prefetch(slots + Home(hash), /*rw=*/1);
-    __builtin_prefetch(slots + Home(hash) + 4, /*rw=*/1);
+  uint64_t hashes[kInsertRows];
+  for (int64_t row = begin; row < end; ++row)
+    hashes[row - begin] = Hash(KeyAt<Key>(keys_, row));
+  for (int64_t row = begin - kAhead; row < end; ++row) {
+    if (row + kAhead < end)
+      PrefetchProbe(slots + Home(hashes[row + kAhead - begin]));
+    if (row < begin) continue;
+    const uint64_t ignored = __atomic_load_n(
+        left_out_.data<uint64_t>() + row / 64, __ATOMIC_RELAXED);
+    if (!(ignored >> (row % 64) & 1)) insert(row, hashes[row - begin]);
   }
 }
 
@@ -136,7 +140,7 @@ StatusOr<KeyIndex> KeyIndex::Build(Column keys, const Column& ignored,
 
   const auto ignored_keys = SetOf(ignored);
   TF_RETURN_IF_ERROR(
-      workers.ForRanges(rows, 1 << 15, [&](int64_t begin, int64_t end) {
+      workers.ForRanges(rows, kInsertRows, [&](int64_t begin, int64_t end) {
         for (int64_t row = begin; row < end && !ignored_keys.empty(); ++row) {
           if (ignored_keys.contains(index.keys_[row])) index.LeaveOut(row);
         }
@@ -158,37 +162,41 @@ StatusOr<KeyIndex> KeyIndex::Build(Column keys, const Column& ignored,
   return index;
 }
 
+// A pipeline of four stages, each of which prefetches for the next. They
+// advance together, kLag keys apart, so that the work of each hides the cache
+// misses of the others.
 template <typename Key, typename Element>
-void KeyIndex::FindAll(const Element* keys, int64_t count,
+void KeyIndex::FindAll(const Element* keys, uint64_t count,
                        int64_t* rows) const {
+  constexpr uint64_t kLag = 16, kInFlight = 4 * kLag;
   const uint64_t* slots = slots_.data<uint64_t>();
-  uint64_t hashes[kBatch], positions[kBatch];
+  uint64_t hashes[kInFlight], positions[kInFlight];
   // Moves on to the next slot with the key's tag, and returns its row.
-  const auto candidate = [&](int64_t i) {
-    uint64_t position = positions[i];
-    while (slots[position] != 0 && !HasTag(slots[position], hashes[i]))
+  const auto candidate = [&](uint64_t i) __attribute__((always_inline)) {
+    uint64_t position = positions[i % kInFlight];
+    while (slots[position] != 0 &&
+           !HasTag(slots[position], hashes[i % kInFlight]))
       position = Next(position);
-    positions[i] = Next(position);
+    positions[i % kInFlight] = Next(position);
     return RowOf(slots[position]);
   };
-  for (int64_t size; (size = std::min(count, kBatch)) > 0;
-       count -= size, keys += size, rows += size) {
-    for (int64_t i = 0; i < size; ++i) {
-      hashes[i] = Hash(Key(keys[i]));
-      positions[i] = Home(hashes[i]);
-      __builtin_prefetch(slots + positions[i], 0, kToL2);
-      __builtin_prefetch(slots + positions[i] + 4, 0, kToL2);
+  // Until a stage's first key arrives, its `i` wraps around to past `count`.
+  for (uint64_t step = 0; step < count + 3 * kLag; ++step) {
+    if (const uint64_t i = step; i < count) {
+      hashes[i % kInFlight] = Hash(Key(keys[i]));
+      positions[i % kInFlight] = Home(hashes[i % kInFlight]);
+      PrefetchProbe(slots + positions[i % kInFlight]);
     }
-    for (int64_t i = 0; i < size; ++i) {
-      if ((rows[i] = candidate(i)) != kNoRow) keys_.Prefetch(rows[i]);
-    }
-    for (int64_t i = 0; i < size && keys_.holds_strings(); ++i) {
-      if (rows[i] == kNoRow) continue;
+    if (const uint64_t i = step - kLag;
+        i < count && (rows[i] = candidate(i)) != kNoRow)
+      keys_.Prefetch(rows[i]);
+    if (const uint64_t i = step - 2 * kLag;
+        !std::is_integral_v<Key> && i < count && rows[i] != kNoRow) {
       const std::string_view stored = keys_[rows[i]];
       __builtin_prefetch(stored.data());
       __builtin_prefetch(stored.data() + stored.size());
     }
-    for (int64_t i = 0; i < size; ++i) {
+    if (const uint64_t i = step - 3 * kLag; i < count) {
       while (rows[i] != kNoRow &&
              !Equal(KeyAt<Key>(keys_, rows[i]), Key(keys[i])))
         rows[i] = candidate(i);

@@ -48,7 +48,7 @@ class KeyIndex {
   template <typename Key>
   void Insert(int64_t begin, int64_t end, bool keep_last);
   template <typename Key, typename Element>
-  void FindAll(const Element* keys, int64_t count, int64_t* rows) const;
+  void FindAll(const Element* keys, uint64_t count, int64_t* rows) const;
 
   void LeaveOut(int64_t row);
   uint64_t Home(uint64_t hash) const;

@@ -29,7 +29,9 @@ class TextReader {
            (options_.vocab_size > 0 && all_.rows >= options_.vocab_size);
   }
 
-  Status AddBlock(std::string_view block, const Workers& workers) {
+  // Runs `meanwhile` beside the parsing.
+  Status AddBlock(std::string_view block, const Workers& workers,
+                  absl::FunctionRef<void()> meanwhile) {
     if (std::exchange(first_block_, false))
       TF_RETURN_IF_ERROR(CheckStart(block));
     for (; lines_to_skip_ > 0 && !block.empty(); --lines_to_skip_)
@@ -49,10 +51,14 @@ class TextReader {
       if (parts_.size() < texts.size()) parts_.emplace_back(format_);
     }
     // One thread joins the previous block's parts while the others parse.
-    TF_RETURN_IF_ERROR(workers.ForEach(texts.size() + 1, [&](int64_t task) {
+    TF_RETURN_IF_ERROR(workers.ForEach(texts.size() + 2, [&](int64_t task) {
       if (task == 0) return JoinParsedParts();
-      parts_[task - 1].Parse(texts[task - 1], format_, width_.value_or(0),
-                             options_.validate_utf8);
+      if (task == 1) {
+        meanwhile();
+      } else {
+        parts_[task - 2].Parse(texts[task - 2], format_, width_.value_or(0),
+                               options_.validate_utf8);
+      }
       return OkStatus();
     }));
     std::swap(parts_, parsed_parts_);
@@ -194,11 +200,14 @@ StatusOr<TableRows> ReadTextRows(std::string_view path,
 
   TF_ASSIGN_OR_RETURN(const auto blocks, LineBlocks::Open(path, kBlockBytes));
   TextReader reader(blocks->path(), options);
+  StatusOr<std::string_view> next = blocks->Next();
   for (summary.crc = 0; !reader.done();) {
-    TF_ASSIGN_OR_RETURN(const std::string_view block, blocks->Next());
+    TF_ASSIGN_OR_RETURN(const std::string_view block, next);
     if (block.empty()) break;
-    summary.crc = ExtendCrc(summary.crc, block);
-    TF_RETURN_IF_ERROR(reader.AddBlock(block, workers));
+    TF_RETURN_IF_ERROR(reader.AddBlock(block, workers, [&] {
+      summary.crc = ExtendCrc(summary.crc, block);
+      next = blocks->Next();
+    }));
   }
   return reader.Finish(summary.numbers);
 }

@@ -105,14 +105,10 @@ class PyCheckpoint {
   py::tuple Describe(size_t position) const {
     const Entry& entry = At(position);
     const bool typed = entry.dtype != tensorflow::DT_INVALID;
-    int64_t stored_bytes =
-        HoldsBytes(entry.dtype) ? 0 : ApproximateBytes(entry);
-    for (const Piece& piece : entry.pieces)
-      stored_bytes += HoldsBytes(entry.dtype) ? piece.size : 0;
     return py::make_tuple(
         Text(entry.name),
         typed ? py::object(py::str(DtypeName(entry.dtype))) : py::none(),
-        ShapeAs<py::tuple>(entry.shape), stored_bytes);
+        ShapeAs<py::tuple>(entry.shape), StoredBytes(entry));
   }
 
   py::str VariableName(size_t position) const {
