@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from tensorflow_ckpt_ops._graphs import name_argument
-from tensorflow_ckpt_ops._ids import as_integers
+from tensorflow_ckpt_ops._ids import as_int64
 from tensorflow_ckpt_ops._library import ops
 from tensorflow_ckpt_ops._private_tf import DatasetSource
 from tensorflow_ckpt_ops._reader import CheckpointReader, Source, as_reader
@@ -39,10 +39,6 @@ def _stored_rows(reader: CheckpointReader, names: list[Any]) -> list[tf.TensorSp
                     f"rows and {names[0]!r} has {specs[0].shape[0]}"
                 )
     return [tf.TensorSpec(spec.shape[1:], spec.dtype) for spec in specs]
-
-
-def _int64(value: Any) -> tf.Tensor:
-    return tf.cast(as_integers(value), tf.int64)
 
 
 class CheckpointDataset(DatasetSource):
@@ -101,18 +97,18 @@ class CheckpointDataset(DatasetSource):
             seed = tf.random.uniform([], maxval=tf.int64.max, dtype=tf.int64) if shuffle else 0
         # The op takes 0 for single rows, so a symbolic batch_size of 0 must not reach it.
         size = (
-            _int64(0)
+            as_int64(0)
             if batch_size is None
-            else tf.where(_int64(batch_size) == 0, _int64(-1), _int64(batch_size))
+            else tf.where(as_int64(batch_size) == 0, as_int64(-1), as_int64(batch_size))
         )
         super().__init__(
             ops.ckpt_checkpoint_dataset(
                 reader.handle,
                 names,
                 size,
-                _int64(num_shards),
-                _int64(shard_index),
-                _int64(seed),
+                as_int64(num_shards),
+                as_int64(shard_index),
+                as_int64(seed),
                 drop_remainder=bool(drop_remainder),
                 shuffle=bool(shuffle),
                 output_types=[spec.dtype for spec in specs],

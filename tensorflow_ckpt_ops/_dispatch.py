@@ -4,7 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tensorflow_ckpt_ops._ids import as_integers, map_values
+from tensorflow_ckpt_ops._ids import as_int64, as_integers, map_values
 from tensorflow_ckpt_ops._library import ops
 from tensorflow_ckpt_ops._tensor import CheckpointTensor
 
@@ -133,7 +133,7 @@ def _safe_embedding_lookup_sparse(
     name: str | None = None,
     allow_fast_lookup: bool = False,
 ) -> tf.Tensor:
-    ids = tf.cast(as_integers(_flat(sparse_ids)), tf.int64)
+    ids = as_int64(_flat(sparse_ids))
     # Stock prunes these ids unread, so they may be anything.
     kept = ids >= 0
     if sparse_weights is not None and combiner != "sum":

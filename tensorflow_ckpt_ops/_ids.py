@@ -44,3 +44,7 @@ def as_integers(ids: Any) -> tf.Tensor:
     if ids.dtype == tf.uint64:
         ids = tf.minimum(ids, tf.constant(tf.int64.max, tf.uint64))
     return tf.cast(ids, tf.int64)
+
+
+def as_int64(ids: Any) -> tf.Tensor:
+    return tf.cast(as_integers(ids), tf.int64)

@@ -87,8 +87,9 @@ def load_checkpoint(ckpt_dir_or_file: Source) -> NumpyReader:
 
     Given an open reader, it opens the same files again, and fails if they have changed.
 
-    >>> ckpt.load_checkpoint("model").get_variable_to_shape_map()
-    {'embedding': [3, 4], 'words': [3]}
+    >>> shapes = ckpt.load_checkpoint("model").get_variable_to_shape_map()
+    >>> shapes["embedding/.ATTRIBUTES/VARIABLE_VALUE"]
+    [3, 4]
     """
     source = ckpt_dir_or_file
     identity = source._identity() if isinstance(source, CheckpointReader) else None

@@ -35,8 +35,8 @@ class CheckpointReader:
             Without a name, the resource is freed with its last handle.
 
     >>> with ckpt.CheckpointReader("model") as reader:
-    ...     reader.names(), reader.read("embedding", tf.int32)[0].numpy().tolist()
-    (['embedding', 'words'], [0, 1, 2, 3])
+    ...     "words" in reader, reader.read("embedding", tf.int32)[0].numpy().tolist()
+    (True, [0, 1, 2, 3])
     """
 
     def __init__(

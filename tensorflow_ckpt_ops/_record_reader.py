@@ -5,7 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from tensorflow_ckpt_ops._graphs import graph_shared_name
-from tensorflow_ckpt_ops._ids import as_integers
+from tensorflow_ckpt_ops._ids import as_int64
 from tensorflow_ckpt_ops._library import ops
 from tfckpt import _names
 
@@ -62,9 +62,7 @@ class CheckpointRecordReader:
         known = tf.get_static_value(num_records)
         if known is not None and known < 0:
             raise ValueError(f"num_records cannot be negative; got {known}")
-        count = tf.clip_by_value(
-            tf.cast(as_integers(num_records), tf.int64), 0, _MAX_RECORDS_AT_ONCE
-        )
+        count = tf.clip_by_value(as_int64(num_records), 0, _MAX_RECORDS_AT_ONCE)
         return tf.raw_ops.ReaderReadUpToV2(
             reader_handle=self._handle,
             queue_handle=_queue_handle(queue),

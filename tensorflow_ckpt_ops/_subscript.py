@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import tensorflow as tf
 
-from tensorflow_ckpt_ops._ids import as_integers
+from tensorflow_ckpt_ops._ids import as_int64
 from tensorflow_ckpt_ops._library import ops
 from tfckpt import _indexing
 
@@ -21,7 +21,7 @@ def _is_basic(term: Any) -> bool:
 def _bound(value: Any) -> Any:
     if not tf.is_tensor(value):
         return _indexing.clamp(value)
-    return tf.maximum(tf.cast(as_integers(value), tf.int64), -tf.int64.max)
+    return tf.maximum(as_int64(value), -tf.int64.max)
 
 
 def _row_ids(tensor: "CheckpointTensor", term: Any) -> tf.Tensor:
@@ -36,7 +36,7 @@ def _row_ids(tensor: "CheckpointTensor", term: Any) -> tf.Tensor:
         )
         with tf.control_dependencies([same]):
             return tf.where(mask)[:, 0]
-    ids = tf.cast(as_integers(ids), tf.int64)
+    ids = as_int64(ids)
     # An id below -rows stays as it was given, for the error.
     return tf.where((ids < 0) & (ids >= -rows), ids + rows, ids)
 

@@ -8,7 +8,7 @@ import tensorflow as tf
 from tensorflow_ckpt_ops import _saving
 from tensorflow_ckpt_ops._graphs import graph_shared_name
 from tensorflow_ckpt_ops._handle_data import NOT_A_VARIABLE, set_handle_shape_and_type
-from tensorflow_ckpt_ops._ids import Ids, as_integers, map_values
+from tensorflow_ckpt_ops._ids import Ids, as_int64, as_integers, map_values
 from tensorflow_ckpt_ops._library import ops
 from tensorflow_ckpt_ops._private_tf import (
     CompositeTensor,
@@ -109,9 +109,7 @@ class CheckpointTensor(_saving.SavedResource, CompositeTensor, metaclass=_Metacl
         """Starts loading these rows, or all of them, into the page cache."""
         if isinstance(ids, tf.RaggedTensor | tf.SparseTensor):
             return self.prefetch(ids.values)
-        return ops.ckpt_prefetch(
-            self.handle, [] if ids is None else [tf.cast(as_integers(ids), tf.int64)]
-        )
+        return ops.ckpt_prefetch(self.handle, [] if ids is None else [as_int64(ids)])
 
     def verify(self) -> tf.Operation | None:
         """Checks this tensor's checksums, in bounded memory."""

@@ -87,6 +87,12 @@ def _old_rows(
             f"the old vocabulary has {size} tokens, but the tensor has only {rows} rows"
         )
     found = np.asarray(table.lookup(new))
+    # Repeated tokens and kept blank lines take numbers too.
+    if (highest := found.max(initial=-1)) >= rows:
+        raise ValueError(
+            f"a kept token has number {highest} in the old vocabulary, "
+            f"but the tensor has only {rows} rows"
+        )
     if numbers is None or not len(found):
         return found
     # A blank line that keeps its number is a new row.

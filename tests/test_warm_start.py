@@ -51,6 +51,17 @@ def test_mismatches(prefix, words):
         ckpt.warm_start_embedding(prefix, "m", words, [1])
 
 
+def test_a_token_numbered_past_the_last_row(prefix, words, tmp_path):
+    (gapped := tmp_path / "old.txt").write_bytes(b"\n".join([b"", *words]))
+    for old, options in [
+        ([words[0], *words], {"on_duplicate": "first"}),
+        ([*words, words[-1]], {"on_duplicate": "last"}),
+        (gapped, {"on_blank": "keep"}),
+    ]:
+        with pytest.raises(ValueError, match="number 10.*10 rows"):
+            ckpt.warm_start_embedding(prefix, "m", old, [words[-1]], **options)
+
+
 def test_assign_variables_is_all_or_nothing(prefix, matrix):
     weights, step = keras.Variable(np.zeros((10, 4)), dtype="float16"), tf.Variable(0.0)
     damage(prefix, b"w8w9")

@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from tensorflow_ckpt_ops._graphs import path_argument
-from tensorflow_ckpt_ops._ids import as_integers
+from tensorflow_ckpt_ops._ids import as_int64
 from tensorflow_ckpt_ops._initializer_base import KEY_DTYPES, check_choice
 from tensorflow_ckpt_ops._reader import CheckpointReader
 from tensorflow_ckpt_ops._recipes import Recipe, RecipeInitializer, to_json
@@ -114,7 +114,7 @@ def numbers_in(table: StaticHashTable, invert: bool, on_duplicate: str) -> int:
 def as_tokens(inputs: Any, dtype: str) -> tf.Tensor:
     """A dense string tensor, or an int64 one for any integer `dtype`."""
     if dtype != "string":
-        return tf.cast(as_integers(inputs), tf.int64)
+        return as_int64(inputs)
     tokens = tf.convert_to_tensor(inputs, dtype_hint=tf.string)
     if tokens.dtype != tf.string:
         raise TypeError(
