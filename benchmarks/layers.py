@@ -8,7 +8,7 @@ import tensorflow as tf
 
 import tensorflow_ckpt_ops as ckpt
 from benchmarks import data
-from benchmarks.measure import added_memory, race, rounds_at
+from benchmarks.measure import added_memory, race, relay, rounds_at
 from benchmarks.report import Row
 
 
@@ -57,5 +57,5 @@ def run(scale: float) -> Iterator[Row]:
         tf.function(stock()),
         data.tokens(rng.integers(0, count, 65_536)),
     )
-    times = race({"ours": lambda: first(batch), "stock": lambda: second(batch)}, 21)
+    times = relay({"ours": lambda: first(batch), "stock": lambda: second(batch)}, 5)
     yield Row("A steady batch of 65,536 tokens", times["ours"], peer, times["stock"], at_least=1.5)

@@ -55,6 +55,14 @@ def race(
     return {name: statistics.median(seconds[-max(rounds, 1) :]) for name, seconds in times.items()}
 
 
+def relay(
+    jobs: dict[str, Job], rounds: int, check: Callable[[Any], Any] = digest
+) -> dict[str, float]:
+    """As `race`, for short jobs. They take turns, so that a busy moment slows them alike."""
+    legs = [race(jobs, rounds, check) for _ in range(7)]
+    return {name: statistics.median(leg[name] for leg in legs) for name in jobs}
+
+
 def rounds_at(scale: float, rounds: int = 5) -> int:
     return rounds if scale <= 1 else 1
 
@@ -82,12 +90,17 @@ def added_memory(job: Job) -> int:
     return (max(samples) - samples[0]) * 1024
 
 
-def cold(job: Job, file: str) -> tuple[float, int, Any]:
-    """The seconds, bytes from disk and result of a job, once `file` has left the page cache."""
+def evict(file: str) -> None:
+    """Takes a file out of the page cache."""
     gc.collect()
     with open(file, "rb") as opened:
         os.fsync(opened.fileno())
         os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def cold(job: Job, file: str) -> tuple[float, int, Any]:
+    """The seconds, bytes from disk and result of a job, once `file` has left the page cache."""
+    evict(file)
     before, start = _field("/proc/self/io", "\nread_bytes:"), time.perf_counter()
     result = job()
     return time.perf_counter() - start, _field("/proc/self/io", "\nread_bytes:") - before, result

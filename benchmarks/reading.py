@@ -10,7 +10,7 @@ import tensorflow as tf
 import tensorflow_ckpt_ops as ckpt
 import tfckpt
 from benchmarks import data
-from benchmarks.measure import added_memory, cold, digest, race, rounds_at
+from benchmarks.measure import added_memory, cold, digest, evict, race, relay, rounds_at
 from benchmarks.report import Row
 
 
@@ -96,7 +96,7 @@ def _steady(prefix: str, rows: int, rng: np.random.Generator) -> Iterator[Row]:
         return function(batches[0])
 
     ours, stock = tf.function(tensor.gather), tf.function(lambda ids: tf.gather(variable, ids))
-    times = race({"ours": lambda: each_batch(ours), "stock": lambda: each_batch(stock)}, 15)
+    times = relay({"ours": lambda: each_batch(ours), "stock": lambda: each_batch(stock)}, 5)
     yield Row(
         "Gather 65,536 rows, steady, in tf.function",
         times["ours"] / 8,
@@ -106,8 +106,8 @@ def _steady(prefix: str, rows: int, rng: np.random.Generator) -> Iterator[Row]:
         headline="Gather 65,536 rows (stock: from RAM)",
     )
     few = batches[0][:8]
-    times = race(
-        {"ours": lambda: tensor.gather(few), "stock": lambda: tf.gather(variable, few)}, 3001
+    times = relay(
+        {"ours": lambda: tensor.gather(few), "stock": lambda: tf.gather(variable, few)}, 501
     )
     yield Row(
         "Gather 8 rows, eagerly", times["ours"], "tf.gather in RAM", times["stock"], at_least=1
@@ -150,3 +150,5 @@ def run(scale: float) -> Iterator[Row]:
     yield from _first_gather(prefix, file, ids, rounds_at(scale))
     yield from _steady(prefix, rows, rng)
     yield from _cold(prefix, file, ids)
+    # Or later suites would find the file cached in the small pages that those gathers left.
+    evict(file)

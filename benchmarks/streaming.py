@@ -79,7 +79,8 @@ def run(scale: float) -> Iterator[Row]:
     )
     shuffled = compare(
         ckpt.CheckpointDataset(prefix, "m", 1024, shuffle=True),
-        in_ram.shuffle(rows).batch(1024),
+        # A larger buffer would not fit in memory beside the data. A smaller one only helps stock.
+        in_ram.shuffle(min(rows, 4_000_000)).batch(1024),
         np.sort,
         0,
     )

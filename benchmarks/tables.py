@@ -8,7 +8,7 @@ import tensorflow as tf
 
 import tensorflow_ckpt_ops as ckpt
 from benchmarks import data
-from benchmarks.measure import added_memory, digest, race, rounds_at
+from benchmarks.measure import added_memory, digest, race, relay, rounds_at
 from benchmarks.report import Row
 
 LINES = (
@@ -57,9 +57,9 @@ def _look_up(kind: str, tables: list[Any], batches: list[tf.Tensor], **options: 
         return [function(keys) for keys in batches]
 
     first, second = (tf.function(table.lookup) for table in tables)
-    times = race(
+    times = relay(
         {"ours": lambda: each_batch(first), "stock": lambda: each_batch(second)},
-        25,
+        5,
         lambda found: digest(np.stack(found)),
     )
     return Row(
