@@ -8,7 +8,7 @@ PY := $(VENV)/bin/python
 BAZEL := $(PY) bazel/find_bazel.py
 export TF_CPP_MIN_LOG_LEVEL ?= 2
 
-.PHONY: build test lint format demo bench wheel check-wheel check-git install sanitize tsan fuzz soak clean
+.PHONY: build test lint format demo bench wheel check-wheel check-git check-manual install sanitize tsan fuzz soak clean
 .NOTPARALLEL:
 
 build: $(VENV)/ready
@@ -58,6 +58,9 @@ wheel: $(VENV)/ready
 
 check-wheel: wheel
 	PYTHON=$(PY) tests/check_install.sh dist/*.whl
+
+check-manual: $(VENV)/ready
+	$(PY) -m pytest tests/test_shell_blocks.py -m manual -sv --durations=0 -o faulthandler_timeout=0 $(PYTEST_FLAGS)
 
 check-git:
 	PYTHON=$(PYTHON) tests/check_install.sh "git+file://$(CURDIR)"

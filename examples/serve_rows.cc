@@ -1,6 +1,5 @@
-// A C++ program that links the ops, and prints rows of a float32 tensor.
-//
-//   bazel run //examples:serve_rows -- /path/to/checkpoint NAME
+// A C++ program that links the ops, and prints the first row of a float32
+// tensor. docs/install.md says how to run it.
 
 #include <iostream>
 #include <memory>

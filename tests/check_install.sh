@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs a wheel or a pip URL in a new environment outside the checkout, and runs the README's
-# first example and the command there.
+# first example and the command there, and the ops beside tensorflow-text.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 work=$(mktemp -d)
@@ -13,6 +13,15 @@ awk '/^```python/ && !done {inside = 1; next} /^```/ && inside {inside = 0; done
 test -s first.py
 env/bin/python first.py
 env/bin/tfckpt verify .
+
+# Another plugin with its own kernels, loaded before ours and after.
+minor=$(env/bin/python -c "import tensorflow as tf; print(tf.__version__.rpartition('.')[0])")
+env/bin/pip install --quiet --no-compile --no-deps "tensorflow-text==$minor.*"
+for order in "tensorflow_text as text, tensorflow_ckpt_ops as ckpt" "tensorflow_ckpt_ops as ckpt, tensorflow_text as text"; do
+  env/bin/python -c "import $order
+table = ckpt.StaticHashTable(ckpt.CheckpointInitializer('model', 'words'), -1)
+assert table.lookup(text.WhitespaceTokenizer().tokenize('dog cat owl')).numpy().tolist() == [1, 0, -1]"
+done
 
 packages=(env/lib/*/site-packages/{tensorflow_ckpt_ops,tfckpt})
 ls "${packages[0]}"/{_ckpt_ops.so,py.typed} "${packages[1]}"/{_native.so,_native.pyi,py.typed} >/dev/null

@@ -10,44 +10,10 @@ import tensorflow_ckpt_ops as ckpt
 import tfckpt
 from support import handmade, writers
 from support.faces import both_faces
-from support.values import DTYPES, assert_same, random_values
+from support.values import COMMON_NUMBERS, DTYPES, NEWER_NUMBERS, assert_same, random_values
 
-V1_DTYPES = [
-    "bool",
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "uint8",
-    "uint16",
-    "float16",
-    "float32",
-    "float64",
-    "complex64",
-    "complex128",
-    "string",
-    "qint8",
-    "quint8",
-    "qint32",
-]
-SAFETENSORS_DTYPES = [
-    "bool",
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "uint8",
-    "uint16",
-    "uint32",
-    "uint64",
-    "float16",
-    "bfloat16",
-    "float32",
-    "float64",
-    "complex64",
-    "float8_e5m2",
-    "float8_e4m3fn",
-]
+V1_DTYPES = [*COMMON_NUMBERS, "bool", "complex128", "string", "qint8", "quint8", "qint32"]
+SAFETENSORS_DTYPES = [*COMMON_NUMBERS, *NEWER_NUMBERS, "bool"]
 FORMATS = [
     "v2",
     "v2_sharded",

@@ -1,6 +1,7 @@
 """tf.data service, with real processes on 127.0.0.1."""
 
 import contextlib
+import re
 import socket
 import subprocess
 import sys
@@ -10,7 +11,8 @@ import pytest
 import tensorflow as tf
 
 import tensorflow_ckpt_ops as ckpt
-from support.environment import holds_on
+from support.environment import ROOT, holds_on
+from support.manual import shell_commands
 from support.values import assert_same
 from support.writers import write_v2
 
@@ -51,6 +53,17 @@ def path(tmp_path):
 
 def distributed(dataset, cluster, policy=service.ShardingPolicy.DYNAMIC):
     return dataset.apply(service.distribute(policy, cluster[0], max_outstanding_requests=2))
+
+
+def test_the_manuals_commands(path):
+    script = "\n".join(shell_commands(ROOT / "docs/streaming.md"))
+    for port in ("5050", "5051"):
+        script = script.replace(port, str(free_port()))
+    dispatcher, worker = (line.split() for line in re.findall(r"\.data_service (.*)", script))
+    with server(*dispatcher), server(*worker):
+        address = worker[worker.index("--dispatcher") + 1]
+        rows = distributed(ckpt.CheckpointDataset(path, "ids", 100), [f"grpc://{address}"])
+        assert sorted(np.concatenate(list(rows))) == [*range(ROWS)]
 
 
 @pytest.mark.parametrize("shuffle", [False, True])

@@ -9,7 +9,6 @@ import shlex
 import subprocess
 import sys
 
-import numpy as np
 import pytest
 import tensorflow as tf
 
@@ -17,10 +16,9 @@ import tensorflow_ckpt_ops as ckpt
 import tfckpt
 from support.compatibility import signatures
 from support.environment import ROOT
-from support.writers import write_v2
+from support.manual import PAGES, code_blocks, write_example_files
 from tfckpt.cli.main import main as tfckpt_main
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 MODULES = [
     info.name
     for package in (ckpt, tfckpt)
@@ -30,14 +28,8 @@ MODULES = [
 
 @pytest.fixture
 def workspace(tmp_path, monkeypatch):
-    """The files that the manual's examples assume."""
     monkeypatch.chdir(tmp_path)
-    words = np.array([b"cat", b"dog", b"fox"], object)
-    write_v2(
-        tmp_path / "model",
-        {"embedding": np.arange(12, dtype=np.float32).reshape(3, 4), "words": words},
-    )
-    (tmp_path / "vocab.txt").write_bytes(b"\n".join(words))
+    write_example_files(tmp_path)
 
 
 @pytest.mark.usefixtures("workspace")
@@ -55,29 +47,15 @@ def test_docstrings():
     assert sum(result.attempted for result in results) > 20
 
 
-def check_shell(block):
-    """These build or test the project, so they are only held against the Makefile and the tree."""
-    for line in block.splitlines():
-        program, *words = shlex.split(line, comments=True)
-        if program == "make":
-            assert (
-                subprocess.run(
-                    ["make", "--dry-run", *words], cwd=ROOT, capture_output=True
-                ).returncode
-                == 0
-            ), line
-        else:
-            assert line.startswith("pip install .") or (ROOT / words[0]).exists(), line
-
-
 @pytest.mark.usefixtures("workspace")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_pages(page, capfd):
     text, names = page.read_text(), {}
     for link in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / link).exists(), link
-    for language, block in re.findall(r"^```(\w*)\n(.*?)^```", text, re.M | re.S):
-        assert language in ("python", "console", "sh", "text")
+    for language, block in code_blocks(page):
+        # test_shell_blocks.py has the shell commands.
+        assert language in ("python", "console", "sh")
         if language == "python":
             # A file, so that autograph finds the source.
             with open(file := os.path.abspath(f"block{len(names)}.py"), "w") as out:
@@ -90,8 +68,6 @@ def test_pages(page, capfd):
                 capfd.readouterr()
                 tfckpt_main(shlex.split(command))
                 assert "".join(capfd.readouterr()).split() == expected.split()
-        elif language == "sh":
-            check_shell(block)
 
 
 def test_the_reference_names_everything():

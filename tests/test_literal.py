@@ -8,7 +8,14 @@ import pytest
 import tensorflow as tf
 
 import tensorflow_ckpt_ops as ckpt
-from support.values import DTYPES, assert_same, numpy_dtype, random_values
+from support.values import (
+    COMMON_NUMBERS,
+    DTYPES,
+    NEWER_NUMBERS,
+    assert_same,
+    numpy_dtype,
+    random_values,
+)
 from support.writers import damage, to_tensor, write_v2
 from support.xla import float_texts
 
@@ -76,27 +83,7 @@ def test_floats_print_as_in_xla_and_read_back(dtype, path, rng):
     assert_same(ckpt.read_text_literal(path, dtype), values)
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "int8",
-        "int16",
-        "int32",
-        "int64",
-        "uint8",
-        "uint16",
-        "uint32",
-        "uint64",
-        "float16",
-        "bfloat16",
-        "float32",
-        "float64",
-        "complex64",
-        "complex128",
-        "float8_e5m2",
-        "float8_e4m3fn",
-    ],
-)
+@pytest.mark.parametrize("name", [*COMMON_NUMBERS, *NEWER_NUMBERS, "complex128"])
 def test_against_the_compilers_own_text(name, path, rng):
     value = tf.constant(random_values(rng, tf.as_dtype(name), (3,)))
     compiled = tf.function(lambda: tf.identity(tf.constant(value.numpy())), jit_compile=True)

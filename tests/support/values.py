@@ -16,6 +16,12 @@ def _known(name):
 
 
 DTYPES = [dtype for dtype in map(_known, _NAMES.split()) if dtype is not None]
+# Every format stores the first, and all but V1 the second.
+COMMON_NUMBERS = [
+    *("int8", "int16", "int32", "int64", "uint8", "uint16"),
+    *("float16", "float32", "float64", "complex64"),
+]
+NEWER_NUMBERS = ["uint32", "uint64", "bfloat16", "float8_e5m2", "float8_e4m3fn"]
 _BITS = {"bool": 1, "int2": 2, "uint2": 2, "int4": 4, "uint4": 4, "float4_e2m1fn": 4}
 
 
