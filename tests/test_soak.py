@@ -63,24 +63,21 @@ def test_threads_mix_reads_lookups_and_close(prefix, matrix, words):
     assert holds_on(prefix) == 0
 
 
-def test_more_than_4_gib_of_keys():
-    padding = tf.constant("x" * 10_000)
-
+@pytest.mark.parametrize("source", ["dataset", "text"])
+def test_more_than_4_gib_of_keys(source, tmp_path):
     def key(numbers):
-        return tf.strings.join([padding, tf.strings.as_string(numbers)])
+        return tf.strings.join(["x" * 10_000, tf.strings.as_string(numbers)])
 
-    table = ckpt.StaticHashTable(
-        ckpt.DatasetInitializer(
-            tf.data.Dataset.range(450_000).batch(1000).map(lambda n: (key(n), n))
-        ),
-        -1,
-    )
-    assert table.lookup(key([0, 430_000, 449_999, 450_000])).numpy().tolist() == [
-        0,
-        430_000,
-        449_999,
-        -1,
-    ]
+    pairs = tf.data.Dataset.range(450_000).batch(1000).map(lambda n: (key(n), n))
+    initializer = ckpt.DatasetInitializer(pairs)
+    if source == "text":
+        with open(tmp_path / "keys.txt", "wb") as file:
+            file.writelines(line + b"\n" for keys, _ in pairs for line in keys.numpy())
+        initializer = ckpt.TextFileInitializer(file.name, tf.string, -2, tf.int64, -1)
+    table = ckpt.StaticHashTable(initializer, -1)
+    (tmp_path / "keys.txt").unlink(missing_ok=True)
+    assert all(np.array_equal(table.lookup(keys), numbers) for keys, numbers in pairs)
+    assert table.lookup(key(450_000)) == -1
 
 
 def test_3_gb_travel_in_flat_memory(tmp_path, monkeypatch):

@@ -110,6 +110,12 @@ void SwapBytes(DataType dtype, char* first, int64_t count, int64_t step) {
   }
 }
 
+void Extend(Digest* digest, std::string_view stored) {
+  if (digest == nullptr) return;
+  digest->crc = ExtendCrc(digest->crc, stored);
+  digest->bytes += stored.size();
+}
+
 Status CopyNumbers(const Piece& piece, DataType dtype,
                    const std::vector<Run>& runs, const Axis& inner, char* out,
                    Digest* digest) {
@@ -122,10 +128,7 @@ Status CopyNumbers(const Piece& piece, DataType dtype,
                           ((run.count - 1) * inner.step.source + 1) * size)});
   // Checksums are of the stored bytes, taken while those are in the cache.
   const auto finish = [&](size_t i, const char* stored) {
-    if (digest != nullptr) {
-      digest->crc = ExtendCrc(digest->crc, {stored, ranges[i].size});
-      digest->bytes += ranges[i].size;
-    }
+    Extend(digest, {stored, ranges[i].size});
     if (piece.big_endian)
       SwapBytes(dtype, out + runs[i].at.target * size, runs[i].count,
                 inner.step.target);
@@ -163,12 +166,25 @@ Status CopyStrings(const Piece& piece, const std::vector<Run>& runs,
                       piece.strings->Locate(piece, sources));
   if (digest != nullptr && sources[0] == 0)
     digest->crc = piece.strings->header_crc();
-  return VisitRanges(*piece.file, ranges, [&](size_t i, const char* stored) {
-    out[targets[i]].assign(stored, ranges[i].size);
-    if (digest != nullptr) {
-      digest->crc = ExtendCrc(digest->crc, {stored, ranges[i].size});
-      digest->bytes += ranges[i].size;
+  // Short neighbours are read and checksummed as one stretch.
+  const uint64_t longest = ReadBytes(*piece.file);
+  std::vector<ByteRange> stretches;
+  std::vector<size_t> firsts;
+  for (size_t i = 0; i < ranges.size(); ++i) {
+    if (i > 0 &&
+        ranges[i].offset == ranges[i - 1].offset + ranges[i - 1].size &&
+        stretches.back().size + ranges[i].size <= longest) {
+      stretches.back().size += ranges[i].size;
+    } else {
+      stretches.push_back(ranges[i]);
+      firsts.push_back(i);
     }
+  }
+  firsts.push_back(ranges.size());
+  return VisitRanges(*piece.file, stretches, [&](size_t n, const char* stored) {
+    Extend(digest, {stored, stretches[n].size});
+    for (size_t i = firsts[n]; i < firsts[n + 1]; stored += ranges[i++].size)
+      out[targets[i]].assign(stored, ranges[i].size);
     return OkStatus();
   });
 }

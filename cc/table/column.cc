@@ -15,11 +15,15 @@ Status Column::Append(const Column& other) {
   const int64_t count = other.size(), before = size();
   if (!holds_strings() || count == 0) return Append(other.bytes_.data(), count);
   const uint64_t base = bytes_.size();
+  if ((base + other.bytes_.size()) >> 32 != wraps_.size()) {
+    for (int64_t i = 0; i < count; ++i) TF_RETURN_IF_ERROR(Add(other[i]));
+    return OkStatus();
+  }
   TF_RETURN_IF_ERROR(bytes_.Grow(other.bytes_.size()));
   TF_RETURN_IF_ERROR(ends_.Grow(other.ends_.size()));
   std::memcpy(bytes_.data() + base, other.bytes_.data(), other.bytes_.size());
-  uint64_t* to = ends_.data<uint64_t>() + before;
-  const uint64_t* from = other.ends_.data<uint64_t>();
+  uint32_t* to = ends_.data<uint32_t>() + before;
+  const uint32_t* from = other.ends_.data<uint32_t>();
   for (int64_t i = 0; i < count; ++i) to[i] = base + from[i];
   return OkStatus();
 }
@@ -42,7 +46,9 @@ absl::flat_hash_set<std::string_view> SetOf(const Column& column) {
 
 void Column::Truncate(int64_t size) {
   bytes_.Shrink(holds_strings() ? StringBegin(size) : size * number_size_);
-  if (holds_strings()) ends_.Shrink(size * sizeof(uint64_t));
+  if (!holds_strings()) return;
+  ends_.Shrink(size * sizeof(uint32_t));
+  wraps_.resize(bytes_.size() >> 32);
 }
 
 }  // namespace ckpt

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <cstring>
 #include <string_view>
+#include <vector>
 
 #include "absl/container/flat_hash_set.h"
 #include "cc/checkpoint/dtypes.h"
@@ -22,7 +23,7 @@ class Column {
   DataType dtype() const { return dtype_; }
   bool holds_strings() const { return number_size_ == 0; }
   int64_t size() const {
-    return holds_strings() ? ends_.size() / sizeof(uint64_t)
+    return holds_strings() ? ends_.size() / sizeof(uint32_t)
                            : bytes_.size() / number_size_;
   }
   int64_t memory_bytes() const { return bytes_.size() + ends_.size(); }
@@ -32,7 +33,7 @@ class Column {
     if (!holds_strings())
       return {bytes_.data() + i * number_size_, number_size_};
     const uint64_t begin = StringBegin(i);
-    return {bytes_.data() + begin, ends_.data<uint64_t>()[i] - begin};
+    return {bytes_.data() + begin, StringEnd(i) - begin};
   }
 
   // Starts loading what operator[] reads first. Unless it is inlined early, GCC
@@ -40,8 +41,8 @@ class Column {
   [[gnu::always_inline]] void Prefetch(int64_t i) const {
     if (!holds_strings())
       return __builtin_prefetch(bytes_.data() + i * number_size_);
-    __builtin_prefetch(ends_.data<uint64_t>() + i - (i > 0));
-    __builtin_prefetch(ends_.data<uint64_t>() + i);
+    __builtin_prefetch(ends_.data<uint32_t>() + i - (i > 0));
+    __builtin_prefetch(ends_.data<uint32_t>() + i);
   }
 
   // Adds one element, in the form that operator[] returns.
@@ -50,8 +51,10 @@ class Column {
     std::memcpy(bytes_.data() + bytes_.size() - element.size(), element.data(),
                 element.size());
     if (!holds_strings()) return OkStatus();
-    TF_RETURN_IF_ERROR(ends_.Grow(sizeof(uint64_t)));
-    ends_.data<uint64_t>()[ends_.size() / sizeof(uint64_t) - 1] = bytes_.size();
+    const int64_t row = size();
+    TF_RETURN_IF_ERROR(ends_.Grow(sizeof(uint32_t)));
+    ends_.data<uint32_t>()[row] = bytes_.size();
+    if (bytes_.size() >> 32 != 0) wraps_.resize(bytes_.size() >> 32, row);
     return OkStatus();
   }
 
@@ -64,13 +67,21 @@ class Column {
 
  private:
   uint64_t StringBegin(int64_t i) const {
-    return i == 0 ? 0 : ends_.data<uint64_t>()[i - 1];
+    return i == 0 ? 0 : StringEnd(i - 1);
+  }
+  uint64_t StringEnd(int64_t i) const {
+    uint64_t end = ends_.data<uint32_t>()[i];
+    for (const int64_t row : wraps_) end += uint64_t{row <= i} << 32;
+    return end;
   }
 
   DataType dtype_;
   size_t number_size_;
   Buffer bytes_;
+  // The low 32 bits of each string's end, and for each multiple of 4 GiB the
+  // first string that reaches it.
   Buffer ends_;
+  std::vector<int64_t> wraps_;
 };
 
 // The distinct elements, which point into the column.

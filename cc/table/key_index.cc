@@ -124,9 +124,8 @@ StatusOr<KeyIndex> KeyIndex::Build(Column keys, const Column& ignored,
   const int64_t rows = index.keys_.size(), words = rows / 64 + 1;
   if (static_cast<uint64_t>(rows) >= kRowMask)
     return PastLimit("a table holds fewer than ", kRowMask, " keys");
-  // Two thirds full at most; the spare slots end every probe, and every
-  // prefetch.
-  index.capacity_ = rows + rows / 2 + 1;
+  // 70% full at most; the spare slots end every probe, and every prefetch.
+  index.capacity_ = rows * 10 / 7 + 1;
   TF_RETURN_IF_ERROR(
       index.slots_.Grow((index.capacity_ + 4) * sizeof(uint64_t)));
   TF_RETURN_IF_ERROR(index.left_out_.Grow(words * sizeof(uint64_t)));
