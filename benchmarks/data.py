@@ -35,10 +35,12 @@ def restore(prefix: str, name: str = "m", dtype: tf.DType = tf.float32) -> tf.Te
 
 def matrix(rows: int, columns: int = 64) -> str:
     """A checkpoint of one float32 tensor, "m"."""
-    return cached(
-        f"matrix-{rows}x{columns}",
-        lambda prefix: save(prefix, {"m": tf.random.stateless_uniform([rows, columns], [0, 0])}),
-    )
+
+    def write(prefix: str) -> None:
+        # The raw op holds the values once, and tf.random.stateless_uniform three times.
+        save(prefix, {"m": tf.raw_ops.StatelessRandomUniform(shape=[rows, columns], seed=[0, 0])})
+
+    return cached(f"matrix-{rows}x{columns}", write)
 
 
 def tokens(numbers: np.ndarray) -> tf.Tensor:

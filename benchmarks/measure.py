@@ -98,6 +98,13 @@ def evict(file: str) -> None:
         os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
+def warm(file: str) -> None:
+    """Brings a file into the page cache, which a peer's large copy may have pushed it out of."""
+    with open(file, "rb") as opened:
+        while opened.read(1 << 22):
+            pass
+
+
 def cold(job: Job, file: str) -> tuple[float, int, Any]:
     """The seconds, bytes from disk and result of a job, once `file` has left the page cache."""
     evict(file)

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 import tensorflow_ckpt_ops as ckpt
 from benchmarks import data
-from benchmarks.measure import added_memory, race
+from benchmarks.measure import added_memory, race, warm
 from benchmarks.report import Row
 
 
@@ -41,6 +41,7 @@ def run(scale: float) -> Iterator[Row]:
         rounds: int,
         consume: Callable[..., tf.data.Dataset] = _consume,
     ) -> tuple[float, str, float]:
+        warm(prefix + ".data-00000-of-00001")
         times = race(
             {"ours": lambda: consume(ours), "stock": lambda: consume(stock)},
             rounds,

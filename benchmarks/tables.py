@@ -72,7 +72,7 @@ def _look_up(kind: str, tables: list[Any], batches: list[tf.Tensor], **options: 
 
 
 def run(scale: float) -> Iterator[Row]:
-    count, rng, rounds = int(5_000_000 * scale), np.random.default_rng(0), 3 if scale <= 1 else 0
+    count, rng, rounds = int(5_000_000 * scale), np.random.default_rng(0), rounds_at(scale, 3)
     path = data.vocabulary(count)
     prefix = data.cached(
         f"pairs-{count}",
@@ -131,7 +131,7 @@ def run(scale: float) -> Iterator[Row]:
         batches = [tf.constant(batch * stride) for batch in numbers]
         times = race(
             {"ours": lambda i=integers: ours(i), "stock": lambda i=integers: stock(i)},
-            rounds_at(scale, 3),
+            rounds,
             lambda table, keys=batches[0]: digest(table.lookup(keys)),
         )
         yield Row(f"Fill with {kind} int64 keys", times["ours"], "stock", times["stock"])
