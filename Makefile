@@ -33,6 +33,7 @@ CC_FILES = $(shell find cc python examples -name "*.cc" -o -name "*.h")
 # Makes compiler warnings errors.
 lint: export CKPT_STRICT = 1
 lint: build
+	$(BAZEL) build //examples:serve_rows
 	$(PY) -m ruff check .
 	$(PY) -m ruff format --check .
 	$(PY) -m mypy
