@@ -24,7 +24,8 @@ def newcomer(tmp_path_factory):
     subprocess.run(["git", "clone", "--quiet", ROOT, home / "clone"], check=True)
     subprocess.run([sys.executable, "-m", "venv", home / "env"], check=True)
     write_example_files(home / "clone")
-    inherited = {name: value for name, value in os.environ.items() if "MAKE" not in name}
+    of_outer_make = ("MAKEFLAGS", "MAKELEVEL", "PYTEST_FLAGS")
+    inherited = {name: value for name, value in os.environ.items() if name not in of_outer_make}
     path = f"{home}/env/bin:{os.environ['PATH']}"
     yield {"cwd": home / "clone", "env": {**inherited, "PATH": path, "CKPT_CORPUS": str(CORPUS)}}
     subprocess.run(["make", "clean"], cwd=home / "clone", check=True)
