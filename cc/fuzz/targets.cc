@@ -209,12 +209,13 @@ bool RunTarget(std::string_view name, std::string_view input,
   if (name == "v1") return ReadAll(ReadV1({TableFile(input)}), workers);
   if (name == "safetensors") {
     const FilePtr file = MemoryFile("/file", std::string(input));
-    return SafetensorsShardNames(*file).ok() |
-           ReadAll(ReadSafetensors(file), workers);
+    const bool as_json = SafetensorsShardNames(*file).ok();
+    return ReadAll(ReadSafetensors(file), workers) || as_json;
   }
-  if (name == "state")
-    return Sniff(*MemoryFile("/file", std::string(input))).ok() &
-           StateFilePrefixes(input, "/directory").ok();
+  if (name == "state") {
+    const bool sniffed = Sniff(*MemoryFile("/file", std::string(input))).ok();
+    return StateFilePrefixes(input, "/directory").ok() && sniffed;
+  }
   if (input.size() < 2) return false;
   const std::string path = scratch + "/input";
   std::ofstream(path, std::ios::binary) << input.substr(2);

@@ -63,9 +63,9 @@ bool Equal(int64_t a, int64_t b) { return a == b; }
     return left == right;
   };
   if (size > 16)
-    return same(0, absl::uint128()) & same(size - 16, absl::uint128());
-  if (size >= 8) return same(0, uint64_t()) & same(size - 8, uint64_t());
-  if (size >= 4) return same(0, uint32_t()) & same(size - 4, uint32_t());
+    return same(0, absl::uint128()) && same(size - 16, absl::uint128());
+  if (size >= 8) return same(0, uint64_t()) && same(size - 8, uint64_t());
+  if (size >= 4) return same(0, uint32_t()) && same(size - 4, uint32_t());
   return size == 0 || (a[0] == b[0] && a[size / 2] == b[size / 2] &&
                        a[size - 1] == b[size - 1]);
 }
