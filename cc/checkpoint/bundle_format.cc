@@ -25,8 +25,8 @@ class BundleParser {
     if (num_shards_ == 0) return ReadHeader(key, value);
     if (key <= (entries_.empty() ? "" : std::string_view(entries_.back().name)))
       return DataLoss("the key ", Quote(key), " is out of order");
-    if (entries_.size() == kMaxIndexEntries)
-      return PastLimit("it passes the limit of ", kMaxIndexEntries,
+    if (entries_.size() == kMaxEntries)
+      return PastLimit("it passes the limit of ", kMaxEntries,
                        " tensors and slices");
     Entry& entry = entries_.emplace_back();
     entry.name = key;
@@ -34,7 +34,7 @@ class BundleParser {
     return OkStatus();
   }
 
-  StatusOr<Index> Finish() {
+  StatusOr<Catalog> Finish() {
     if (num_shards_ == 0) return DataLoss("the index has no header");
     std::vector<bool> is_slice(entries_.size());
     for (const auto& [position, proto] : partitioned_)
@@ -46,7 +46,7 @@ class BundleParser {
     entries_.erase(
         std::remove_if(entries_.begin(), entries_.end(), was_claimed),
         entries_.end());
-    return Index{std::move(entries_)};
+    return Catalog{std::move(entries_)};
   }
 
  private:
@@ -142,7 +142,7 @@ class BundleParser {
   tensorflow::BundleEntryProto proto_;  // Reused, to keep its allocations.
 };
 
-StatusOr<Index> ParseBundle(const File& index, OpenShard open_shard) {
+StatusOr<Catalog> ParseBundle(const File& index, OpenShard open_shard) {
   if (index.size() > kMaxIndexBytes)
     return PastLimit("it has ", index.size(), " bytes, and the limit is ",
                      kMaxIndexBytes);
@@ -159,8 +159,8 @@ StatusOr<Index> ParseBundle(const File& index, OpenShard open_shard) {
 
 }  // namespace
 
-StatusOr<Index> ReadBundle(const File& index, OpenShard open_shard) {
-  StatusOr<Index> result = ParseBundle(index, open_shard);
+StatusOr<Catalog> ReadBundle(const File& index, OpenShard open_shard) {
+  StatusOr<Catalog> result = ParseBundle(index, open_shard);
   if (!result.ok()) return WithContext(result.status(), Quote(index.path()));
   return result;
 }

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "absl/strings/match.h"
-#include "cc/checkpoint/cast.h"
 #include "cc/checkpoint/shard_names.h"
 #include "cc/checkpoint/string_layout.h"
 #include "cc/checkpoint/variant_layout.h"
@@ -34,7 +33,7 @@ class TableOutput : public tsl::WritableFile {
 };
 
 // Returns the entry's checksum.
-StatusOr<uint32_t> WriteData(const TensorSource& tensor, AtomicFile& file) {
+StatusOr<uint32_t> WriteData(const TensorStream& tensor, AtomicFile& file) {
   uint32_t crc = 0;
   std::string bytes;
   const auto write_each = [&](auto encode) {
@@ -71,7 +70,7 @@ StatusOr<uint32_t> WriteData(const TensorSource& tensor, AtomicFile& file) {
   return crc;
 }
 
-Status WriteFiles(const std::vector<TensorSource>& tensors, AtomicFile& data,
+Status WriteFiles(const std::vector<TensorStream>& tensors, AtomicFile& data,
                   AtomicFile& index) {
   TableOutput output(index);
   tensorflow::table::Options options;
@@ -82,7 +81,7 @@ Status WriteFiles(const std::vector<TensorSource>& tensors, AtomicFile& data,
   header.mutable_version()->set_producer(1);
   table.Add("", header.SerializeAsString());
 
-  for (const TensorSource& tensor : tensors) {
+  for (const TensorStream& tensor : tensors) {
     tensorflow::BundleEntryProto entry;
     entry.set_dtype(tensor.dtype);
     entry.mutable_shape();
@@ -103,28 +102,8 @@ Status WriteFiles(const std::vector<TensorSource>& tensors, AtomicFile& data,
 
 }  // namespace
 
-StatusOr<TensorSource> SourceOf(const Entry& entry, std::string name,
-                                DataType dtype, bool verify,
-                                const Workers& workers) {
-  TF_RETURN_IF_ERROR(entry.error);
-  TF_RETURN_IF_ERROR(CheckCastable(entry, dtype));
-  return TensorSource{
-      std::move(name), dtype, entry.shape,
-      [&entry, dtype, verify, workers](ChunkVisitor visit) {
-        if (dtype == entry.dtype) return Scan(entry, verify, workers, visit);
-        Elements buffer(dtype);
-        return Scan(
-            entry, verify, workers, [&](const void* stored, int64_t count) {
-              void* cast = buffer.Resize(count);
-              TF_RETURN_IF_ERROR(
-                  Cast(entry.dtype, stored, dtype, cast, count, workers));
-              return visit(cast, count);
-            });
-      }};
-}
-
 Status WriteBundle(std::string_view given_prefix,
-                   std::vector<TensorSource> tensors) {
+                   std::vector<TensorStream> tensors) {
   TF_ASSIGN_OR_RETURN(const std::string prefix, AbsolutePath(given_prefix));
   if (absl::EndsWith(prefix, "/") || absl::EndsWith(prefix, ".safetensors")) {
     return InvalidArgument(

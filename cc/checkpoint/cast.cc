@@ -54,15 +54,8 @@ void NarrowAll(const From* in, DataType to, void* out, int64_t count) {
 
 }  // namespace
 
-Status CheckCastable(const Entry& entry, DataType dtype) {
-  if (entry.dtype == tensorflow::DT_INVALID) return entry.error;
-  const auto is_number = [](DataType type) {
-    return VisitNumberType(type, [](auto) {});
-  };
-  if (entry.dtype == dtype || (is_number(entry.dtype) && is_number(dtype)))
-    return OkStatus();
-  return InvalidArgument(Describe(entry), " holds ", DtypeName(entry.dtype),
-                         ", which cannot be cast to ", DtypeName(dtype));
+bool IsNumber(DataType dtype) {
+  return VisitNumberType(dtype, [](auto) {});
 }
 
 Status Cast(DataType from, const void* in, DataType to, void* out,

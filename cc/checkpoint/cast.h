@@ -3,13 +3,13 @@
 
 #include <cstdint>
 
-#include "cc/checkpoint/entry.h"
+#include "cc/checkpoint/dtypes.h"
 #include "cc/io/parallel.h"
 
 namespace ckpt {
 
-// Checks that the tensor can be read as `dtype`: its own, or number to number.
-Status CheckCastable(const Entry& entry, DataType dtype);
+// Whether Cast takes this type.
+bool IsNumber(DataType dtype);
 
 // Converts between two number types as tf.cast does. Where that is undefined, a
 // NaN becomes the integer 0, and other floats saturate to 64 bits and then

@@ -6,31 +6,33 @@
 #include "absl/strings/strip.h"
 #include "cc/checkpoint/fingerprint.h"
 #include "cc/checkpoint/formats.h"
+#include "cc/checkpoint/scan.h"
 #include "cc/checkpoint/shard_names.h"
 #include "cc/io/directory.h"
 
 namespace ckpt {
 namespace {
 
-StatusOr<Index> OpenBundle(const std::string& path, bool mmap) {
+StatusOr<Catalog> OpenBundle(const std::string& path, bool mmap) {
   // A save that lands between opening the index and its shards would pair the
   // old index with new data.
   for (int attempt = 0; attempt < 3; ++attempt) {
     TF_ASSIGN_OR_RETURN(const FilePtr file, OpenFile(path));
-    StatusOr<Index> index = ReadBundle(*file, [&](int shard, int num_shards) {
-      return OpenFile(DataShardPath(absl::StripSuffix(path, kIndexSuffix),
-                                    shard, num_shards),
-                      mmap);
-    });
+    StatusOr<Catalog> catalog =
+        ReadBundle(*file, [&](int shard, int num_shards) {
+          return OpenFile(DataShardPath(absl::StripSuffix(path, kIndexSuffix),
+                                        shard, num_shards),
+                          mmap);
+        });
     TF_ASSIGN_OR_RETURN(const FilePtr now, OpenFile(path));
     if (now->size() == file->size() &&
         now->modified_nanos() == file->modified_nanos())
-      return index;
+      return catalog;
   }
   return DataLoss(Quote(path), " keeps changing while it is opened");
 }
 
-StatusOr<Index> OpenIndex(const Location& location, bool mmap) {
+StatusOr<Catalog> OpenCatalog(const Location& location, bool mmap) {
   if (location.format == Format::kBundle)
     return OpenBundle(location.path, mmap);
   if (location.format == Format::kV1) {
@@ -52,9 +54,9 @@ StatusOr<Index> OpenIndex(const Location& location, bool mmap) {
 StatusOr<CheckpointPtr> Checkpoint::Open(std::string_view path,
                                          const OpenOptions& options) {
   TF_ASSIGN_OR_RETURN(Location location, Locate(path));
-  TF_ASSIGN_OR_RETURN(Index index, OpenIndex(location, options.mmap));
+  TF_ASSIGN_OR_RETURN(Catalog catalog, OpenCatalog(location, options.mmap));
   auto checkpoint = std::make_shared<const Checkpoint>(
-      std::move(location), std::move(index), options);
+      std::move(location), std::move(catalog), options);
   if (!options.fingerprint.empty()) {
     TF_ASSIGN_OR_RETURN(const std::string found, checkpoint->Fingerprint());
     if (found != options.fingerprint) {
@@ -68,21 +70,14 @@ StatusOr<CheckpointPtr> Checkpoint::Open(std::string_view path,
   return checkpoint;
 }
 
-Checkpoint::Checkpoint(Location location, Index index, OpenOptions options)
+Checkpoint::Checkpoint(Location location, Catalog catalog, OpenOptions options)
     : location_(std::move(location)),
-      index_(std::move(index)),
+      catalog_(std::move(catalog)),
       options_(std::move(options)) {
-  for (Entry& entry : index_.entries) {
+  for (Entry& entry : catalog_.entries) {
     entry.source = location_.path;
     entry.error = About(entry, entry.error);
   }
-}
-
-const Entry* Checkpoint::FindKey(std::string_view key) const {
-  const auto found = std::partition_point(
-      entries().begin(), entries().end(),
-      [&](const Entry& entry) { return entry.name < key; });
-  return found != entries().end() && found->name == key ? &*found : nullptr;
 }
 
 std::vector<const Entry*> Checkpoint::Matches(std::string_view name) const {
@@ -117,14 +112,32 @@ StatusOr<const Entry*> Checkpoint::Find(std::string_view name) const {
 }
 
 const VariableNames& Checkpoint::variable_names() const {
-  std::call_once(names_once_, [&] { names_ = VariableNames(*this); });
+  std::call_once(names_once_, [&] { names_ = VariableNames(catalog_); });
   return names_;
+}
+
+Status Checkpoint::Verify(const Workers& workers) const {
+  constexpr int kMaxListed = 20;
+  int64_t damaged = 0;
+  Status first;
+  std::string list;
+  for (const Entry& entry : entries()) {
+    const Status status = ckpt::Verify(entry, workers);
+    // A type that cannot be read here is not damage.
+    if (status.ok() || absl::IsUnimplemented(status)) continue;
+    first.Update(status);
+    if (++damaged <= kMaxListed)
+      absl::StrAppend(&list, "\n  ", status.message());
+  }
+  if (first.ok()) return first;
+  return Status(first.code(), absl::StrCat(damaged, " of ", entries().size(),
+                                           " tensors cannot be read:", list));
 }
 
 StatusOr<std::string> Checkpoint::Fingerprint() const {
   std::lock_guard lock(fingerprint_mutex_);
   if (fingerprint_.empty()) {
-    TF_ASSIGN_OR_RETURN(fingerprint_, FingerprintOf(index_));
+    TF_ASSIGN_OR_RETURN(fingerprint_, FingerprintOf(catalog_));
   }
   return fingerprint_;
 }

@@ -7,9 +7,10 @@
 #include <string_view>
 #include <vector>
 
-#include "cc/checkpoint/entry.h"
+#include "cc/checkpoint/catalog.h"
 #include "cc/checkpoint/locate.h"
 #include "cc/checkpoint/names.h"
+#include "cc/io/parallel.h"
 
 namespace ckpt {
 
@@ -31,7 +32,7 @@ class Checkpoint {
   static StatusOr<CheckpointPtr> Open(std::string_view path,
                                       const OpenOptions& options = {});
 
-  Checkpoint(Location location, Index index, OpenOptions options);
+  Checkpoint(Location location, Catalog catalog, OpenOptions options);
 
   Format format() const { return location_.format; }
   // Absolute, and opens this same checkpoint again.
@@ -39,10 +40,12 @@ class Checkpoint {
   const OpenOptions& options() const { return options_; }
 
   // Sorted by stored key.
-  const std::vector<Entry>& entries() const { return index_.entries; }
+  const std::vector<Entry>& entries() const { return catalog_.entries; }
 
   // By stored key alone. Null where there is none.
-  const Entry* FindKey(std::string_view key) const;
+  const Entry* FindKey(std::string_view key) const {
+    return catalog_.FindKey(key);
+  }
 
   // By stored key, object path or variable name. NotFound suggests close
   // names, and InvalidArgument lists the candidates of an ambiguous one.
@@ -56,6 +59,9 @@ class Checkpoint {
   // The variables' own names, read from the object graph on first use.
   const VariableNames& variable_names() const;
 
+  // Checks every tensor's checksums. The error lists the damaged ones.
+  Status Verify(const Workers& workers) const;
+
   // Identifies the contents. Users store it, so its recipe must never change.
   StatusOr<std::string> Fingerprint() const;
 
@@ -63,7 +69,7 @@ class Checkpoint {
   std::vector<const Entry*> Matches(std::string_view name) const;
 
   const Location location_;
-  Index index_;
+  Catalog catalog_;
   const OpenOptions options_;
   mutable std::once_flag names_once_;
   mutable VariableNames names_;

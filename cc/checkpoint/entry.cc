@@ -1,14 +1,8 @@
 #include "cc/checkpoint/entry.h"
 
-#include "absl/strings/str_join.h"
+#include "cc/checkpoint/cast.h"
 
 namespace ckpt {
-
-int64_t NumElements(absl::Span<const int64_t> shape) {
-  int64_t count = 1;
-  for (int64_t dim : shape) count *= dim;
-  return count;
-}
 
 int64_t StoredBytes(const Entry& entry) {
   if (!HoldsBytes(entry.dtype)) return ApproximateBytes(entry);
@@ -22,11 +16,12 @@ int64_t ApproximateBytes(const Entry& entry) {
          (HoldsBytes(entry.dtype) ? StoredBytes(entry) : 0);
 }
 
-std::string ShapeText(absl::Span<const int64_t> shape) {
-  const auto append = [](std::string* out, int64_t dim) {
-    *out += dim < 0 ? "?" : absl::StrCat(dim);
-  };
-  return absl::StrCat("[", absl::StrJoin(shape, ", ", append), "]");
+Status CheckCastable(const Entry& entry, DataType dtype) {
+  if (entry.dtype == tensorflow::DT_INVALID) return entry.error;
+  if (entry.dtype == dtype || (IsNumber(entry.dtype) && IsNumber(dtype)))
+    return OkStatus();
+  return InvalidArgument(Describe(entry), " holds ", DtypeName(entry.dtype),
+                         ", which cannot be cast to ", DtypeName(dtype));
 }
 
 std::string Describe(const Entry& entry) {

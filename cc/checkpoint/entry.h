@@ -1,7 +1,7 @@
 #ifndef CC_CHECKPOINT_ENTRY_H_
 #define CC_CHECKPOINT_ENTRY_H_
 
-// The index that every format produces and the planner reads.
+// One tensor as every format describes it, and as the planner reads it.
 
 #include <cstdint>
 #include <functional>
@@ -13,11 +13,10 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/types/span.h"
 #include "cc/checkpoint/dtypes.h"
+#include "cc/checkpoint/shape.h"
 #include "cc/io/file.h"
 
 namespace ckpt {
-
-using Dims = absl::InlinedVector<int64_t, 3>;
 
 class StringLayout;
 
@@ -55,16 +54,6 @@ struct Entry {
   std::string_view source;
 };
 
-// What a format reads at open. Entries are sorted by name and validated.
-struct Index {
-  std::vector<Entry> entries;
-  // Files whose contents no piece's checksum stands for.
-  std::vector<FilePtr> files_without_checksums;
-};
-
-// For dimensions that have passed validation.
-int64_t NumElements(absl::Span<const int64_t> shape);
-
 // Elements in one index of the first axis.
 inline int64_t RowElements(const Entry& entry) {
   return NumElements(absl::MakeConstSpan(entry.shape).subspan(1));
@@ -76,8 +65,8 @@ int64_t StoredBytes(const Entry& entry);
 // Bytes that the tensor takes in memory, with the text of strings.
 int64_t ApproximateBytes(const Entry& entry);
 
-// "[2, 3]", with "?" for a negative dimension.
-std::string ShapeText(absl::Span<const int64_t> shape);
+// Checks that the tensor can be read as `dtype`: its own, or number to number.
+Status CheckCastable(const Entry& entry, DataType dtype);
 
 // `tensor "name" in "path"`.
 std::string Describe(const Entry& entry);

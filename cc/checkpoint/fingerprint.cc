@@ -28,12 +28,12 @@ StatusOr<uint64_t> Stamp(const File& file) {
 
 }  // namespace
 
-StatusOr<std::string> FingerprintOf(const Index& index) {
+StatusOr<std::string> FingerprintOf(const Catalog& catalog) {
   uint64_t hash = 0;
   const auto add = [&](uint64_t value) {
     hash = tsl::FingerprintCat64(hash, value);
   };
-  for (const Entry& entry : index.entries) {
+  for (const Entry& entry : catalog.entries) {
     add(tsl::Fingerprint64(entry.name));
     add(entry.dtype);
     for (int64_t dim : entry.shape) add(dim);
@@ -42,7 +42,7 @@ StatusOr<std::string> FingerprintOf(const Index& index) {
       add(piece.crc.value_or(0));
     }
   }
-  for (const FilePtr& file : index.files_without_checksums) {
+  for (const FilePtr& file : catalog.files_without_checksums) {
     TF_ASSIGN_OR_RETURN(const uint64_t stamp, Stamp(*file));
     add(file->size());
     add(stamp);

@@ -3,13 +3,13 @@
 
 #include <string>
 
-#include "cc/checkpoint/entry.h"
+#include "cc/checkpoint/catalog.h"
 
 namespace ckpt {
 
 // Hashes names, types, shapes and stored checksums. A file without checksums
 // adds its contents up to 64 MiB, and its size and time of change past that.
-StatusOr<std::string> FingerprintOf(const Index& index);
+StatusOr<std::string> FingerprintOf(const Catalog& catalog);
 
 }  // namespace ckpt
 

@@ -1,14 +1,14 @@
 #ifndef CC_CHECKPOINT_FORMATS_H_
 #define CC_CHECKPOINT_FORMATS_H_
 
-// Each format only turns its metadata into an Index. Damage to one tensor is
+// Each format only turns its metadata into an Catalog. Damage to one tensor is
 // recorded in its entry; only damage to the metadata as a whole is returned.
 
 #include <string>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "cc/checkpoint/entry.h"
+#include "cc/checkpoint/catalog.h"
 
 namespace ckpt {
 
@@ -19,16 +19,16 @@ using OpenSibling =
     absl::FunctionRef<StatusOr<FilePtr>(const std::string& name)>;
 
 // A V2 checkpoint, from its `.index` file.
-StatusOr<Index> ReadBundle(const File& index, OpenShard open_shard);
+StatusOr<Catalog> ReadBundle(const File& index, OpenShard open_shard);
 
 // A V1 checkpoint, from all its shards.
-StatusOr<Index> ReadV1(const std::vector<FilePtr>& shards);
+StatusOr<Catalog> ReadV1(const std::vector<FilePtr>& shards);
 
-StatusOr<Index> ReadSafetensors(const FilePtr& file);
+StatusOr<Catalog> ReadSafetensors(const FilePtr& file);
 
 // Sharded safetensors, from the `.safetensors.index.json` file.
-StatusOr<Index> ReadShardedSafetensors(const File& json,
-                                       OpenSibling open_sibling);
+StatusOr<Catalog> ReadShardedSafetensors(const File& json,
+                                         OpenSibling open_sibling);
 
 // The files that such an index names, without opening them.
 StatusOr<std::vector<std::string>> SafetensorsShardNames(const File& json);

@@ -19,8 +19,6 @@ struct Location {
   std::vector<std::string> shards;
 };
 
-inline constexpr std::string_view kIndexSuffix = ".index";
-
 // Finds the checkpoint that any of the path forms in docs/formats.md means.
 StatusOr<Location> Locate(std::string_view path);
 

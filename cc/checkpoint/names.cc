@@ -5,7 +5,6 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
-#include "cc/checkpoint/checkpoint.h"
 #include "cc/checkpoint/read.h"
 #include "tensorflow/core/lib/gtl/edit_distance.h"
 #include "tensorflow/core/protobuf/trackable_object_graph.pb.h"
@@ -43,19 +42,19 @@ bool AreCopies(const Entry& a, const Entry& b) {
 
 }  // namespace
 
-VariableNames::VariableNames(const Checkpoint& checkpoint) {
-  if (const Entry* graph = checkpoint.FindKey("_CHECKPOINTABLE_OBJECT_GRAPH")) {
-    error_ = ReadObjectGraph(checkpoint, *graph);
+VariableNames::VariableNames(const Catalog& catalog) {
+  if (const Entry* graph = catalog.FindKey("_CHECKPOINTABLE_OBJECT_GRAPH")) {
+    error_ = ReadObjectGraph(catalog, *graph);
     for (const auto& [entry, name] : names_)
       reversed_.emplace_back(Reversed(name), entry);
   } else {
-    for (const Entry& entry : checkpoint.entries())
+    for (const Entry& entry : catalog.entries)
       reversed_.emplace_back(Reversed(entry.name), &entry);
   }
   std::sort(reversed_.begin(), reversed_.end());
 }
 
-Status VariableNames::ReadObjectGraph(const Checkpoint& checkpoint,
+Status VariableNames::ReadObjectGraph(const Catalog& catalog,
                                       const Entry& graph) {
   TF_RETURN_IF_ERROR(graph.error);
   if (graph.dtype != tensorflow::DT_STRING || !graph.shape.empty())
@@ -68,7 +67,7 @@ Status VariableNames::ReadObjectGraph(const Checkpoint& checkpoint,
     return DataLoss("the object graph is unreadable");
   for (const auto& node : proto.nodes()) {
     for (const auto& attribute : node.attributes()) {
-      const Entry* entry = checkpoint.FindKey(attribute.checkpoint_key());
+      const Entry* entry = catalog.FindKey(attribute.checkpoint_key());
       if (entry != nullptr && !attribute.full_name().empty())
         names_[entry] = attribute.full_name();
     }

@@ -6,11 +6,9 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "cc/checkpoint/entry.h"
+#include "cc/checkpoint/catalog.h"
 
 namespace ckpt {
-
-class Checkpoint;
 
 inline constexpr std::string_view kVariableSuffix =
     "/.ATTRIBUTES/VARIABLE_VALUE";
@@ -20,7 +18,7 @@ inline constexpr std::string_view kVariableSuffix =
 class VariableNames {
  public:
   VariableNames() = default;
-  explicit VariableNames(const Checkpoint& checkpoint);
+  explicit VariableNames(const Catalog& catalog);
 
   // Empty where the object graph gives none.
   std::string_view NameOf(const Entry& entry) const;
@@ -32,7 +30,7 @@ class VariableNames {
   const Status& error() const { return error_; }
 
  private:
-  Status ReadObjectGraph(const Checkpoint& checkpoint, const Entry& graph);
+  Status ReadObjectGraph(const Catalog& catalog, const Entry& graph);
 
   absl::flat_hash_map<const Entry*, std::string> names_;
   // Each name reversed, and sorted, so that names with one ending are adjacent.

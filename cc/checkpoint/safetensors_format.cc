@@ -125,13 +125,13 @@ StatusOr<std::vector<Entry>> ReadEntries(const FilePtr& file) {
                     " bytes passes the end of its ", file->size(), " bytes");
   TF_ASSIGN_OR_RETURN(const Json::Value header,
                       ReadJsonObject(*file, sizeof json_size, json_size));
-  if (header.size() > kMaxIndexEntries)
-    return PastLimit("it passes the limit of ", kMaxIndexEntries, " tensors");
+  if (header.size() > kMaxEntries)
+    return PastLimit("it passes the limit of ", kMaxEntries, " tensors");
 
   const uint64_t data_offset = sizeof json_size + json_size;
   std::vector<Entry> entries;
   std::vector<Claim> claims;
-  // JsonCpp keeps members in byte order, which is the index's.
+  // JsonCpp keeps members in byte order, which is the catalog's.
   for (auto member = header.begin(); member != header.end(); ++member) {
     if (member.name() == "__metadata__") continue;
     Entry& entry = entries.emplace_back();
@@ -178,42 +178,39 @@ StatusOr<std::map<std::string, std::string>> ReadWeightMap(const File& json) {
 
 }  // namespace
 
-StatusOr<Index> ReadSafetensors(const FilePtr& file) {
+StatusOr<Catalog> ReadSafetensors(const FilePtr& file) {
   StatusOr<std::vector<Entry>> entries = ReadEntries(file);
   if (!entries.ok()) return WithContext(entries.status(), Quote(file->path()));
-  return Index{*std::move(entries), {file}};
+  return Catalog{*std::move(entries), {file}};
 }
 
-StatusOr<Index> ReadShardedSafetensors(const File& json,
-                                       OpenSibling open_sibling) {
+StatusOr<Catalog> ReadShardedSafetensors(const File& json,
+                                         OpenSibling open_sibling) {
   TF_ASSIGN_OR_RETURN(const auto weight_map, ReadWeightMap(json));
-  Index index;
-  std::map<std::string, StatusOr<Index>> shards;
+  Catalog catalog;
+  std::map<std::string, StatusOr<Catalog>> shards;
   for (const auto& [name, file_name] : weight_map) {
     const auto [found, added] = shards.try_emplace(file_name);
-    StatusOr<Index>& shard = found->second;
+    StatusOr<Catalog>& shard = found->second;
     if (added) {
       if (shards.size() > kMaxShards)
         return PastLimit(Quote(json.path()), " passes the limit of ",
                          kMaxShards, " shards");
       const StatusOr<FilePtr> file = open_sibling(file_name);
       shard = file.ok() ? ReadSafetensors(*file) : file.status();
-      if (file.ok()) index.files_without_checksums.push_back(*file);
+      if (file.ok()) catalog.files_without_checksums.push_back(*file);
     }
-    Entry& entry = index.entries.emplace_back(Entry{name});
+    Entry& entry = catalog.entries.emplace_back(Entry{name});
     entry.error = shard.status();
     if (!shard.ok()) continue;
-    const auto stored = std::partition_point(
-        shard->entries.begin(), shard->entries.end(),
-        [&](const Entry& e) { return e.name < entry.name; });
-    if (stored != shard->entries.end() && stored->name == name) {
+    if (const Entry* stored = shard->FindKey(name)) {
       entry = *stored;
     } else {
       entry.error = DataLoss("the index puts it in ", Quote(file_name),
                              ", which does not hold it");
     }
   }
-  return index;
+  return catalog;
 }
 
 StatusOr<std::vector<std::string>> SafetensorsShardNames(const File& json) {

@@ -69,23 +69,4 @@ Status Verify(const Entry& entry, const Workers& workers) {
               [](const void*, int64_t) { return OkStatus(); });
 }
 
-Status Verify(const Checkpoint& checkpoint, const Workers& workers) {
-  constexpr int kMaxListed = 20;
-  int64_t damaged = 0;
-  Status first;
-  std::string list;
-  for (const Entry& entry : checkpoint.entries()) {
-    const Status status = Verify(entry, workers);
-    // A type that cannot be read here is not damage.
-    if (status.ok() || absl::IsUnimplemented(status)) continue;
-    first.Update(status);
-    if (++damaged <= kMaxListed)
-      absl::StrAppend(&list, "\n  ", status.message());
-  }
-  if (first.ok()) return first;
-  return Status(first.code(),
-                absl::StrCat(damaged, " of ", checkpoint.entries().size(),
-                             " tensors cannot be read:", list));
-}
-
 }  // namespace ckpt

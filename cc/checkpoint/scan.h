@@ -6,7 +6,6 @@
 #include <cstdint>
 
 #include "absl/functional/function_ref.h"
-#include "cc/checkpoint/checkpoint.h"
 #include "cc/checkpoint/read.h"
 
 namespace ckpt {
@@ -22,9 +21,6 @@ Status Scan(const Entry& entry, bool verify, const Workers& workers,
 
 // Checks that the tensor can be read and that its checksums hold.
 Status Verify(const Entry& entry, const Workers& workers);
-
-// The same for every tensor. The error lists the damaged ones.
-Status Verify(const Checkpoint& checkpoint, const Workers& workers);
 
 // Reads a selection in row-major order, a chunk at a time. Where the chunks end
 // depends only on the selection's shape and `max_elements`. Not thread-safe.

@@ -17,6 +17,9 @@ struct ShardName {
 
 std::optional<ShardName> ParseShardName(std::string_view path);
 
+// The index file of a V2 checkpoint is its prefix and this.
+inline constexpr std::string_view kIndexSuffix = ".index";
+
 // A data file of a V2 checkpoint.
 std::string DataShardPath(std::string_view prefix, int shard, int num_shards);
 

@@ -111,8 +111,8 @@ class V1Parser {
           "it has no list of tensors; a V2 index must be named PREFIX.index");
     TF_RETURN_IF_ERROR(CheckVersion(header.meta().versions()));
     for (const auto& tensor : header.meta().tensor()) {
-      if ((slices_ += std::max(tensor.slice_size(), 1)) > kMaxIndexEntries)
-        return PastLimit("it passes the limit of ", kMaxIndexEntries,
+      if ((slices_ += std::max(tensor.slice_size(), 1)) > kMaxEntries)
+        return PastLimit("it passes the limit of ", kMaxEntries,
                          " tensors and slices");
       if ((key_bytes_ += tensor.name().size() * tensor.slice_size()) >
           kMaxIndexBytes)
@@ -185,12 +185,12 @@ class V1Parser {
 
 }  // namespace
 
-StatusOr<Index> ReadV1(const std::vector<FilePtr>& shards) {
+StatusOr<Catalog> ReadV1(const std::vector<FilePtr>& shards) {
   V1Parser parser;
   for (const FilePtr& shard : shards)
     TF_RETURN_IF_ERROR(
         WithContext(parser.AddShard(shard), Quote(shard->path())));
-  return Index{parser.Finish(), shards};
+  return Catalog{parser.Finish(), shards};
 }
 
 }  // namespace ckpt

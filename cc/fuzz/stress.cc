@@ -10,6 +10,7 @@
 #include <random>
 #include <thread>
 
+#include "cc/checkpoint/bundle_writer.h"
 #include "cc/fuzz/targets.h"
 #include "cc/table/checkpoint_source.h"
 
@@ -78,10 +79,10 @@ Status UseEverything(const CheckpointPtr& checkpoint, const std::string& prefix,
     if (found[i] != i / width) return DataLoss("row ", i / width, " is wrong");
   }
   TF_RETURN_IF_ERROR(checkpoint->Fingerprint().status());
-  TF_RETURN_IF_ERROR(Verify(*checkpoint, workers));
+  TF_RETURN_IF_ERROR(checkpoint->Verify(workers));
   if (checkpoint->Contains("absent"))
     return DataLoss("found a tensor that is absent");
-  return WriteBundle(prefix, table->Sources(workers));
+  return WriteBundle(prefix, table->Streams(workers));
 }
 
 Status Run(const fs::path& directory) {

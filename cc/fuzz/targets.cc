@@ -121,10 +121,10 @@ bool BuildAndSearch(StatusOr<TableRows> rows, OnDuplicate on_duplicate,
   return true;
 }
 
-bool ReadAll(StatusOr<Index> index, const Workers& workers) {
-  if (!index.ok()) return false;
+bool ReadAll(StatusOr<Catalog> catalog, const Workers& workers) {
+  if (!catalog.ok()) return false;
   const auto checkpoint = std::make_shared<const Checkpoint>(
-      Location{Format::kBundle, "/fuzz"}, *std::move(index),
+      Location{Format::kBundle, "/fuzz"}, *std::move(catalog),
       OpenOptions{/*verify=*/false});
   checkpoint->Find("kernel").IgnoreError();
   checkpoint->Fingerprint().IgnoreError();

@@ -8,21 +8,21 @@ namespace {
 Status WriteTextLiteral(OpKernelContext* ctx) {
   TF_ASSIGN_OR_RETURN(const std::string_view path, StringInput(ctx, 0));
   const Tensor& values = ctx->input(1);
-  const TensorSource source{"", values.dtype(), DimsOf(values.shape()),
+  const TensorStream stream{"", values.dtype(), DimsOf(values.shape()),
                             [&](ChunkVisitor visit) {
                               return visit(values.data(), values.NumElements());
                             }};
-  return WriteLiteral(path, source, WorkersOf(ctx->device()));
+  return WriteLiteral(path, stream, WorkersOf(ctx->device()));
 }
 
 Status StreamTextLiteral(OpKernelContext* ctx) {
   TF_ASSIGN_OR_RETURN(const StoredTensor stored, TensorInput(ctx));
   TF_ASSIGN_OR_RETURN(const std::string_view path, StringInput(ctx, 1));
   const Workers workers = WorkersOf(ctx->device());
-  TF_ASSIGN_OR_RETURN(const TensorSource source,
-                      SourceOf(*stored.entry, "", Attr<DataType>(ctx, "dtype"),
+  TF_ASSIGN_OR_RETURN(const TensorStream stream,
+                      StreamOf(*stored.entry, "", Attr<DataType>(ctx, "dtype"),
                                stored.checkpoint->options().verify, workers));
-  return WriteLiteral(path, source, workers);
+  return WriteLiteral(path, stream, workers);
 }
 
 Status ReadTextLiteral(OpKernelContext* ctx) {

@@ -66,7 +66,7 @@ Status CloseReader(OpKernelContext* ctx) {
 
 Status VerifyAll(OpKernelContext* ctx) {
   TF_ASSIGN_OR_RETURN(const CheckpointPtr checkpoint, CheckpointInput(ctx, 0));
-  return Verify(*checkpoint, WorkersOf(ctx->device()));
+  return checkpoint->Verify(WorkersOf(ctx->device()));
 }
 
 Status Identify(OpKernelContext* ctx) {
@@ -122,15 +122,15 @@ Status Extract(OpKernelContext* ctx) {
   if (names.size() != new_names.size() || cast.size() > 1)
     return InvalidArgument(
         "extract needs a new name for each name, and at most one dtype");
-  std::vector<TensorSource> sources;
+  std::vector<TensorStream> streams;
   for (size_t i = 0; i < names.size(); ++i) {
     TF_ASSIGN_OR_RETURN(const Entry* entry, checkpoint->Find(names[i]));
     TF_ASSIGN_OR_RETURN(
-        sources.emplace_back(),
-        SourceOf(*entry, new_names[i], cast.empty() ? entry->dtype : cast[0],
+        streams.emplace_back(),
+        StreamOf(*entry, new_names[i], cast.empty() ? entry->dtype : cast[0],
                  checkpoint->options().verify, WorkersOf(ctx->device())));
   }
-  return WriteBundle(prefix, std::move(sources));
+  return WriteBundle(prefix, std::move(streams));
 }
 
 CKPT_KERNEL("Ckpt>Reader", OpenReader);

@@ -1,3 +1,4 @@
+#include "cc/checkpoint/bundle_writer.h"
 #include "cc/kernels/handles.h"
 #include "cc/kernels/table_resource.h"
 #include "tensorflow/core/kernels/lookup_util.h"
@@ -43,7 +44,7 @@ Status SaveTable(OpKernelContext* ctx) {
   TF_ASSIGN_OR_RETURN(const auto resource, TableInput(ctx));
   TF_ASSIGN_OR_RETURN(const Table* table, resource->Get());
   TF_ASSIGN_OR_RETURN(const std::string_view prefix, StringInput(ctx, 1));
-  return WriteBundle(prefix, table->Sources(WorkersOf(ctx->device())));
+  return WriteBundle(prefix, table->Streams(WorkersOf(ctx->device())));
 }
 
 CKPT_KERNEL("Ckpt>Table", MakeTable);

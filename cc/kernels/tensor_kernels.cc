@@ -135,10 +135,10 @@ Status SaveTensor(OpKernelContext* ctx) {
   TF_ASSIGN_OR_RETURN(const StoredTensor stored, TensorInput(ctx));
   TF_ASSIGN_OR_RETURN(const std::string_view prefix, StringInput(ctx, 1));
   TF_ASSIGN_OR_RETURN(
-      const TensorSource source,
-      SourceOf(*stored.entry, "values", Attr<DataType>(ctx, "dtype"),
+      const TensorStream stream,
+      StreamOf(*stored.entry, "values", Attr<DataType>(ctx, "dtype"),
                stored.checkpoint->options().verify, WorkersOf(ctx->device())));
-  return WriteBundle(prefix, {source});
+  return WriteBundle(prefix, {stream});
 }
 
 CKPT_KERNEL("Ckpt>Tensor", MakeTensor);

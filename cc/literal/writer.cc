@@ -45,7 +45,7 @@ std::string CellName(const Dims& shape, int64_t cell) {
   return absl::StrCat("(", absl::StrJoin(Coordinates(shape, cell), ", "), ")");
 }
 
-Status FormatLiteral(const TensorSource& tensor, const Workers& workers,
+Status FormatLiteral(const TensorStream& tensor, const Workers& workers,
                      absl::FunctionRef<Status(std::string_view)> write) {
   TF_ASSIGN_OR_RETURN(const XlaType type, XlaTypeOf(tensor.dtype));
   TF_RETURN_IF_ERROR(write(
@@ -76,7 +76,7 @@ Status FormatLiteral(const TensorSource& tensor, const Workers& workers,
   });
 }
 
-Status WriteLiteral(std::string_view path, const TensorSource& tensor,
+Status WriteLiteral(std::string_view path, const TensorStream& tensor,
                     const Workers& workers) {
   TF_ASSIGN_OR_RETURN(const auto file, AtomicFile::Create(path));
   TF_RETURN_IF_ERROR(FormatLiteral(tensor, workers, [&](std::string_view text) {

@@ -11,16 +11,16 @@
 #include <string_view>
 
 #include "absl/functional/function_ref.h"
-#include "cc/checkpoint/bundle_writer.h"
+#include "cc/checkpoint/tensor_stream.h"
 
 namespace ckpt {
 
 // Streams the text to `write`, formatting it on all threads.
-Status FormatLiteral(const TensorSource& tensor, const Workers& workers,
+Status FormatLiteral(const TensorStream& tensor, const Workers& workers,
                      absl::FunctionRef<Status(std::string_view)> write);
 
 // Writes it to a file, whole or not at all.
-Status WriteLiteral(std::string_view path, const TensorSource& tensor,
+Status WriteLiteral(std::string_view path, const TensorStream& tensor,
                     const Workers& workers);
 
 // "(1, 2)": the coordinates of a cell, from its row-major position.

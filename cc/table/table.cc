@@ -150,7 +150,7 @@ Status Table::ScanValues(const Workers& workers, ChunkVisitor visit) const {
       });
 }
 
-std::vector<TensorSource> Table::Sources(const Workers& workers) const {
+std::vector<TensorStream> Table::Streams(const Workers& workers) const {
   Dims shape = values_->shape();
   shape.insert(shape.begin(), size());
   return {

@@ -5,7 +5,7 @@
 #include <memory>
 #include <string>
 
-#include "cc/checkpoint/bundle_writer.h"
+#include "cc/checkpoint/tensor_stream.h"
 #include "cc/table/key_index.h"
 #include "cc/table/values.h"
 
@@ -52,7 +52,7 @@ class Table {
                 const Workers& workers) const;
 
   // The tensors "keys" and "values", valid while the table lives.
-  std::vector<TensorSource> Sources(const Workers& workers) const;
+  std::vector<TensorStream> Streams(const Workers& workers) const;
 
  private:
   Table(KeyIndex index, std::unique_ptr<Values> values)

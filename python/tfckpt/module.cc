@@ -1,4 +1,4 @@
-// tfckpt._native. A tensor is addressed by its position in the sorted index.
+// tfckpt._native. A tensor is addressed by its position in the sorted catalog.
 
 #include <optional>
 
@@ -177,7 +177,7 @@ class PyCheckpoint {
 
   void VerifyAll() const {
     const CheckpointPtr held = Open();
-    RunReleased([&](const Workers& workers) { return Verify(*held, workers); });
+    RunReleased([&](const Workers& workers) { return held->Verify(workers); });
   }
 
   void Extract(const std::vector<ExtractedTensor>& tensors,

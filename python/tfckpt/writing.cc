@@ -8,9 +8,9 @@
 namespace ckpt {
 namespace {
 
-// A source that calls progress(elements) after each chunk, which also lets
+// A stream that calls progress(elements) after each chunk, which also lets
 // Ctrl-C through.
-StatusOr<TensorSource> Reporting(const Checkpoint& checkpoint, size_t position,
+StatusOr<TensorStream> Reporting(const Checkpoint& checkpoint, size_t position,
                                  std::string name,
                                  const std::string& dtype_name,
                                  const py::function& progress,
@@ -20,10 +20,10 @@ StatusOr<TensorSource> Reporting(const Checkpoint& checkpoint, size_t position,
   DataType dtype;
   if (!tensorflow::DataTypeFromString(dtype_name, &dtype))
     return InvalidArgument(Quote(dtype_name), " is not a TensorFlow dtype");
-  TF_ASSIGN_OR_RETURN(TensorSource source,
-                      SourceOf(entry, std::move(name), dtype,
+  TF_ASSIGN_OR_RETURN(TensorStream stream,
+                      StreamOf(entry, std::move(name), dtype,
                                checkpoint.options().verify, workers));
-  source.scan = [scan = source.scan, &progress](ChunkVisitor visit) {
+  stream.scan = [scan = stream.scan, &progress](ChunkVisitor visit) {
     return scan([&](const void* elements, int64_t count) {
       TF_RETURN_IF_ERROR(visit(elements, count));
       const py::gil_scoped_acquire gil;
@@ -31,7 +31,7 @@ StatusOr<TensorSource> Reporting(const Checkpoint& checkpoint, size_t position,
       return OkStatus();
     });
   };
-  return source;
+  return stream;
 }
 
 }  // namespace
@@ -40,13 +40,13 @@ void ExtractTensors(CheckpointPtr checkpoint,
                     const std::vector<ExtractedTensor>& tensors,
                     const std::string& prefix, const py::function& progress) {
   RunReleased([&](const Workers& workers) -> Status {
-    std::vector<TensorSource> sources;
+    std::vector<TensorStream> streams;
     for (const auto& [position, name, dtype] : tensors) {
       TF_ASSIGN_OR_RETURN(
-          sources.emplace_back(),
+          streams.emplace_back(),
           Reporting(*checkpoint, position, name, dtype, progress, workers));
     }
-    return WriteBundle(prefix, std::move(sources));
+    return WriteBundle(prefix, std::move(streams));
   });
 }
 
@@ -55,16 +55,16 @@ void WriteRawTensor(CheckpointPtr checkpoint, size_t position,
                     const std::string& path, const py::function& progress) {
   RunReleased([&](const Workers& workers) -> Status {
     TF_ASSIGN_OR_RETURN(
-        const TensorSource source,
+        const TensorStream stream,
         Reporting(*checkpoint, position, "", dtype, progress, workers));
-    if (HoldsBytes(source.dtype))
+    if (HoldsBytes(stream.dtype))
       return InvalidArgument("a .npy file cannot hold ", dtype,
                              " elements without pickling them; use extract");
     TF_ASSIGN_OR_RETURN(const auto file, AtomicFile::Create(path));
     TF_RETURN_IF_ERROR(file->Append(header));
-    TF_RETURN_IF_ERROR(source.scan([&](const void* elements, int64_t count) {
+    TF_RETURN_IF_ERROR(stream.scan([&](const void* elements, int64_t count) {
       return file->Append({static_cast<const char*>(elements),
-                           count * ElementSize(source.dtype)});
+                           count * ElementSize(stream.dtype)});
     }));
     return file->Commit();
   });
@@ -77,10 +77,10 @@ void WriteTensorAsText(CheckpointPtr checkpoint, size_t position,
   const std::string dtype = DtypeName(checkpoint->entries().at(position).dtype);
   RunReleased([&](const Workers& workers) -> Status {
     TF_ASSIGN_OR_RETURN(
-        const TensorSource source,
+        const TensorStream stream,
         Reporting(*checkpoint, position, "", dtype, progress, workers));
-    if (path) return WriteLiteral(*path, source, workers);
-    return FormatLiteral(source, workers, [&](std::string_view text) {
+    if (path) return WriteLiteral(*path, stream, workers);
+    return FormatLiteral(stream, workers, [&](std::string_view text) {
       const py::gil_scoped_acquire gil;
       write(py::bytes(text));
       return OkStatus();
