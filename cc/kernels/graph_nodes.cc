@@ -20,22 +20,4 @@ Node* AddConstant(GraphDefBuilder* builder, const Tensor& value) {
       "Const", {});
 }
 
-AddValue ReaderRecipe(CheckpointPtr checkpoint) {
-  const Tensor path(tstring(checkpoint->path()));
-  const OpenOptions options = checkpoint->options();
-  // A bundle's fingerprint costs no reading, so its files need not be held.
-  StatusOr<std::string> known;
-  if (checkpoint->format() == Format::kBundle)
-    known = std::exchange(checkpoint, nullptr)->Fingerprint();
-  return [=](GraphDefBuilder* builder) -> StatusOr<Node*> {
-    TF_ASSIGN_OR_RETURN(const std::string fingerprint,
-                        checkpoint ? checkpoint->Fingerprint() : known);
-    return AddNode(builder->opts()
-                       .WithAttr("verify", options.verify)
-                       .WithAttr("mmap", options.mmap)
-                       .WithAttr("fingerprint", fingerprint),
-                   "Ckpt>Reader", {AddConstant(builder, path)});
-  };
-}
-
 }  // namespace ckpt

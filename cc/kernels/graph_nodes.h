@@ -6,7 +6,6 @@
 #include <string_view>
 #include <vector>
 
-#include "cc/checkpoint/checkpoint.h"
 #include "cc/kernels/kernel.h"
 #include "tensorflow/core/graph/graph_def_builder.h"
 
@@ -23,9 +22,6 @@ Node* AddConstant(GraphDefBuilder* builder, const Tensor& value);
 
 // Adds a node that gives a value.
 using AddValue = std::function<StatusOr<Node*>(GraphDefBuilder*)>;
-
-// A reader of this same checkpoint, which refuses a different one at its path.
-AddValue ReaderRecipe(CheckpointPtr checkpoint);
 
 }  // namespace ckpt
 

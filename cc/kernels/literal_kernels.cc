@@ -1,4 +1,4 @@
-#include "cc/kernels/reader_resource.h"
+#include "cc/kernels/tensor_resource.h"
 #include "cc/literal/reader.h"
 #include "cc/literal/writer.h"
 

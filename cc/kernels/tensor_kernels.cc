@@ -2,7 +2,7 @@
 #include "cc/checkpoint/indexing.h"
 #include "cc/kernels/handles.h"
 #include "cc/kernels/read_tensor.h"
-#include "cc/kernels/reader_resource.h"
+#include "cc/kernels/tensor_resource.h"
 
 namespace ckpt {
 namespace {

@@ -22,14 +22,4 @@ REGISTER_OP("Ckpt>CheckpointDataset")
       return ScalarInputs(c, {0, 2, 3, 4, 5});
     });
 
-// A ReaderInterface for ReaderReadV2 and its siblings. A record is a tensor, or
-// with `tensor` set, one row of that tensor.
-REGISTER_OP("Ckpt>RecordReader")
-    .Output("reader_handle: resource")
-    .Attr("tensor: string = ''")
-    .Attr("container: string = ''")
-    .Attr("shared_name: string = ''")
-    .SetIsStateful()
-    .SetShapeFn(AllScalars);
-
 }  // namespace ckpt
