@@ -5,8 +5,12 @@ cc_library(
     name = "ckpt_ops",
     visibility = ["//visibility:public"],
     deps = [
-        "//cc/kernels",
-        "//cc/ops",
+        "//cc/tf/dataset",
+        "//cc/tf/literal",
+        "//cc/tf/reader",
+        "//cc/tf/record_reader",
+        "//cc/tf/table",
+        "//cc/tf/tensor",
     ],
 )
 

@@ -12,17 +12,38 @@ COPTS = [
     "-fno-semantic-interposition",
 ]
 
-def ckpt_library(name, deps = [], **kwargs):
-    """A library of all the sources and headers in the calling package."""
+# The core, lowest layer first. A layer is visible only to those after it, and to the faces.
+LAYERS = ["base", "io", "catalog", "read", "formats", "checkpoint", "table", "literal"]
+
+_ABOVE_THE_CORE = ["//cc/fuzz:__pkg__", "//cc/tf:__subpackages__", "//python/tfckpt:__pkg__"]
+
+def _library(name, deps, **kwargs):
     native.cc_library(
         name = name,
         srcs = native.glob(["*.cc"]),
         hdrs = native.glob(["*.h"], allow_empty = True),
         copts = COPTS,
         linkstatic = True,
-        visibility = ["//visibility:public"],
-        deps = deps + ["@installed_tensorflow//:framework"],
+        deps = deps,
         **kwargs
+    )
+
+def ckpt_layer(name, deps = []):
+    """A layer of the core, from all the files of the calling package."""
+    later = LAYERS[LAYERS.index(name) + 1:]
+    _library(
+        name,
+        deps + ["@installed_tensorflow//:framework"],
+        visibility = ["//cc/%s:__pkg__" % layer for layer in later] + _ABOVE_THE_CORE,
+    )
+
+def ckpt_feature(name, deps):
+    """Ops and their kernels, from all the files of the calling package."""
+    _library(
+        name,
+        deps + ["@installed_tensorflow//:runtime"],
+        alwayslink = True,
+        visibility = ["//:__pkg__", "//cc/tf:__subpackages__"],
     )
 
 def ckpt_shared_object(name, exports, **kwargs):

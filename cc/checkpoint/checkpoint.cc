@@ -4,11 +4,11 @@
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
-#include "cc/checkpoint/fingerprint.h"
-#include "cc/checkpoint/formats.h"
-#include "cc/checkpoint/scan.h"
-#include "cc/checkpoint/shard_names.h"
+#include "cc/catalog/fingerprint.h"
+#include "cc/formats/formats.h"
+#include "cc/formats/shard_names.h"
 #include "cc/io/directory.h"
+#include "cc/read/scan.h"
 
 namespace ckpt {
 namespace {

@@ -7,10 +7,10 @@
 #include <string_view>
 #include <vector>
 
-#include "cc/checkpoint/catalog.h"
+#include "cc/base/workers.h"
+#include "cc/catalog/catalog.h"
 #include "cc/checkpoint/locate.h"
 #include "cc/checkpoint/names.h"
-#include "cc/io/parallel.h"
 
 namespace ckpt {
 

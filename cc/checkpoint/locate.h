@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "cc/io/status.h"
+#include "cc/base/status.h"
 
 namespace ckpt {
 

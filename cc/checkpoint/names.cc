@@ -5,7 +5,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
-#include "cc/checkpoint/read.h"
+#include "cc/read/slices.h"
 #include "tensorflow/core/lib/gtl/edit_distance.h"
 #include "tensorflow/core/protobuf/trackable_object_graph.pb.h"
 

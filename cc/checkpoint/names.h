@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "cc/checkpoint/catalog.h"
+#include "cc/catalog/catalog.h"
 
 namespace ckpt {
 

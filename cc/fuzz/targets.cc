@@ -6,13 +6,13 @@
 #include <numeric>
 
 #include "absl/strings/str_split.h"
-#include "cc/checkpoint/formats.h"
-#include "cc/checkpoint/indexing.h"
-#include "cc/checkpoint/sniff.h"
+#include "cc/base/crc32c.h"
 #include "cc/checkpoint/state_file.h"
-#include "cc/io/crc32c.h"
+#include "cc/formats/formats.h"
+#include "cc/formats/sniff.h"
 #include "cc/literal/reader.h"
 #include "cc/literal/writer.h"
+#include "cc/read/subscript.h"
 #include "cc/table/checkpoint_source.h"
 #include "cc/table/text_source.h"
 #include "tensorflow/core/lib/core/coding.h"

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "cc/io/parallel.h"
+#include "cc/base/workers.h"
 
 namespace ckpt {
 

@@ -1,5 +1,6 @@
-load("//bazel:defs.bzl", "ckpt_library")
+load("//bazel:defs.bzl", "ckpt_layer")
 
-ckpt_library(
+ckpt_layer(
     name = "io",
+    deps = ["//cc/base"],
 )

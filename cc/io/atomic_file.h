@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "cc/io/status.h"
+#include "cc/base/status.h"
 
 namespace tsl {
 class WritableFile;

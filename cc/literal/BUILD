@@ -1,6 +1,6 @@
-load("//bazel:defs.bzl", "ckpt_library")
+load("//bazel:defs.bzl", "ckpt_layer")
 
-ckpt_library(
+ckpt_layer(
     name = "literal",
-    deps = ["//cc/checkpoint"],
+    deps = ["//cc/read"],
 )

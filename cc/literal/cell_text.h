@@ -11,7 +11,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/strip.h"
-#include "cc/checkpoint/number_text.h"
+#include "cc/base/number_text.h"
 #include "cc/literal/xla_types.h"
 
 namespace ckpt {

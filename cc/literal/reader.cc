@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "absl/strings/str_split.h"
-#include "cc/checkpoint/validate.h"
+#include "cc/catalog/validate.h"
 #include "cc/io/line_blocks.h"
 #include "cc/literal/cell_text.h"
 #include "cc/literal/writer.h"

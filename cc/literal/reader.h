@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "absl/functional/function_ref.h"
-#include "cc/checkpoint/entry.h"
+#include "cc/catalog/entry.h"
 
 namespace ckpt {
 

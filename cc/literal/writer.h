@@ -11,7 +11,7 @@
 #include <string_view>
 
 #include "absl/functional/function_ref.h"
-#include "cc/checkpoint/tensor_stream.h"
+#include "cc/read/tensor_stream.h"
 
 namespace ckpt {
 

@@ -3,8 +3,8 @@
 
 #include <string_view>
 
-#include "cc/checkpoint/dtypes.h"
-#include "cc/io/status.h"
+#include "cc/base/dtypes.h"
+#include "cc/base/status.h"
 
 namespace ckpt {
 

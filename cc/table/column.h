@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
-#include "cc/checkpoint/dtypes.h"
-#include "cc/io/buffer.h"
+#include "cc/base/buffer.h"
+#include "cc/base/dtypes.h"
 
 namespace ckpt {
 

@@ -3,8 +3,8 @@
 
 #include <cstdint>
 
-#include "cc/io/buffer.h"
-#include "cc/io/parallel.h"
+#include "cc/base/buffer.h"
+#include "cc/base/workers.h"
 #include "cc/table/column.h"
 
 namespace ckpt {

@@ -5,7 +5,7 @@
 #include <memory>
 #include <string>
 
-#include "cc/checkpoint/tensor_stream.h"
+#include "cc/read/tensor_stream.h"
 #include "cc/table/key_index.h"
 #include "cc/table/values.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
-#include "cc/checkpoint/number_text.h"
+#include "cc/base/number_text.h"
 
 namespace ckpt {
 namespace {

@@ -4,7 +4,7 @@
 #include <deque>
 #include <optional>
 
-#include "cc/io/crc32c.h"
+#include "cc/base/crc32c.h"
 #include "cc/io/line_blocks.h"
 #include "cc/table/parsed_lines.h"
 

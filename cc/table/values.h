@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "cc/checkpoint/checkpoint.h"
-#include "cc/checkpoint/scan.h"
+#include "cc/read/scan.h"
 #include "cc/table/column.h"
 
 namespace ckpt {

@@ -1,4 +1,4 @@
-"""A NumPy index as the kinds and bounds that cc/checkpoint/indexing.h takes."""
+"""A NumPy index as the kinds and bounds that cc/read/subscript.h takes."""
 
 import operator
 from collections.abc import Callable, Iterable

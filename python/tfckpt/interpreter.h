@@ -6,8 +6,8 @@
 #include <string_view>
 
 #include "absl/functional/function_ref.h"
-#include "cc/checkpoint/entry.h"
-#include "cc/io/parallel.h"
+#include "cc/base/workers.h"
+#include "cc/catalog/entry.h"
 #include "pybind11/numpy.h"
 #include "pybind11/pybind11.h"
 

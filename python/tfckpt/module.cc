@@ -3,9 +3,9 @@
 #include <optional>
 
 #include "absl/cleanup/cleanup.h"
-#include "cc/checkpoint/indexing.h"
-#include "cc/checkpoint/scan.h"
-#include "cc/io/crc32c.h"
+#include "cc/base/crc32c.h"
+#include "cc/read/scan.h"
+#include "cc/read/subscript.h"
 #include "pybind11/stl.h"
 #include "python/tfckpt/interpreter.h"
 #include "python/tfckpt/writing.h"

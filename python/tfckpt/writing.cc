@@ -1,6 +1,6 @@
 #include "python/tfckpt/writing.h"
 
-#include "cc/checkpoint/bundle_writer.h"
+#include "cc/formats/v2_writer.h"
 #include "cc/io/atomic_file.h"
 #include "cc/literal/writer.h"
 #include "tensorflow/core/framework/types.h"

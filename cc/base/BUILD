@@ -1,0 +1,5 @@
+load("//bazel:defs.bzl", "ckpt_layer")
+
+ckpt_layer(
+    name = "base",
+)

@@ -1,0 +1,54 @@
+#ifndef CC_BASE_BUFFER_H_
+#define CC_BASE_BUFFER_H_
+
+#include <cstddef>
+#include <string_view>
+#include <utility>
+
+#include "cc/base/status.h"
+
+namespace ckpt {
+
+// Asks for huge pages behind a large block about to be filled, which saves
+// most of its page faults.
+void AdviseHugePages(void* data, size_t size);
+
+// Memory that grows without copying and goes straight back to the
+// system. Growing may move it. Not thread-safe.
+class Buffer {
+ public:
+  Buffer() = default;
+  Buffer(Buffer&& other) noexcept { *this = std::move(other); }
+  Buffer& operator=(Buffer&& other) noexcept;
+  ~Buffer();
+
+  size_t size() const { return size_; }
+  template <typename T = char>
+  T* data() {
+    return static_cast<T*>(data_);
+  }
+  template <typename T = char>
+  const T* data() const {
+    return static_cast<const T*>(data_);
+  }
+
+  // Adds bytes at the end. They are zero unless Shrink gave them up before.
+  Status Grow(size_t bytes) {
+    if (bytes >= capacity_ - size_) TF_RETURN_IF_ERROR(Reserve(bytes));
+    size_ += bytes;
+    return OkStatus();
+  }
+
+  void Shrink(size_t size) { size_ = size; }
+
+ private:
+  Status Reserve(size_t more_bytes);
+
+  void* data_ = nullptr;
+  size_t size_ = 0;
+  size_t capacity_ = 0;
+};
+
+}  // namespace ckpt
+
+#endif  // CC_BASE_BUFFER_H_

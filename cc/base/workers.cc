@@ -1,0 +1,89 @@
+#include "cc/base/workers.h"
+
+#include <algorithm>
+#include <atomic>
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <new>
+
+namespace ckpt {
+namespace {
+
+using Task = absl::FunctionRef<Status(int64_t)>;
+
+Status RunTask(Task task, int64_t index) {
+  try {
+    return task(index);
+  } catch (const std::bad_alloc&) {
+    return PastLimit("out of memory");
+  }
+}
+
+// Shared with helpers, which may start after the loop has ended. They then
+// claim nothing, so they never touch the caller's `task`.
+class Loop {
+ public:
+  Loop(int64_t count, Task task)
+      : count_(count), task_(task), first_failed_(count) {}
+
+  void Work() {
+    int64_t claimed = 0;
+    for (int64_t index; (index = next_++) < count_; ++claimed) {
+      if (index > first_failed_) continue;
+      if (Status status = RunTask(task_, index); !status.ok()) {
+        std::lock_guard lock(mutex_);
+        if (index < first_failed_) {
+          first_failed_ = index;
+          error_ = std::move(status);
+        }
+      }
+    }
+    std::lock_guard lock(mutex_);
+    finished_ += claimed;
+    if (finished_ == count_) all_finished_.notify_one();
+  }
+
+  Status Wait() {
+    std::unique_lock lock(mutex_);
+    all_finished_.wait(lock, [&] { return finished_ == count_; });
+    return std::move(error_);
+  }
+
+ private:
+  const int64_t count_;
+  const Task task_;
+  std::atomic<int64_t> next_{0};
+  std::atomic<int64_t> first_failed_;
+  std::mutex mutex_;
+  std::condition_variable all_finished_;
+  int64_t finished_ = 0;
+  Status error_;
+};
+
+}  // namespace
+
+Status Workers::ForEach(int64_t count, Task task) const {
+  const int64_t helpers = std::min<int64_t>(threads_, count) - 1;
+  if (helpers <= 0) {
+    for (int64_t index = 0; index < count; ++index)
+      TF_RETURN_IF_ERROR(RunTask(task, index));
+    return OkStatus();
+  }
+  auto loop = std::make_shared<Loop>(count, task);
+  for (int64_t i = 0; i < helpers; ++i) schedule_([loop] { loop->Work(); });
+  loop->Work();
+  return loop->Wait();
+}
+
+Status Workers::ForRanges(
+    int64_t size, int64_t grain,
+    absl::FunctionRef<Status(int64_t, int64_t)> task) const {
+  grain = std::max<int64_t>(grain, 1);
+  return ForEach(size / grain + (size % grain != 0), [&](int64_t index) {
+    const int64_t begin = index * grain;
+    return task(begin, begin + std::min(grain, size - begin));
+  });
+}
+
+}  // namespace ckpt

@@ -1,0 +1,81 @@
+#ifndef CC_CATALOG_ENTRY_H_
+#define CC_CATALOG_ENTRY_H_
+
+// One tensor as every format describes it, and as the planner reads it.
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/types/span.h"
+#include "cc/base/dtypes.h"
+#include "cc/base/shape.h"
+#include "cc/io/file.h"
+
+namespace ckpt {
+
+class StringLayout;
+
+// A box of a tensor, stored row-major in one range of a file. Strings and
+// variants are laid out as in a V2 bundle.
+struct Piece {
+  Dims start;
+  Dims extent;
+
+  FilePtr file;
+  uint64_t offset = 0;
+  uint64_t size = 0;
+  bool big_endian = false;
+  // Unmasked. Absent where the format has none for the planner to check.
+  std::optional<uint32_t> crc;
+  // For strings; set by Validate.
+  std::shared_ptr<StringLayout> strings;
+
+  // Set instead of the storage fields where the data must first be decoded.
+  // Returns the same box in memory, already verified. `partial` says that the
+  // caller wants only some of it, and may come back for more.
+  std::function<StatusOr<std::shared_ptr<const Piece>>(bool partial)> decode;
+};
+
+struct Entry {
+  std::string name;
+  DataType dtype = tensorflow::DT_INVALID;
+  Dims shape;
+  // None is empty, they tile the tensor, and they ascend by first row.
+  absl::InlinedVector<Piece, 1> pieces;
+  // Why the tensor cannot be read. If even its type and shape are unknown,
+  // `dtype` is DT_INVALID.
+  Status error;
+  // The checkpoint's path, for messages.
+  std::string_view source;
+};
+
+// Elements in one index of the first axis.
+inline int64_t RowElements(const Entry& entry) {
+  return NumElements(absl::MakeConstSpan(entry.shape).subspan(1));
+}
+
+// Bytes of its numbers, or of its strings or variants as they are stored.
+int64_t StoredBytes(const Entry& entry);
+
+// Bytes that the tensor takes in memory, with the text of strings.
+int64_t ApproximateBytes(const Entry& entry);
+
+// Checks that the tensor can be read as `dtype`: its own, or number to number.
+Status CheckCastable(const Entry& entry, DataType dtype);
+
+// `tensor "name" in "path"`.
+std::string Describe(const Entry& entry);
+
+// Names the tensor in an error.
+inline Status About(const Entry& entry, const Status& status) {
+  return status.ok() ? status : WithContext(status, Describe(entry));
+}
+
+}  // namespace ckpt
+
+#endif  // CC_CATALOG_ENTRY_H_

@@ -1,0 +1,168 @@
+#include "cc/catalog/string_layout.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "cc/base/crc32c.h"
+#include "tensorflow/core/lib/core/coding.h"
+#include "tensorflow/core/lib/hash/crc32c.h"
+
+namespace ckpt {
+namespace {
+
+constexpr int64_t kMarkStride = 64;
+constexpr uint64_t kMaxVarintBytes = 10;
+
+// Null where the varint is cut short.
+inline const char* TakeLength(const char* at, const char* end,
+                              uint64_t& length) {
+  if (at < end && static_cast<uint8_t>(*at) < 0x80) {
+    length = static_cast<uint8_t>(*at);
+    return at + 1;
+  }
+  return tensorflow::core::GetVarint64Ptr(at, end, &length);
+}
+
+// Checksums lengths in the fixed width that the format prescribes.
+class LengthsCrc {
+ public:
+  LengthsCrc(uint32_t crc, bool big_endian)
+      : crc_(crc), big_endian_(big_endian) {}
+
+  void Add(uint64_t length) {
+    if (used_ + 8 > sizeof pending_) Finish();
+    const size_t width = length > UINT32_MAX ? 8 : 4;
+    if (big_endian_) length = __builtin_bswap64(length) >> (64 - 8 * width);
+    std::memcpy(pending_ + used_, &length, 8);
+    used_ += width;
+  }
+
+  uint32_t Finish() {
+    return crc_ = ExtendCrc(crc_, {pending_, std::exchange(used_, 0)});
+  }
+
+ private:
+  uint32_t crc_;
+  const bool big_endian_;
+  size_t used_ = 0;
+  char pending_[4096];
+};
+
+Status BadLengths(const Piece& piece) {
+  return DataLoss("its string lengths do not fit its ", piece.size,
+                  " bytes at offset ", piece.offset, " of ",
+                  Quote(piece.file->path()));
+}
+
+}  // namespace
+
+Status StringLayout::Prepare(const Piece& piece) {
+  if (ready_.load(std::memory_order_acquire)) return OkStatus();
+  std::lock_guard lock(mutex_);
+  if (ready_) return OkStatus();
+  TF_RETURN_IF_ERROR(Scan(piece));
+  ready_.store(true, std::memory_order_release);
+  return OkStatus();
+}
+
+Status StringLayout::Scan(const Piece& piece) {
+  const int64_t count = NumElements(piece.extent);
+  const uint64_t end = piece.offset + piece.size;
+  uint64_t position = piece.offset, total = 0;
+  LengthsCrc lengths_crc(0, piece.big_endian);
+  marks_.clear();
+  for (int64_t element = 0; element < count;) {
+    const uint64_t wanted = std::min<uint64_t>(
+        ReadBytes(*piece.file), count - element + kMaxVarintBytes);
+    TF_ASSIGN_OR_RETURN(
+        const std::string window,
+        piece.file->ReadString(position, std::min(wanted, end - position)));
+    const char* at = window.data();
+    for (uint64_t length; element < count; ++element) {
+      const char* next = TakeLength(at, window.data() + window.size(), length);
+      if (next == nullptr) break;
+      if (length > piece.size - total) return BadLengths(piece);
+      if (element % kMarkStride == 0)
+        marks_.push_back({position + (at - window.data()), total});
+      lengths_crc.Add(length);
+      total += length;
+      at = next;
+    }
+    if (at == window.data()) return BadLengths(piece);
+    position += at - window.data();
+  }
+  if (position + 4 + total != end) return BadLengths(piece);
+  marks_.push_back({position, total});
+
+  uint32_t stored;
+  TF_RETURN_IF_ERROR(
+      piece.file->Read(position, 4, reinterpret_cast<char*>(&stored)));
+  const uint32_t found = lengths_crc.Finish();
+  const uint32_t expected = tensorflow::crc32c::Unmask(
+      piece.big_endian ? __builtin_bswap32(stored) : stored);
+  if (found != expected) {
+    return DataLoss("its string lengths in ", Quote(piece.file->path()),
+                    " have checksum ", absl::Hex(found), ", expected ",
+                    absl::Hex(expected));
+  }
+  header_crc_ = ExtendCrc(found, {reinterpret_cast<const char*>(&stored), 4});
+  return OkStatus();
+}
+
+StatusOr<std::vector<ByteRange>> StringLayout::Locate(
+    const Piece& piece, absl::Span<const int64_t> elements) const {
+  // One block of lengths for each ascending stretch of elements under a mark.
+  std::vector<ByteRange> blocks;
+  std::vector<size_t> firsts;
+  for (size_t i = 0; i < elements.size(); ++i) {
+    const int64_t mark = elements[i] / kMarkStride;
+    if (i > 0 && elements[i] >= elements[i - 1] &&
+        mark == elements[i - 1] / kMarkStride)
+      continue;
+    blocks.push_back(
+        {marks_[mark].length_offset,
+         marks_[mark + 1].length_offset - marks_[mark].length_offset});
+    firsts.push_back(i);
+  }
+  firsts.push_back(elements.size());
+
+  const uint64_t bytes_offset = marks_.back().length_offset + 4;
+  std::vector<ByteRange> ranges(elements.size());
+  TF_RETURN_IF_ERROR(
+      VisitRanges(*piece.file, blocks, [&](size_t block, const char* at) {
+        const char* end = at + blocks[block].size;
+        const int64_t mark = elements[firsts[block]] / kMarkStride;
+        uint64_t before = marks_[mark].bytes_before, length = 0;
+        int64_t decoded = mark * kMarkStride - 1;
+        for (size_t i = firsts[block]; i < firsts[block + 1]; ++i) {
+          for (; decoded < elements[i]; ++decoded) {
+            before += length;
+            at = TakeLength(at, end, length);
+            // The file may have been overwritten since the scan.
+            if (at == nullptr ||
+                length > marks_[mark + 1].bytes_before - before)
+              return BadLengths(piece);
+          }
+          ranges[i] = {bytes_offset + before, length};
+        }
+        return OkStatus();
+      }));
+  return ranges;
+}
+
+void AppendLengths(absl::Span<const tstring> strings, std::string& out,
+                   uint32_t& crc) {
+  LengthsCrc lengths_crc(crc, /*big_endian=*/false);
+  for (const tstring& text : strings) {
+    tensorflow::core::PutVarint64(&out, text.size());
+    lengths_crc.Add(text.size());
+  }
+  crc = lengths_crc.Finish();
+}
+
+void AppendChecksum(std::string& out, uint32_t& crc) {
+  tensorflow::core::PutFixed32(&out, tensorflow::crc32c::Mask(crc));
+  crc = ExtendCrc(crc, std::string_view(out).substr(out.size() - 4));
+}
+
+}  // namespace ckpt

@@ -1,0 +1,57 @@
+#ifndef CC_CATALOG_STRING_LAYOUT_H_
+#define CC_CATALOG_STRING_LAYOUT_H_
+
+// How a V2 bundle stores a string tensor:
+//
+//   varint-length...  u32-checksum-of-lengths  bytes...
+//
+// Checksums cover each length as a u32 (a u64 if it needs one), not as a
+// varint. The piece's checksum runs on over the stored u32 and the bytes.
+
+#include <atomic>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "cc/catalog/entry.h"
+#include "cc/io/ranges.h"
+
+namespace ckpt {
+
+// Finds the strings of one piece. The first use scans and verifies the lengths,
+// keeping a mark every 64 strings; later uses take no lock.
+class StringLayout {
+ public:
+  Status Prepare(const Piece& piece);
+
+  // The file range of each of `elements`. Needs Prepare.
+  StatusOr<std::vector<ByteRange>> Locate(
+      const Piece& piece, absl::Span<const int64_t> elements) const;
+
+  // The piece's checksum just before the strings' bytes. Needs Prepare.
+  uint32_t header_crc() const { return header_crc_; }
+
+ private:
+  struct Mark {
+    uint64_t length_offset;
+    uint64_t bytes_before;
+  };
+
+  Status Scan(const Piece& piece);
+
+  std::atomic<bool> ready_{false};
+  std::mutex mutex_;
+  std::vector<Mark> marks_;  // And one for the end.
+  uint32_t header_crc_ = 0;
+};
+
+// Appends the varint lengths of `strings` to `out`, and extends `crc`.
+void AppendLengths(absl::Span<const tstring> strings, std::string& out,
+                   uint32_t& crc);
+
+// Appends the masked `crc` to `out`, and extends `crc` over those four bytes.
+void AppendChecksum(std::string& out, uint32_t& crc);
+
+}  // namespace ckpt
+
+#endif  // CC_CATALOG_STRING_LAYOUT_H_

@@ -1,0 +1,28 @@
+#ifndef CC_FORMATS_SHARD_NAMES_H_
+#define CC_FORMATS_SHARD_NAMES_H_
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace ckpt {
+
+// The files "stem-NNNNN-of-NNNNN".
+struct ShardName {
+  std::string Path(int shard) const;
+
+  std::string stem;
+  int count;
+};
+
+std::optional<ShardName> ParseShardName(std::string_view path);
+
+// The index file of a V2 checkpoint is its prefix and this.
+inline constexpr std::string_view kIndexSuffix = ".index";
+
+// A data file of a V2 checkpoint.
+std::string DataShardPath(std::string_view prefix, int shard, int num_shards);
+
+}  // namespace ckpt
+
+#endif  // CC_FORMATS_SHARD_NAMES_H_

@@ -1,0 +1,196 @@
+// A V1 shard is one table. The empty key lists its tensors and their slices,
+// and each slice's key holds a proto of its values.
+
+#include <algorithm>
+#include <deque>
+#include <map>
+#include <mutex>
+
+#include "cc/catalog/limits.h"
+#include "cc/catalog/validate.h"
+#include "cc/formats/formats.h"
+#include "cc/formats/sorted_table.h"
+#include "cc/formats/stored_slice.h"
+#include "cc/formats/v1_values.h"
+#include "tensorflow/core/util/saved_tensor_slice.pb.h"
+
+namespace ckpt {
+namespace {
+
+using PiecePtr = std::shared_ptr<const Piece>;
+
+// Keeps the slices decoded last, so that reading one in parts decodes it once.
+class RecentSlices {
+ public:
+  // `evicted_unused` says that the slice was kept before and dropped before its
+  // next use, so more are being read in step than are kept.
+  void Keep(PiecePtr piece, bool evicted_unused) {
+    constexpr uint64_t kBudgetBytes = 64 << 20;
+    std::lock_guard lock(mutex_);
+    if (evicted_unused)
+      always_kept_ = std::max(always_kept_, pieces_.size()) + 1;
+    bytes_ += piece->size;
+    pieces_.push_back(std::move(piece));
+    for (; bytes_ > kBudgetBytes && pieces_.size() > always_kept_;
+         pieces_.pop_front())
+      bytes_ -= pieces_.front()->size;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::deque<PiecePtr> pieces_;
+  size_t always_kept_ = 1;
+  uint64_t bytes_ = 0;
+};
+
+StatusOr<tensorflow::SavedTensorSlices> ReadValue(const File& file,
+                                                  ByteRange block,
+                                                  std::string_view key) {
+  tensorflow::SavedTensorSlices value;
+  bool parsed = false;
+  TF_RETURN_IF_ERROR(VisitBlock(
+      file, block, [&](std::string_view found, std::string_view bytes) {
+        if (found == key)
+          parsed = bytes.size() <= INT32_MAX && value.ParseFromString(bytes);
+        return OkStatus();
+      }));
+  if (!parsed)
+    return DataLoss("the block at offset ", block.offset,
+                    " lacks a V1 record that it should hold");
+  return value;
+}
+
+struct StoredSlice {
+  StatusOr<PiecePtr> Get(bool partial) {
+    TF_RETURN_IF_ERROR(file->CheckIntact());
+    std::lock_guard lock(mutex);
+    if (PiecePtr piece = decoded.lock()) {
+      kept_unused = false;
+      return piece;
+    }
+    StatusOr<PiecePtr> piece = Decode();
+    if (!piece.ok()) return WithContext(piece.status(), Quote(file->path()));
+    decoded = *piece;
+    if (partial) recent->Keep(*piece, std::exchange(kept_unused, true));
+    return piece;
+  }
+
+  StatusOr<PiecePtr> Decode() const {
+    TF_ASSIGN_OR_RETURN(const auto value, ReadValue(*file, block, key));
+    TF_ASSIGN_OR_RETURN(
+        std::string bytes,
+        DecodeV1Values(value.data().data(), dtype, NumElements(box.extent)));
+    auto piece = std::make_shared<Piece>(box);
+    piece->size = bytes.size();
+    piece->file = MemoryFile(file->path(), std::move(bytes));
+    TF_RETURN_IF_ERROR(ValidateStorage(dtype, *piece));
+    return piece;
+  }
+
+  FilePtr file;
+  ByteRange block;
+  std::string key;
+  DataType dtype;
+  Piece box;
+  std::shared_ptr<RecentSlices> recent;
+  std::mutex mutex;
+  std::weak_ptr<const Piece> decoded;
+  bool kept_unused = false;
+};
+
+class V1Parser {
+ public:
+  Status AddShard(const FilePtr& file) {
+    TF_ASSIGN_OR_RETURN(const std::vector<TableBlock> blocks,
+                        ListBlocks(*file));
+    if (blocks.empty()) return DataLoss("it has no list of tensors");
+    TF_ASSIGN_OR_RETURN(const auto header,
+                        ReadValue(*file, blocks[0].range, ""));
+    if (!header.has_meta())
+      return DataLoss(
+          "it has no list of tensors; a V2 index must be named PREFIX.index");
+    TF_RETURN_IF_ERROR(CheckVersion(header.meta().versions()));
+    for (const auto& tensor : header.meta().tensor()) {
+      if ((slices_ += std::max(tensor.slice_size(), 1)) > kMaxEntries)
+        return PastLimit("it passes the limit of ", kMaxEntries,
+                         " tensors and slices");
+      if ((key_bytes_ += tensor.name().size() * tensor.slice_size()) >
+          kMaxIndexBytes)
+        return PastLimit("its names pass the limit of ", kMaxIndexBytes,
+                         " bytes");
+      Entry& entry = entries_[std::string(tensor.name())];
+      entry.name = tensor.name();
+      if (entry.error.ok())
+        MarkUnreadable(entry, AddSlices(file, blocks, tensor, entry));
+    }
+    file_bytes_ += file->size();
+    return OkStatus();
+  }
+
+  std::vector<Entry> Finish() {
+    std::vector<Entry> entries;
+    for (auto& [name, entry] : entries_) {
+      if (entry.error.ok()) MarkUnreadable(entry, Validate(entry));
+      entries.push_back(std::move(entry));
+    }
+    return entries;
+  }
+
+ private:
+  Status AddSlices(const FilePtr& file, const std::vector<TableBlock>& blocks,
+                   const tensorflow::SavedSliceMeta& tensor, Entry& entry) {
+    const Dims shape = DimsOf(tensor.shape());
+    if (entry.dtype != tensorflow::DT_INVALID &&
+        (entry.dtype != tensor.type() || entry.shape != shape)) {
+      return DataLoss("its shards disagree on its type or shape");
+    }
+    TF_RETURN_IF_ERROR(SetTypeAndShape(entry, tensor.type(), shape));
+    for (const auto& slice : tensor.slice()) {
+      auto stored = std::make_shared<StoredSlice>();
+      TF_ASSIGN_OR_RETURN(stored->key, PlaceSlice(entry, slice, stored->box));
+      const auto block = std::partition_point(
+          blocks.begin(), blocks.end(),
+          [&](const TableBlock& b) { return b.last_key < stored->key; });
+      if (block == blocks.end())
+        return DataLoss("its slice at ", ShapeText(stored->box.start),
+                        " is missing from ", Quote(file->path()));
+      stored->file = file;
+      stored->block = block->range;
+      stored->dtype = entry.dtype;
+      stored->recent = recent_;
+      Piece& piece = entry.pieces.emplace_back(stored->box);
+      piece.size = block->range.size;
+      piece.decode = [stored](bool partial) { return stored->Get(partial); };
+    }
+    return OkStatus();
+  }
+
+  Status Validate(Entry& entry) const {
+    // A value takes at least one byte before compression.
+    if (static_cast<uint64_t>(NumElements(entry.shape)) >
+        file_bytes_ * kMaxExpansion) {
+      return DataLoss("shape ", ShapeText(entry.shape), " cannot fit in ",
+                      file_bytes_, " bytes");
+    }
+    return ValidatePieces(entry);
+  }
+
+  std::map<std::string, Entry> entries_;
+  const std::shared_ptr<RecentSlices> recent_ =
+      std::make_shared<RecentSlices>();
+  int64_t slices_ = 0;
+  uint64_t key_bytes_ = 0;
+  uint64_t file_bytes_ = 0;
+};
+
+}  // namespace
+
+StatusOr<Catalog> ReadV1(const std::vector<FilePtr>& shards) {
+  V1Parser parser;
+  for (const FilePtr& shard : shards)
+    TF_RETURN_IF_ERROR(
+        WithContext(parser.AddShard(shard), Quote(shard->path())));
+  return Catalog{parser.Finish(), shards};
+}
+
+}  // namespace ckpt

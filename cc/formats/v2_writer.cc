@@ -1,0 +1,145 @@
+#include "cc/formats/v2_writer.h"
+
+#include <algorithm>
+
+#include "absl/strings/match.h"
+#include "cc/base/crc32c.h"
+#include "cc/catalog/string_layout.h"
+#include "cc/catalog/variant_layout.h"
+#include "cc/formats/shard_names.h"
+#include "cc/io/atomic_file.h"
+#include "tensorflow/core/lib/hash/crc32c.h"
+#include "tensorflow/core/lib/io/table_builder.h"
+#include "tensorflow/core/platform/env.h"
+#include "tensorflow/core/platform/path.h"
+#include "tensorflow/core/protobuf/tensor_bundle.pb.h"
+
+namespace ckpt {
+namespace {
+
+constexpr uint64_t kAlignment = 64;
+
+// Lets TensorFlow's table builder write to an AtomicFile.
+class TableOutput : public tsl::WritableFile {
+ public:
+  explicit TableOutput(AtomicFile& file) : file_(file) {}
+  Status Append(std::string_view bytes) override { return file_.Append(bytes); }
+  Status Close() override { return OkStatus(); }
+  Status Flush() override { return OkStatus(); }
+  Status Sync() override { return OkStatus(); }
+
+ private:
+  AtomicFile& file_;
+};
+
+// Returns the entry's checksum.
+StatusOr<uint32_t> WriteData(const TensorStream& tensor, AtomicFile& file) {
+  uint32_t crc = 0;
+  std::string bytes;
+  const auto write_each = [&](auto encode) {
+    return tensor.scan([&](const void* elements, int64_t count) {
+      bytes.clear();
+      encode(absl::MakeConstSpan(static_cast<const tstring*>(elements), count));
+      return file.Append(bytes);
+    });
+  };
+  if (tensor.dtype == tensorflow::DT_VARIANT) {
+    TF_RETURN_IF_ERROR(write_each([&](auto variants) {
+      for (const tstring& variant : variants)
+        AppendVariant(variant, bytes, crc);
+    }));
+  } else if (tensor.dtype == tensorflow::DT_STRING) {
+    TF_RETURN_IF_ERROR(
+        write_each([&](auto strings) { AppendLengths(strings, bytes, crc); }));
+    bytes.clear();
+    AppendChecksum(bytes, crc);
+    TF_RETURN_IF_ERROR(file.Append(bytes));
+    TF_RETURN_IF_ERROR(write_each([&](auto strings) {
+      for (const tstring& text : strings)
+        bytes.append(text.data(), text.size());
+      crc = ExtendCrc(crc, bytes);
+    }));
+  } else {
+    TF_RETURN_IF_ERROR(tensor.scan([&](const void* elements, int64_t count) {
+      const std::string_view numbers(static_cast<const char*>(elements),
+                                     count * ElementSize(tensor.dtype));
+      crc = ExtendCrc(crc, numbers);
+      return file.Append(numbers);
+    }));
+  }
+  return crc;
+}
+
+Status WriteFiles(const std::vector<TensorStream>& tensors, AtomicFile& data,
+                  AtomicFile& index) {
+  TableOutput output(index);
+  tensorflow::table::Options options;
+  options.compression = tensorflow::table::kNoCompression;
+  tensorflow::table::TableBuilder table(options, &output);
+  tensorflow::BundleHeaderProto header;
+  header.set_num_shards(1);
+  header.mutable_version()->set_producer(1);
+  table.Add("", header.SerializeAsString());
+
+  for (const TensorStream& tensor : tensors) {
+    tensorflow::BundleEntryProto entry;
+    entry.set_dtype(tensor.dtype);
+    entry.mutable_shape();
+    for (int64_t dim : tensor.shape)
+      entry.mutable_shape()->add_dim()->set_size(dim);
+    TF_RETURN_IF_ERROR(
+        data.Append(std::string(-data.size() % kAlignment, '\0')));
+    entry.set_offset(data.size());
+    TF_ASSIGN_OR_RETURN(const uint32_t crc, WriteData(tensor, data));
+    entry.set_size(data.size() - entry.offset());
+    entry.set_crc32c(tensorflow::crc32c::Mask(crc));
+    table.Add(tensor.name, entry.SerializeAsString());
+  }
+  TF_RETURN_IF_ERROR(table.Finish());
+  TF_RETURN_IF_ERROR(data.Close());
+  return index.Close();
+}
+
+}  // namespace
+
+Status WriteBundle(std::string_view given_prefix,
+                   std::vector<TensorStream> tensors) {
+  TF_ASSIGN_OR_RETURN(const std::string prefix, AbsolutePath(given_prefix));
+  if (absl::EndsWith(prefix, "/") || absl::EndsWith(prefix, ".safetensors")) {
+    return InvalidArgument(
+        "the destination is a V2 checkpoint's prefix, such as \"out/model\", "
+        "not ",
+        Quote(prefix));
+  }
+  std::sort(tensors.begin(), tensors.end(),
+            [](const auto& a, const auto& b) { return a.name < b.name; });
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    if (tensors[i].name.empty())
+      return InvalidArgument(
+          "a checkpoint cannot hold a tensor with an empty name");
+    if (i > 0 && tensors[i].name == tensors[i - 1].name)
+      return InvalidArgument("the name ", Quote(tensors[i].name),
+                             " is given twice");
+  }
+  tsl::Env* env = tsl::Env::Default();
+  TF_RETURN_IF_ERROR(WithContext(
+      env->RecursivelyCreateDir(std::string(tsl::io::Dirname(prefix))),
+      "cannot write " + Quote(prefix)));
+  TF_ASSIGN_OR_RETURN(const auto data,
+                      AtomicFile::Create(DataShardPath(prefix, 0, 1)));
+  TF_ASSIGN_OR_RETURN(const auto index,
+                      AtomicFile::Create(absl::StrCat(prefix, kIndexSuffix)));
+  TF_RETURN_IF_ERROR(WriteFiles(tensors, *data, *index));
+  // An earlier index must never be seen beside the new data. It comes back if
+  // that data cannot be moved in.
+  const std::string aside = index->path() + ".replaced";
+  const bool replacing = env->RenameFile(index->path(), aside).ok();
+  const Status moved = data->Commit();
+  if (replacing)
+    (moved.ok() ? env->DeleteFile(aside)
+                : env->RenameFile(aside, index->path()))
+        .IgnoreError();
+  return moved.ok() ? index->Commit() : moved;
+}
+
+}  // namespace ckpt

@@ -1,0 +1,17 @@
+#ifndef CC_FORMATS_V2_WRITER_H_
+#define CC_FORMATS_V2_WRITER_H_
+
+#include <string_view>
+#include <vector>
+
+#include "cc/read/tensor_stream.h"
+
+namespace ckpt {
+
+// Writes a V2 checkpoint of one shard, whole or not at all, in bounded memory.
+// Entries are aligned and never sliced, so stock TensorFlow reads every dtype.
+Status WriteBundle(std::string_view prefix, std::vector<TensorStream> tensors);
+
+}  // namespace ckpt
+
+#endif  // CC_FORMATS_V2_WRITER_H_

@@ -1,0 +1,116 @@
+#include "cc/read/slices.h"
+
+#include <algorithm>
+
+#include "cc/base/buffer.h"
+#include "cc/read/piece_copy.h"
+
+namespace ckpt {
+namespace {
+
+// How many of an ascending range's indices lie below `limit`.
+int64_t CountBelow(const Range& range, int64_t limit) {
+  return limit <= range.start
+             ? 0
+             : std::min(range.count,
+                        (limit - range.start - 1) / range.step + 1);
+}
+
+// Finds the part of a selection that a piece holds, in the piece's own order.
+bool Intersect(const Selection& selection, const Piece& piece, Offsets& origin,
+               absl::Span<Axis> axes) {
+  origin = {0, 0};
+  Offsets stride{1, 1};
+  for (size_t axis = selection.size(); axis-- > 0;) {
+    Range range = selection[axis];
+    const bool reversed = range.step < 0;
+    if (reversed)
+      range = {range.start + (range.count - 1) * range.step, -range.step,
+               range.count};
+    const int64_t first = CountBelow(range, piece.start[axis]);
+    const int64_t count =
+        CountBelow(range, piece.start[axis] + piece.extent[axis]) - first;
+    if (count == 0) return false;
+    origin.source +=
+        (range.start + first * range.step - piece.start[axis]) * stride.source;
+    origin.target +=
+        (reversed ? range.count - 1 - first : first) * stride.target;
+    axes[axis] = {count,
+                  {(count > 1 ? range.step : 1) * stride.source,
+                   reversed ? -stride.target : stride.target}};
+    stride = {stride.source * piece.extent[axis], stride.target * range.count};
+  }
+  return true;
+}
+
+}  // namespace
+
+int64_t NumSelected(const Selection& selection) {
+  int64_t count = 1;
+  for (const Range& range : selection) count *= range.count;
+  return count;
+}
+
+Selection SelectAll(const Entry& entry) {
+  Selection selection;
+  for (int64_t dim : entry.shape) selection.push_back({0, 1, dim});
+  return selection;
+}
+
+bool SelectsAll(const Entry& entry, const Selection& selection) {
+  return NumSelected(selection) == NumElements(entry.shape) &&
+         std::all_of(selection.begin(), selection.end(),
+                     [](const Range& range) { return range.step == 1; });
+}
+
+Selection SelectRows(const Entry& entry, int64_t begin, int64_t end) {
+  Selection selection = SelectAll(entry);
+  selection[0] = {begin, 1, end - begin};
+  return selection;
+}
+
+Status ReadSelection(const Entry& entry, const Selection& selection, void* out,
+                     const Workers& workers, std::vector<Digest>* digests) {
+  TF_RETURN_IF_ERROR(entry.error);
+  const int64_t bytes = NumSelected(selection) * ElementSize(entry.dtype);
+  if (bytes == 0) return OkStatus();
+  AdviseHugePages(out, bytes);
+  absl::InlinedVector<Axis, 4> axes(selection.size());
+  for (const Piece& piece : entry.pieces) {
+    if (Offsets origin;
+        Intersect(selection, piece, origin, absl::MakeSpan(axes))) {
+      TF_RETURN_IF_ERROR(About(
+          entry,
+          CopyFromPiece(entry, piece, {origin}, axes, out, workers, digests)));
+    }
+  }
+  return OkStatus();
+}
+
+Status ReadWhole(const Entry& entry, bool verify, void* out,
+                 const Workers& workers) {
+  std::vector<Digest> digests;
+  TF_RETURN_IF_ERROR(ReadSelection(entry, SelectAll(entry), out, workers,
+                                   verify ? &digests : nullptr));
+  return ChecksumLedger().Add(entry, digests);
+}
+
+Status ReadSlice(const Entry& entry, const Selection& selection, bool verify,
+                 void* out, const Workers& workers) {
+  if (SelectsAll(entry, selection))
+    return ReadWhole(entry, verify, out, workers);
+  if (entry.dtype == tensorflow::DT_VARIANT) return CheckHasRows(entry);
+  return ReadSelection(entry, selection, out, workers);
+}
+
+Status CheckHasRows(const Entry& entry) {
+  TF_RETURN_IF_ERROR(entry.error);
+  if (entry.shape.empty())
+    return InvalidArgument(Describe(entry), " is a scalar, so it has no rows");
+  if (entry.dtype == tensorflow::DT_VARIANT)
+    return InvalidArgument(Describe(entry),
+                           " holds variants, which can only be read whole");
+  return OkStatus();
+}
+
+}  // namespace ckpt

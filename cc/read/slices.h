@@ -1,0 +1,61 @@
+#ifndef CC_READ_SLICES_H_
+#define CC_READ_SLICES_H_
+
+// The planner, which serves every read of every format. All of it is
+// thread-safe. `out` is a row-major array of the entry's elements (see
+// ElementSize), large enough for the result. Errors name the tensor.
+
+#include <cstdint>
+#include <vector>
+
+#include "cc/base/workers.h"
+#include "cc/catalog/checksums.h"
+#include "cc/catalog/entry.h"
+
+namespace ckpt {
+
+// The indices start, start + step, ... of one axis. All lie within it.
+struct Range {
+  int64_t start;
+  int64_t step;
+  int64_t count;
+};
+using Selection = absl::InlinedVector<Range, 4>;
+
+int64_t NumSelected(const Selection& selection);
+
+Selection SelectAll(const Entry& entry);
+
+// Whether the selection is the whole tensor, in order.
+bool SelectsAll(const Entry& entry, const Selection& selection);
+
+// Rows [begin, end) of a tensor that is not a scalar.
+Selection SelectRows(const Entry& entry, int64_t begin, int64_t end);
+
+// With `digests`, the selection must be one stretch of the row-major tensor.
+Status ReadSelection(const Entry& entry, const Selection& selection, void* out,
+                     const Workers& workers,
+                     std::vector<Digest>* digests = nullptr);
+
+Status ReadWhole(const Entry& entry, bool verify, void* out,
+                 const Workers& workers);
+
+// A slice that takes the whole tensor in order is a whole read, and verified.
+Status ReadSlice(const Entry& entry, const Selection& selection, bool verify,
+                 void* out, const Workers& workers);
+
+// Refuses what has no rows to read: unreadable entries, scalars and variants.
+Status CheckHasRows(const Entry& entry);
+
+// Copies row ids[i] to row i of `out`. An id outside the tensor is
+// InvalidArgument, or with `skip_invalid` leaves its row of `out` as it is.
+Status Gather(const Entry& entry, absl::Span<const int64_t> ids,
+              bool skip_invalid, void* out, const Workers& workers);
+
+// Start loading the tensor, or some of its rows, into the page cache.
+Status Prefetch(const Entry& entry);
+Status Prefetch(const Entry& entry, absl::Span<const int64_t> ids);
+
+}  // namespace ckpt
+
+#endif  // CC_READ_SLICES_H_

@@ -1,0 +1,6 @@
+load("//bazel:defs.bzl", "ckpt_feature")
+
+ckpt_feature(
+    name = "common",
+    deps = ["//cc/read"],
+)

@@ -1,0 +1,78 @@
+#ifndef CC_TF_DATASET_ROW_STREAM_H_
+#define CC_TF_DATASET_ROW_STREAM_H_
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "cc/catalog/checksums.h"
+#include "cc/checkpoint/checkpoint.h"
+#include "cc/tf/common/kernel.h"
+
+namespace ckpt {
+
+struct StreamOptions {
+  int64_t batch_size = 0;  // 0 for single rows.
+  int64_t num_shards = 1;
+  int64_t shard_index = 0;
+  bool drop_remainder = false;
+  bool shuffle = false;
+};
+
+// Consecutive elements, read together.
+struct Chunk {
+  int64_t begin = 0;
+  int64_t end = 0;
+  // For each tensor: its rows, and their checksums if the pass has any.
+  std::vector<Tensor> rows;
+  std::vector<std::vector<Digest>> digests;
+};
+
+// A dataset's elements, numbered from 0: rows or batches of one shard of some
+// tensors. Immutable and thread-safe.
+class RowStream {
+ public:
+  static StatusOr<RowStream> Create(CheckpointPtr checkpoint,
+                                    absl::Span<const tstring> names,
+                                    const StreamOptions& options);
+
+  const StreamOptions& options() const { return options_; }
+  const std::vector<const Entry*>& entries() const { return entries_; }
+  int64_t size() const { return size_; }
+  int64_t chunk_bytes() const { return chunk_elements_ * element_bytes_; }
+
+  // Whether every element of this tensor has `shape`.
+  bool Fits(const Entry& entry,
+            const tensorflow::PartialTensorShape& shape) const;
+
+  // Where the chunk that starts at element `begin` should end.
+  int64_t ChunkEnd(int64_t begin) const {
+    return begin + std::min(chunk_elements_, size_ - begin);
+  }
+
+  // `key` chooses the order of a shuffled stream.
+  StatusOr<Chunk> Read(int64_t begin, int64_t end, uint64_t key,
+                       const Workers& workers) const;
+
+  Status TakeElement(const Chunk& chunk, int64_t element,
+                     std::vector<Tensor>& out) const;
+
+  // Differs between streams whose positions mean different data.
+  StatusOr<std::string> Identity() const;
+
+ private:
+  int64_t RowOf(int64_t element) const;
+
+  CheckpointPtr checkpoint_;
+  std::vector<const Entry*> entries_;
+  StreamOptions options_;
+  int64_t first_row_ = 0;
+  int64_t rows_ = 0;
+  int64_t size_ = 0;
+  int64_t element_bytes_ = 0;
+  int64_t chunk_elements_ = 0;
+};
+
+}  // namespace ckpt
+
+#endif  // CC_TF_DATASET_ROW_STREAM_H_

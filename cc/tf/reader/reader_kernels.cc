@@ -1,0 +1,147 @@
+#include "cc/formats/v2_writer.h"
+#include "cc/tf/common/handles.h"
+#include "cc/tf/reader/reader_resource.h"
+
+namespace ckpt {
+namespace {
+
+// Whether a shared reader is what this op would have opened.
+Status CheckShared(const ReaderResource& reader, const std::string& path,
+                   const OpenOptions& options, const std::string& name) {
+  if (reader.closed()) return OkStatus();
+  TF_ASSIGN_OR_RETURN(const CheckpointPtr checkpoint, reader.Get());
+  const auto same_path = [&] {
+    const StatusOr<Location> location = Locate(path);
+    return location.ok() && location->path == checkpoint->path();
+  };
+  if (reader.given_path() != path && !same_path())
+    return InvalidArgument("shared_name ", Quote(name), " is in use for ",
+                           Quote(reader.given_path()), ", not ", Quote(path));
+  const OpenOptions& used = checkpoint->options();
+  if (used.verify != options.verify || used.mmap != options.mmap ||
+      used.fingerprint != options.fingerprint) {
+    return InvalidArgument("shared_name ", Quote(name),
+                           " is in use with other verify or mmap options");
+  }
+  return OkStatus();
+}
+
+Status OpenReader(OpKernelContext* ctx) {
+  TF_ASSIGN_OR_RETURN(const std::string_view given, StringInput(ctx, 0));
+  TF_ASSIGN_OR_RETURN(const std::string path, AbsolutePath(given));
+  const OpenOptions options{Attr<bool>(ctx, "verify"), Attr<bool>(ctx, "mmap"),
+                            Attr<std::string>(ctx, "fingerprint")};
+  const auto name = Attr<std::string>(ctx, "reader_name");
+  if (ReaderResource* earlier;
+      !name.empty() && Attr<bool>(ctx, "reopen") &&
+      ctx->resource_manager()->Lookup(ContainerOf(ctx), name, &earlier).ok()) {
+    if (RefCountPtr<ReaderResource>(earlier)->closed())
+      ctx->resource_manager()
+          ->Delete<ReaderResource>(ContainerOf(ctx), name)
+          .IgnoreError();
+  }
+  TF_ASSIGN_OR_RETURN(
+      const auto reader,
+      OutputSharedHandle<ReaderResource>(
+          ctx, name, [&]() -> StatusOr<RefCountPtr<ReaderResource>> {
+            TF_ASSIGN_OR_RETURN(CheckpointPtr checkpoint,
+                                Checkpoint::Open(path, options));
+            return RefCountPtr<ReaderResource>(
+                new ReaderResource(std::move(checkpoint), path));
+          }));
+  return CheckShared(*reader, path, options, name);
+}
+
+Status CopyReader(OpKernelContext* ctx) {
+  TF_ASSIGN_OR_RETURN(const CheckpointPtr checkpoint, CheckpointInput(ctx, 0));
+  return OutputOwningHandle(ctx, RefCountPtr<ReaderResource>(new ReaderResource(
+                                     checkpoint, checkpoint->path())));
+}
+
+Status CloseReader(OpKernelContext* ctx) {
+  TF_ASSIGN_OR_RETURN(const auto reader, ResourceInput<ReaderResource>(ctx, 0));
+  reader->Close();
+  return OkStatus();
+}
+
+Status VerifyAll(OpKernelContext* ctx) {
+  TF_ASSIGN_OR_RETURN(const CheckpointPtr checkpoint, CheckpointInput(ctx, 0));
+  return checkpoint->Verify(WorkersOf(ctx->device()));
+}
+
+Status Identify(OpKernelContext* ctx) {
+  TF_ASSIGN_OR_RETURN(const CheckpointPtr checkpoint, CheckpointInput(ctx, 0));
+  TF_ASSIGN_OR_RETURN(const std::string fingerprint, checkpoint->Fingerprint());
+  ctx->set_output(0, Tensor(tstring(checkpoint->path())));
+  ctx->set_output(1, Tensor(tstring(fingerprint)));
+  return OkStatus();
+}
+
+Status List(OpKernelContext* ctx) {
+  TF_ASSIGN_OR_RETURN(const CheckpointPtr checkpoint, CheckpointInput(ctx, 0));
+  std::vector<std::string_view> keys;
+  std::vector<int32_t> dtypes, ranks;
+  std::vector<int64_t> dims;
+  for (const Entry& entry : checkpoint->entries()) {
+    keys.push_back(entry.name);
+    dtypes.push_back(entry.dtype);
+    ranks.push_back(entry.shape.size());
+    dims.insert(dims.end(), entry.shape.begin(), entry.shape.end());
+  }
+  ctx->set_output(0, VectorTensor<tstring>(keys));
+  ctx->set_output(1, VectorTensor<int32_t>(dtypes));
+  ctx->set_output(2, VectorTensor<int32_t>(ranks));
+  ctx->set_output(3, VectorTensor<int64_t>(dims));
+  return OkStatus();
+}
+
+Status Contains(OpKernelContext* ctx) {
+  TF_ASSIGN_OR_RETURN(const CheckpointPtr checkpoint, CheckpointInput(ctx, 0));
+  TF_ASSIGN_OR_RETURN(const std::string_view name, StringInput(ctx, 1));
+  ctx->set_output(0, Tensor(checkpoint->Contains(name)));
+  return OkStatus();
+}
+
+Status DescribeTensor(OpKernelContext* ctx) {
+  TF_ASSIGN_OR_RETURN(const CheckpointPtr checkpoint, CheckpointInput(ctx, 0));
+  TF_ASSIGN_OR_RETURN(const std::string_view name, StringInput(ctx, 1));
+  TF_ASSIGN_OR_RETURN(const Entry* entry, checkpoint->Find(name));
+  if (entry->dtype == tensorflow::DT_INVALID) return entry->error;
+  ctx->set_output(0, Tensor(tstring(entry->name)));
+  ctx->set_output(1, Tensor(static_cast<int32_t>(entry->dtype)));
+  ctx->set_output(2, VectorTensor<int64_t>(entry->shape));
+  return OkStatus();
+}
+
+Status Extract(OpKernelContext* ctx) {
+  TF_ASSIGN_OR_RETURN(const CheckpointPtr checkpoint, CheckpointInput(ctx, 0));
+  TF_ASSIGN_OR_RETURN(const std::string_view prefix, StringInput(ctx, 3));
+  const auto names = Flat<tstring>(ctx->input(1)),
+             new_names = Flat<tstring>(ctx->input(2));
+  const auto cast = Attr<std::vector<DataType>>(ctx, "cast");
+  if (names.size() != new_names.size() || cast.size() > 1)
+    return InvalidArgument(
+        "extract needs a new name for each name, and at most one dtype");
+  std::vector<TensorStream> streams;
+  for (size_t i = 0; i < names.size(); ++i) {
+    TF_ASSIGN_OR_RETURN(const Entry* entry, checkpoint->Find(names[i]));
+    TF_ASSIGN_OR_RETURN(
+        streams.emplace_back(),
+        StreamOf(*entry, new_names[i], cast.empty() ? entry->dtype : cast[0],
+                 checkpoint->options().verify, WorkersOf(ctx->device())));
+  }
+  return WriteBundle(prefix, std::move(streams));
+}
+
+CKPT_KERNEL("Ckpt>Reader", OpenReader);
+CKPT_KERNEL("Ckpt>CopyReader", CopyReader);
+CKPT_KERNEL("Ckpt>Close", CloseReader);
+CKPT_KERNEL("Ckpt>Verify", VerifyAll);
+CKPT_KERNEL("Ckpt>Identify", Identify);
+CKPT_KERNEL("Ckpt>List", List);
+CKPT_KERNEL("Ckpt>Contains", Contains);
+CKPT_KERNEL("Ckpt>Describe", DescribeTensor);
+CKPT_KERNEL("Ckpt>Extract", Extract);
+
+}  // namespace
+}  // namespace ckpt

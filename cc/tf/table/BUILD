@@ -1,0 +1,9 @@
+load("//bazel:defs.bzl", "ckpt_feature")
+
+ckpt_feature(
+    name = "table",
+    deps = [
+        "//cc/table",
+        "//cc/tf/reader",
+    ],
+)

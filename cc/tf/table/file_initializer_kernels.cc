@@ -1,0 +1,100 @@
+#include "cc/table/checkpoint_source.h"
+#include "cc/table/text_source.h"
+#include "cc/tf/reader/reader_resource.h"
+#include "cc/tf/table/fill_table.h"
+
+namespace ckpt {
+namespace {
+
+Status FillWithAttrTypes(OpKernelContext* ctx, ReadContents read) {
+  return FillTable(ctx, Attr<DataType>(ctx, "Tkeys"),
+                   Attr<DataType>(ctx, "Tvalues"), read);
+}
+
+Status InitializeFromCheckpoint(OpKernelContext* ctx) {
+  return FillWithAttrTypes(ctx, [&]() -> StatusOr<TableContents> {
+    TF_ASSIGN_OR_RETURN(const CheckpointPtr checkpoint,
+                        CheckpointInput(ctx, 1));
+    TF_ASSIGN_OR_RETURN(const std::string_view keys, StringInput(ctx, 2));
+    const auto values = Flat<tstring>(ctx->input(3));
+    if (values.size() > 1)
+      return InvalidArgument("a table's values come from one tensor, not ",
+                             values.size());
+    TF_ASSIGN_OR_RETURN(
+        TableRows rows,
+        ReadCheckpointRows(checkpoint, keys,
+                           values.empty()
+                               ? std::nullopt
+                               : std::optional<std::string_view>(values[0]),
+                           WorkersOf(ctx->device())));
+    const Tensor& ignore_keys = ctx->input(4);
+    Column ignored(ignore_keys.dtype());
+    TF_RETURN_IF_ERROR(
+        ignored.Append(ignore_keys.data(), ignore_keys.NumElements()));
+    if (ignored.size() > 0 && ignored.dtype() != rows.keys.dtype())
+      return InvalidArgument("ignore_keys must have the keys' dtype, ",
+                             DtypeName(rows.keys.dtype()));
+    if (const auto vocabulary = Attr<std::string>(ctx, "vocabulary");
+        vocabulary != "none") {
+      TF_RETURN_IF_ERROR(NumberAsVocabulary(rows, ignored,
+                                            Attr<int64_t>(ctx, "skip_rows"),
+                                            vocabulary == "from_ids"));
+      ignored.Truncate(0);
+    }
+    return TableContents{std::move(rows),
+                         std::move(ignored),
+                         {},
+                         Replay(ctx, ReaderRecipe(checkpoint))};
+  });
+}
+
+TextOptions TextOptionsOf(OpKernelContext* ctx) {
+  const auto on_blank = Attr<std::string>(ctx, "on_blank");
+  TextOptions options;
+  options.format = {
+      Attr<DataType>(ctx, "Tkeys"),     Attr<DataType>(ctx, "Tvalues"),
+      Attr<int64_t>(ctx, "key_index"),  Attr<int64_t>(ctx, "value_index"),
+      Attr<int64_t>(ctx, "value_stop"), Attr<std::string>(ctx, "delimiter")};
+  options.vocab_size = Attr<int64_t>(ctx, "vocab_size");
+  options.offset = Attr<int64_t>(ctx, "offset");
+  options.skip_lines = Attr<int64_t>(ctx, "skip_lines");
+  options.on_blank = on_blank == "skip"   ? OnBlank::kSkip
+                     : on_blank == "keep" ? OnBlank::kKeep
+                                          : OnBlank::kError;
+  options.validate_utf8 = Attr<bool>(ctx, "validate_utf8");
+  return options;
+}
+
+Status InitializeFromTextFile(OpKernelContext* ctx) {
+  TextSummary summary;
+  const Status status =
+      FillWithAttrTypes(ctx, [&]() -> StatusOr<TableContents> {
+        TF_ASSIGN_OR_RETURN(const std::string_view path, StringInput(ctx, 1));
+
+        TF_ASSIGN_OR_RETURN(TableRows rows,
+                            ReadTextRows(path, TextOptionsOf(ctx),
+                                         WorkersOf(ctx->device()), summary));
+        if (const auto expected = Attr<int64_t>(ctx, "text_crc");
+            expected != -1 && expected != summary.crc) {
+          return FailedPrecondition(Quote(path),
+                                    " is different from the file that the "
+                                    "table was first filled from");
+        }
+        tensorflow::AttrValueMap pinned;
+        pinned["text_crc"].set_i(summary.crc);
+        Column no_keys(rows.keys.dtype());
+        return TableContents{std::move(rows),
+                             std::move(no_keys),
+                             {},
+                             Replay(ctx, nullptr, pinned)};
+      });
+  ctx->set_output(0, Tensor(summary.crc));
+  ctx->set_output(1, Tensor(summary.numbers));
+  return status;
+}
+
+CKPT_KERNEL("Ckpt>InitializeTableFromCheckpoint", InitializeFromCheckpoint);
+CKPT_KERNEL("Ckpt>InitializeTableFromTextFile", InitializeFromTextFile);
+
+}  // namespace
+}  // namespace ckpt

@@ -1,0 +1,131 @@
+#include "cc/tf/table/fill_table.h"
+
+#include "tensorflow/core/kernels/initializable_lookup_table.h"
+#include "tensorflow/core/kernels/lookup_util.h"
+
+namespace ckpt {
+namespace {
+
+using tensorflow::lookup::InitializableLookupTable;
+
+// Feeds stock's table from ours in chunks. Ours has settled every duplicate and
+// bad line by then, so stock's is never left half filled.
+class ChunkIterator : public InitializableLookupTable::InitTableIterator {
+ public:
+  // The first chunk may be empty: stock takes no chunk at all for an error.
+  explicit ChunkIterator(const Table& table)
+      : table_(table), remaining_(table.size()) {
+    Load();
+  }
+
+  void Next() override {
+    if (remaining_ == 0) {
+      status_ = absl::OutOfRangeError("no more entries");
+    } else {
+      Load();
+    }
+  }
+  bool Valid() const override { return status_.ok(); }
+  const Tensor& keys() const override { return chunk_.first; }
+  const Tensor& values() const override { return chunk_.second; }
+  Status status() const override { return status_; }
+  int64_t total_size() const override { return table_.size(); }
+
+ private:
+  void Load() {
+    const int64_t count = std::min<int64_t>(remaining_, 4096);
+    remaining_ -= count;
+    auto chunk = ExportTensors(table_, cursor_, count, Workers());
+    status_ = chunk.status();
+    if (chunk.ok()) chunk_ = *std::move(chunk);
+  }
+
+  const Table& table_;
+  int64_t remaining_;
+  int64_t cursor_ = 0;
+  std::pair<Tensor, Tensor> chunk_;
+  Status status_;
+};
+
+Status FillStockTable(OpKernelContext* ctx, const Workers& workers,
+                      ReadContents read) {
+  InitializableLookupTable* stock;
+  TF_RETURN_IF_ERROR(
+      tensorflow::lookup::GetInitializableLookupTable("table", ctx, &stock));
+  const tensorflow::core::ScopedUnref unref(stock);
+  if (stock->is_initialized()) return OkStatus();
+  TF_ASSIGN_OR_RETURN(TableContents contents, read());
+  if (const Dims& shape = contents.rows.values->shape(); !shape.empty()) {
+    return InvalidArgument(
+        contents.rows.source, " gives values of shape ", ShapeText(shape),
+        ", and stock's table holds only scalars; use ckpt.StaticHashTable");
+  }
+  TF_ASSIGN_OR_RETURN(
+      const auto table,
+      Table::Build(std::move(contents.rows), contents.ignored_keys,
+                   contents.on_duplicate, workers));
+  ChunkIterator chunks(*table);
+  return stock->Initialize(
+      chunks,
+      std::make_unique<InitializableLookupTable::InitializerSerializer>(
+          [recipe = std::move(contents.recipe)](
+              GraphDefBuilder* builder, Node* handle, Node** out) -> Status {
+            TF_ASSIGN_OR_RETURN(*out, recipe(builder, handle));
+            return OkStatus();
+          }));
+}
+
+}  // namespace
+
+Status FillTable(OpKernelContext* ctx, DataType key_dtype, DataType value_dtype,
+                 ReadContents read) {
+  TF_ASSIGN_OR_RETURN(
+      const auto table,
+      ResourceInput<tensorflow::lookup::LookupInterface>(ctx, 0));
+  TF_RETURN_IF_ERROR(tensorflow::lookup::CheckTableDataTypes(
+      *table, key_dtype, value_dtype, ctx->op_kernel().name()));
+  const auto read_checked = [&]() -> StatusOr<TableContents> {
+    TF_ASSIGN_OR_RETURN(TableContents contents, read());
+    const TableRows& rows = contents.rows;
+    if (rows.keys.dtype() != key_dtype || rows.values->dtype() != value_dtype) {
+      return InvalidArgument(
+          rows.source, " gives ", DtypeName(rows.keys.dtype()), " keys and ",
+          DtypeName(rows.values->dtype()), " values, but the table maps ",
+          DtypeName(key_dtype), " to ", DtypeName(value_dtype));
+    }
+    const auto policy = Attr<std::string>(ctx, "on_duplicate");
+    contents.on_duplicate = policy == "first"  ? OnDuplicate::kFirst
+                            : policy == "last" ? OnDuplicate::kLast
+                                               : OnDuplicate::kError;
+    return contents;
+  };
+  const Workers workers = WorkersOf(ctx->device());
+  if (auto* ours = dynamic_cast<TableResource*>(table.get()))
+    return ours->Initialize(workers, read_checked);
+  return FillStockTable(ctx, workers, read_checked);
+}
+
+AddInitializer Replay(OpKernelContext* ctx, AddValue source,
+                      const tensorflow::AttrValueMap& changed_attrs) {
+  std::vector<Tensor> constants;
+  for (int input = source ? 2 : 1; input < ctx->num_inputs(); ++input)
+    constants.push_back(ctx->input(input));
+  tensorflow::NodeDef def = ctx->op_kernel().def();
+  for (const auto& [name, value] : changed_attrs)
+    (*def.mutable_attr())[name] = value;
+  return [=](GraphDefBuilder* builder, Node* table) -> StatusOr<Node*> {
+    std::vector<Node*> inputs = {table};
+    if (source) {
+      TF_ASSIGN_OR_RETURN(inputs.emplace_back(), source(builder));
+    }
+    for (const Tensor& constant : constants)
+      inputs.push_back(AddConstant(builder, constant));
+    std::optional<GraphDefBuilder::Options> options(builder->opts());
+    for (const auto& [name, value] : def.attr()) {
+      if (name[0] != '_') options.emplace(options->WithAttr(name, value));
+    }
+    return AddNode(*options, def.op(), inputs);
+  };
+}
+
+}  // namespace ckpt

@@ -1,0 +1,55 @@
+#include "cc/formats/v2_writer.h"
+#include "cc/tf/common/handles.h"
+#include "cc/tf/table/table_resource.h"
+#include "tensorflow/core/kernels/lookup_util.h"
+
+namespace ckpt {
+namespace {
+
+using tensorflow::lookup::LookupInterface;
+
+Status MakeTable(OpKernelContext* ctx) {
+  const auto key_dtype = Attr<DataType>(ctx, "key_dtype"),
+             value_dtype = Attr<DataType>(ctx, "value_dtype");
+  if (ElementSize(value_dtype) == 0 || value_dtype == tensorflow::DT_VARIANT)
+    return InvalidArgument("a table cannot hold ", DtypeName(value_dtype),
+                           " values");
+  tensorflow::PartialTensorShape value_shape;
+  TF_RETURN_IF_ERROR(tensorflow::GetNodeAttr(ctx->op_kernel().def(),
+                                             "value_shape", &value_shape));
+  // Filed as a LookupInterface, which is what stock's ops look for.
+  TF_ASSIGN_OR_RETURN(
+      const auto table,
+      OutputSharedHandle<LookupInterface>(
+          ctx, Attr<std::string>(ctx, "shared_name"), [&] {
+            return RefCountPtr<LookupInterface>(
+                new TableResource(key_dtype, value_dtype, value_shape));
+          }));
+  return tensorflow::lookup::CheckTableDataTypes(*table, key_dtype, value_dtype,
+                                                 ctx->op_kernel().name());
+}
+
+Status Find(OpKernelContext* ctx) {
+  TF_ASSIGN_OR_RETURN(const auto resource, TableInput(ctx));
+  TF_ASSIGN_OR_RETURN(const Table* table, resource->Get());
+  const Tensor &keys = ctx->input(1), &fallback = ctx->input(2);
+  Dims shape = DimsOf(keys.shape());
+  shape.insert(shape.end(), table->values().shape().begin(),
+               table->values().shape().end());
+  TF_ASSIGN_OR_RETURN(Tensor * values, AllocateOutput(ctx, 0, shape));
+  return resource->Find(ctx, keys, values, fallback);
+}
+
+Status SaveTable(OpKernelContext* ctx) {
+  TF_ASSIGN_OR_RETURN(const auto resource, TableInput(ctx));
+  TF_ASSIGN_OR_RETURN(const Table* table, resource->Get());
+  TF_ASSIGN_OR_RETURN(const std::string_view prefix, StringInput(ctx, 1));
+  return WriteBundle(prefix, table->Streams(WorkersOf(ctx->device())));
+}
+
+CKPT_KERNEL("Ckpt>Table", MakeTable);
+CKPT_KERNEL("Ckpt>TableFind", Find);
+CKPT_KERNEL("Ckpt>SaveTable", SaveTable);
+
+}  // namespace
+}  // namespace ckpt

@@ -1,0 +1,105 @@
+// The table and its initializers. Each initializer also fills stock's
+// HashTableV2, and leaves a table that is already filled as it is.
+
+#include "cc/tf/common/shape_functions.h"
+
+namespace ckpt {
+namespace {
+
+// Handle data as on stock's mutable tables: the key, then the value.
+Status TableHandleShape(InferenceContext* c) {
+  tensorflow::DataType key_dtype, value_dtype;
+  ShapeHandle value_shape;
+  TF_RETURN_IF_ERROR(c->GetAttr("key_dtype", &key_dtype));
+  TF_RETURN_IF_ERROR(c->GetAttr("value_dtype", &value_dtype));
+  TF_RETURN_IF_ERROR(ShapeFromAttr(c, "value_shape", &value_shape));
+  c->set_output_handle_shapes_and_types(
+      0, {{c->Scalar(), key_dtype}, {value_shape, value_dtype}});
+  return AllScalars(c);
+}
+
+Status FindShape(InferenceContext* c) {
+  ShapeHandle shape;
+  TF_RETURN_IF_ERROR(c->Concatenate(c->input(1), HandleShape(c, 1), &shape));
+  c->set_output(0, shape);
+  return ScalarInputs(c, {0});
+}
+
+constexpr char kOnDuplicate[] =
+    "on_duplicate: {'error', 'first', 'last'} = 'error'";
+
+}  // namespace
+
+REGISTER_OP("Ckpt>Table")
+    .Output("table: resource")
+    .Attr("key_dtype: {string, int32, int64}")
+    .Attr("value_dtype: type")
+    .Attr("value_shape: shape = { unknown_rank: true }")
+    .Attr("container: string = ''")
+    .Attr("shared_name: string = ''")
+    .SetIsStateful()
+    .SetShapeFn(TableHandleShape);
+
+// The shape of `fallback` is any suffix of the result's.
+REGISTER_OP("Ckpt>TableFind")
+    .Input("table: resource")
+    .Input("keys: Tkeys")
+    .Input("fallback: Tvalues")
+    .Output("values: Tvalues")
+    .Attr("Tkeys: {string, int32, int64}")
+    .Attr("Tvalues: type")
+    .SetShapeFn(FindShape);
+
+// Streams the table into a new checkpoint, as "keys" and "values".
+REGISTER_OP("Ckpt>SaveTable")
+    .Input("table: resource")
+    .Input("prefix: string")
+    .SetShapeFn(AllScalars);
+
+// `values` holds one name, or none for row numbers. A `vocabulary` instead
+// numbers the keys from `skip_rows` on that are not ignored, from 0 and without
+// gaps, and maps them "to_ids" or "from_ids".
+REGISTER_OP("Ckpt>InitializeTableFromCheckpoint")
+    .Input("table: resource")
+    .Input("reader: resource")
+    .Input("keys: string")
+    .Input("values: string")
+    .Input("ignore_keys: Tstored")
+    .Attr("Tstored: {string, int32, int64}")
+    .Attr("Tkeys: {string, int32, int64}")
+    .Attr("Tvalues: type")
+    .Attr("vocabulary: {'none', 'to_ids', 'from_ids'} = 'none'")
+    .Attr("skip_rows: int >= 0 = 0")
+    .Attr(kOnDuplicate)
+    .SetShapeFn([](InferenceContext* c) { return ScalarInputs(c, {0, 1, 2}); });
+
+// The column attributes are as in cc/table/text_fields.h. A `text_crc` other
+// than -1 refuses a file whose text has changed. Outputs that checksum, and how
+// many line numbers were given out; both are -1 if the file was not read.
+REGISTER_OP("Ckpt>InitializeTableFromTextFile")
+    .Input("table: resource")
+    .Input("filename: string")
+    .Output("crc: int64")
+    .Output("numbers: int64")
+    .Attr("Tkeys: {string, int32, int64}")
+    .Attr("Tvalues: type")
+    .Attr("key_index: int")
+    .Attr("value_index: int")
+    .Attr("value_stop: int = 0")
+    .Attr("vocab_size: int = -1")
+    .Attr("delimiter: string = '\\t'")
+    .Attr("offset: int = 0")
+    .Attr("skip_lines: int = 0")
+    .Attr("on_blank: {'error', 'skip', 'keep'} = 'error'")
+    .Attr("validate_utf8: bool = true")
+    .Attr("text_crc: int = -1")
+    .Attr(kOnDuplicate)
+    .SetShapeFn(AllScalars);
+
+REGISTER_OP("Ckpt>InitializeTableFromDataset")
+    .Input("table: resource")
+    .Input("dataset: variant")
+    .Attr(kOnDuplicate)
+    .SetShapeFn(AllScalars);
+
+}  // namespace ckpt

@@ -1,0 +1,192 @@
+#include "cc/tf/table/table_resource.h"
+
+namespace ckpt {
+namespace {
+
+// Up to this size, a table in memory travels inside the graph, and so needs no
+// file on the other side.
+constexpr int64_t kMaxInlinedBytes = 256 << 20;
+
+}  // namespace
+
+Status TableResource::Initialize(const Workers& workers, ReadContents read) {
+  if (table_ != nullptr) return OkStatus();
+  std::lock_guard lock(initialize_mutex_);
+  if (table_ != nullptr) return OkStatus();
+  TF_ASSIGN_OR_RETURN(TableContents contents, read());
+  TableRows& rows = contents.rows;
+  // A source without rows may not know how wide its values would be.
+  if (rows.keys.size() == 0 && declared_shape_.IsFullyDefined()) {
+    const auto dims = declared_shape_.dim_sizes();
+    rows.values =
+        Values::InMemory(Column(value_dtype_), Dims(dims.begin(), dims.end()));
+  }
+  if (!declared_shape_.IsCompatibleWith(
+          tensorflow::PartialTensorShape(rows.values->shape()))) {
+    return InvalidArgument(rows.source, " gives values of shape ",
+                           ShapeText(rows.values->shape()),
+                           ", but the table or its default value has shape ",
+                           declared_shape_.DebugString());
+  }
+  TF_ASSIGN_OR_RETURN(owner_,
+                      Table::Build(std::move(rows), contents.ignored_keys,
+                                   contents.on_duplicate, workers));
+  if (owner_->values().on_disk() || owner_->memory_bytes() > kMaxInlinedBytes)
+    recipe_ = std::move(contents.recipe);
+  table_ = owner_.get();
+  return OkStatus();
+}
+
+StatusOr<const Table*> TableResource::Get() const {
+  if (const Table* table = table_) return table;
+  return FailedPrecondition(
+      "the table is not initialized; in a v1 Session, run tables_initializer() "
+      "first");
+}
+
+size_t TableResource::size() const {
+  return table_ != nullptr ? table_.load()->size() : 0;
+}
+
+int64_t TableResource::MemoryUsed() const {
+  return table_ != nullptr ? table_.load()->memory_bytes() : 0;
+}
+
+TensorShape TableResource::value_shape() const {
+  if (table_ != nullptr) return TensorShape(table_.load()->values().shape());
+  TensorShape shape;
+  declared_shape_.AsTensorShape(&shape);
+  return shape;
+}
+
+Status TableResource::Find(OpKernelContext* ctx, const Tensor& keys,
+                           Tensor* values, const Tensor& fallback) {
+  TF_ASSIGN_OR_RETURN(const Table* table, Get());
+  TF_RETURN_IF_ERROR(CheckKeyAndValueTypes(keys, fallback));
+  TF_RETURN_IF_ERROR(CheckFallback(fallback, values->shape()));
+  if (values->NumElements() != keys.NumElements() * table->values().width())
+    return FailedPrecondition("the table was initialized during the look-up");
+  return table->Find(keys.data(), keys.NumElements(), fallback.data(),
+                     fallback.NumElements(), values->data(),
+                     WorkersOf(ctx->device()));
+}
+
+Status TableResource::ExportValues(OpKernelContext* ctx) {
+  TF_ASSIGN_OR_RETURN(const Table* table, Get());
+  if (ctx->expected_output_dtype(0) != key_dtype_ ||
+      ctx->expected_output_dtype(1) != value_dtype_) {
+    return InvalidArgument("the table maps ", DtypeName(key_dtype_), " to ",
+                           DtypeName(value_dtype_));
+  }
+  int64_t cursor = 0;
+  TF_ASSIGN_OR_RETURN(
+      const auto entries,
+      ExportTensors(*table, cursor, table->size(), WorkersOf(ctx->device())));
+  ctx->set_output(0, entries.first);
+  ctx->set_output(1, entries.second);
+  return OkStatus();
+}
+
+Status TableResource::ImportValues(OpKernelContext* ctx, const Tensor& keys,
+                                   const Tensor& values) {
+  TF_RETURN_IF_ERROR(
+      Initialize(WorkersOf(ctx->device()), [&]() -> StatusOr<TableContents> {
+        TensorRows rows(key_dtype_, value_dtype_);
+        TF_RETURN_IF_ERROR(rows.Add(keys, values));
+        return std::move(rows).Finish("the imported tensors");
+      }));
+  // Like stock, tells a repeated import from another one by its size alone.
+  return table_.load()->source_rows() == keys.NumElements()
+             ? OkStatus()
+             : FailedPrecondition(
+                   "the table is already initialized with other data");
+}
+
+Status TableResource::AsGraphDef(GraphDefBuilder* builder, Node** out) const {
+  TF_ASSIGN_OR_RETURN(const Table* table, Get());
+  Node* handle = AddNode(builder->opts()
+                             .WithAttr("key_dtype", key_dtype_)
+                             .WithAttr("value_dtype", value_dtype_)
+                             .WithAttr("value_shape", value_shape()),
+                         "Ckpt>Table", {});
+  Node* initializer;
+  if (recipe_) {
+    TF_ASSIGN_OR_RETURN(initializer, recipe_(builder, handle));
+  } else {
+    if (table->memory_bytes() > INT32_MAX)
+      return PastLimit("a table of ", table->memory_bytes(),
+                       " bytes cannot travel in a graph; fill it from a "
+                       "checkpoint or a text file");
+    int64_t cursor = 0;
+    TF_ASSIGN_OR_RETURN(
+        const auto entries,
+        ExportTensors(*table, cursor, table->size(), Workers()));
+    initializer = AddNode(builder->opts(), "LookupTableImportV2",
+                          {handle, AddConstant(builder, entries.first),
+                           AddConstant(builder, entries.second)});
+  }
+  *out = AddInitialized(builder, handle, initializer);
+  return OkStatus();
+}
+
+StatusOr<RefCountPtr<TableResource>> TableInput(OpKernelContext* ctx) {
+  TF_ASSIGN_OR_RETURN(
+      auto table, ResourceInput<tensorflow::lookup::LookupInterface>(ctx, 0));
+  if (dynamic_cast<TableResource*>(table.get()) == nullptr)
+    return InvalidArgument(ctx->op_kernel().type_string(),
+                           " needs a ckpt.StaticHashTable");
+  return RefCountPtr<TableResource>(
+      static_cast<TableResource*>(table.release()));
+}
+
+StatusOr<std::pair<Tensor, Tensor>> ExportTensors(const Table& table,
+                                                  int64_t& cursor,
+                                                  int64_t count,
+                                                  const Workers& workers) {
+  Dims shape = table.values().shape();
+  shape.insert(shape.begin(), count);
+  TF_ASSIGN_OR_RETURN(Tensor keys, AllocateTensor(table.key_dtype(), {count}));
+  TF_ASSIGN_OR_RETURN(Tensor values,
+                      AllocateTensor(table.values().dtype(), shape));
+  TF_RETURN_IF_ERROR(
+      table.Export(cursor, count, keys.data(), values.data(), workers));
+  return std::pair(std::move(keys), std::move(values));
+}
+
+Node* AddInitialized(GraphDefBuilder* builder, Node* table, Node* initializer) {
+  return AddNode(builder->opts().WithControlInput(initializer), "Identity",
+                 {table});
+}
+
+Status TensorRows::Add(const Tensor& keys, const Tensor& values) {
+  if (keys.dtype() != keys_.dtype() || values.dtype() != values_.dtype()) {
+    return InvalidArgument(
+        "found ", DtypeName(keys.dtype()), " keys and ",
+        DtypeName(values.dtype()), " values, but the table maps ",
+        DtypeName(keys_.dtype()), " to ", DtypeName(values_.dtype()));
+  }
+  if (!tensorflow::TensorShapeUtils::StartsWith(values.shape(), keys.shape())) {
+    return InvalidArgument("keys of shape ", keys.shape().DebugString(),
+                           " do not match values of shape ",
+                           values.shape().DebugString());
+  }
+  Dims shape = DimsOf(values.shape());
+  shape.erase(shape.begin(), shape.begin() + keys.dims());
+  TF_RETURN_IF_ERROR(ShapeOf(shape).status());
+  if (value_shape_.value_or(shape) != shape)
+    return InvalidArgument("found a value of shape ", ShapeText(shape),
+                           " after ones of shape ", ShapeText(*value_shape_));
+  value_shape_ = shape;
+  TF_RETURN_IF_ERROR(keys_.Append(keys.data(), keys.NumElements()));
+  return values_.Append(values.data(), values.NumElements());
+}
+
+TableContents TensorRows::Finish(std::string source) && {
+  Column no_keys(keys_.dtype());
+  return {{std::move(keys_),
+           Values::InMemory(std::move(values_), value_shape_.value_or(Dims())),
+           std::move(source), "entry"},
+          std::move(no_keys)};
+}
+
+}  // namespace ckpt

@@ -1,0 +1,115 @@
+#ifndef CC_TF_TABLE_TABLE_RESOURCE_H_
+#define CC_TF_TABLE_TABLE_RESOURCE_H_
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <mutex>
+
+#include "cc/table/table.h"
+#include "cc/tf/common/graph_nodes.h"
+#include "cc/tf/common/kernel.h"
+#include "tensorflow/core/framework/lookup_interface.h"
+
+namespace ckpt {
+
+// Adds the node that fills `table` in another process.
+using AddInitializer =
+    std::function<StatusOr<Node*>(GraphDefBuilder*, Node* table)>;
+
+// What an initializer read, and how to build a table of it.
+struct TableContents {
+  TableRows rows;
+  Column ignored_keys;
+  OnDuplicate on_duplicate = OnDuplicate::kError;
+  AddInitializer recipe;
+};
+
+using ReadContents = absl::FunctionRef<StatusOr<TableContents>()>;
+
+// Our table behind TensorFlow's lookup interface. It is not an
+// InitializableLookupTable, since that class fixes values to be scalars.
+// Filled once; look-ups take no lock.
+class TableResource : public tensorflow::lookup::LookupInterface {
+ public:
+  TableResource(DataType key_dtype, DataType value_dtype,
+                tensorflow::PartialTensorShape value_shape)
+      : key_dtype_(key_dtype),
+        value_dtype_(value_dtype),
+        declared_shape_(std::move(value_shape)) {}
+
+  // Calls `read` unless the table is filled. After an error it is still empty.
+  Status Initialize(const Workers& workers, ReadContents read);
+
+  // FailedPrecondition until it is filled.
+  StatusOr<const Table*> Get() const;
+
+  Status Find(OpKernelContext* ctx, const Tensor& keys, Tensor* values,
+              const Tensor& fallback) override;
+  Status Insert(OpKernelContext*, const Tensor&, const Tensor&) override {
+    return Immutable();
+  }
+  Status Remove(OpKernelContext*, const Tensor&) override {
+    return Immutable();
+  }
+  Status ExportValues(OpKernelContext* ctx) override;
+  Status ImportValues(OpKernelContext* ctx, const Tensor& keys,
+                      const Tensor& values) override;
+  Status CheckKeyAndValueTensorsForImport(const Tensor& keys,
+                                          const Tensor& values) override {
+    return CheckKeyAndValueTypes(keys, values);
+  }
+
+  size_t size() const override;
+  DataType key_dtype() const override { return key_dtype_; }
+  DataType value_dtype() const override { return value_dtype_; }
+  TensorShape key_shape() const override { return TensorShape(); }
+  TensorShape value_shape() const override;
+  int64_t MemoryUsed() const override;
+  Status AsGraphDef(GraphDefBuilder* builder, Node** out) const override;
+
+ private:
+  static Status Immutable() {
+    return absl::UnimplementedError("a StaticHashTable cannot be changed");
+  }
+
+  const DataType key_dtype_;
+  const DataType value_dtype_;
+  const tensorflow::PartialTensorShape declared_shape_;
+  std::mutex initialize_mutex_;
+  std::unique_ptr<const Table> owner_;
+  AddInitializer recipe_;
+  std::atomic<const Table*> table_{nullptr};  // Publishes the two above.
+};
+
+// The table behind input 0, which must be ours.
+StatusOr<RefCountPtr<TableResource>> TableInput(OpKernelContext* ctx);
+
+// The next `count` entries, as Table::Export gives them.
+StatusOr<std::pair<Tensor, Tensor>> ExportTensors(const Table& table,
+                                                  int64_t& cursor,
+                                                  int64_t count,
+                                                  const Workers& workers);
+
+// `table`, once `initializer` has run.
+Node* AddInitialized(GraphDefBuilder* builder, Node* table, Node* initializer);
+
+// Collects rows from pairs of tensors, where the keys' shape starts the
+// values'.
+class TensorRows {
+ public:
+  TensorRows(DataType key_dtype, DataType value_dtype)
+      : keys_(key_dtype), values_(value_dtype) {}
+
+  Status Add(const Tensor& keys, const Tensor& values);
+  TableContents Finish(std::string source) &&;
+
+ private:
+  Column keys_;
+  Column values_;
+  std::optional<Dims> value_shape_;
+};
+
+}  // namespace ckpt
+
+#endif  // CC_TF_TABLE_TABLE_RESOURCE_H_

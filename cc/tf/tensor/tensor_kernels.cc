@@ -1,0 +1,156 @@
+#include "cc/formats/v2_writer.h"
+#include "cc/read/subscript.h"
+#include "cc/tf/common/handles.h"
+#include "cc/tf/common/read_tensor.h"
+#include "cc/tf/tensor/tensor_resource.h"
+
+namespace ckpt {
+namespace {
+
+RefCountPtr<TensorResource> NewTensor(OpKernelContext* ctx) {
+  tensorflow::PartialTensorShape shape;
+  tensorflow::GetNodeAttr(ctx->op_kernel().def(), "shape", &shape)
+      .IgnoreError();
+  return RefCountPtr<TensorResource>(
+      new TensorResource(Attr<DataType>(ctx, "dtype"), shape));
+}
+
+Status BindToInputs(OpKernelContext* ctx, TensorResource& tensor,
+                    int reader_input) {
+  TF_ASSIGN_OR_RETURN(auto reader,
+                      ResourceInput<ReaderResource>(ctx, reader_input));
+  TF_ASSIGN_OR_RETURN(const std::string_view name,
+                      StringInput(ctx, reader_input + 1));
+  return tensor.Bind(std::move(reader), name);
+}
+
+Status MakeTensor(OpKernelContext* ctx) {
+  RefCountPtr<TensorResource> tensor = NewTensor(ctx);
+  TF_RETURN_IF_ERROR(BindToInputs(ctx, *tensor, 0));
+  return OutputOwningHandle(ctx, std::move(tensor));
+}
+
+Status MakeUnboundTensor(OpKernelContext* ctx) {
+  return OutputSharedHandle<TensorResource>(
+             ctx, Attr<std::string>(ctx, "shared_name"),
+             [&] { return NewTensor(ctx); })
+      .status();
+}
+
+Status BindTensor(OpKernelContext* ctx) {
+  TF_ASSIGN_OR_RETURN(const auto tensor, ResourceInput<TensorResource>(ctx, 0));
+  return BindToInputs(ctx, *tensor, 1);
+}
+
+Status TensorShapeOf(OpKernelContext* ctx) {
+  TF_ASSIGN_OR_RETURN(const StoredTensor stored, TensorInput(ctx));
+  ctx->set_output(0, VectorTensor<int64_t>(stored.entry->shape));
+  return OkStatus();
+}
+
+Status OutputRead(OpKernelContext* ctx, const Entry& entry, const Dims& shape,
+                  absl::FunctionRef<Status(void*, const Workers&)> read) {
+  const Workers workers = WorkersOf(ctx->device());
+  TF_ASSIGN_OR_RETURN(
+      Tensor result,
+      ReadAs(entry, ctx->expected_output_dtype(0), shape, workers,
+             [&](void* out) { return read(out, workers); }));
+  ctx->set_output(0, std::move(result));
+  return OkStatus();
+}
+
+Status Read(OpKernelContext* ctx) {
+  TF_ASSIGN_OR_RETURN(const StoredTensor stored, TensorInput(ctx));
+  return OutputRead(ctx, *stored.entry, stored.entry->shape,
+                    [&](void* out, const Workers& workers) {
+                      return ReadWhole(*stored.entry,
+                                       stored.checkpoint->options().verify, out,
+                                       workers);
+                    });
+}
+
+Status Slice(OpKernelContext* ctx) {
+  TF_ASSIGN_OR_RETURN(const StoredTensor stored, TensorInput(ctx));
+  const Entry& entry = *stored.entry;
+  const auto bounds = Flat<int64_t>(ctx->input(1));
+  const StatusOr<ResolvedIndex> index =
+      ResolveIndex(entry.shape, Attr<std::string>(ctx, "kinds"), &bounds);
+  TF_RETURN_IF_ERROR(About(entry, index.status()));
+  return OutputRead(
+      ctx, entry, index->shape, [&](void* out, const Workers& workers) {
+        return ReadSlice(entry, index->selection,
+                         stored.checkpoint->options().verify, out, workers);
+      });
+}
+
+Status GatherRows(OpKernelContext* ctx) {
+  TF_ASSIGN_OR_RETURN(const StoredTensor stored, TensorInput(ctx));
+  const Entry& entry = *stored.entry;
+  TF_RETURN_IF_ERROR(CheckHasRows(entry));
+  const bool has_fallback = ctx->num_inputs() > 2;
+  if (has_fallback && (ctx->num_inputs() > 3 ||
+                       ctx->input_dtype(2) != ctx->expected_output_dtype(0)))
+    return InvalidArgument("gather takes one default, of the result's dtype");
+
+  const Tensor& given = ctx->input(1);
+  std::vector<int64_t> widened;
+  if (given.dtype() == tensorflow::DT_INT32)
+    widened.assign(Flat<int32_t>(given).begin(), Flat<int32_t>(given).end());
+  const absl::Span<const int64_t> ids =
+      given.dtype() == tensorflow::DT_INT32 ? widened : Flat<int64_t>(given);
+  Dims shape = DimsOf(given.shape());
+  shape.insert(shape.end(), entry.shape.begin() + 1, entry.shape.end());
+  TF_RETURN_IF_ERROR(
+      OutputRead(ctx, entry, shape, [&](void* out, const Workers& workers) {
+        return Gather(entry, ids, has_fallback, out, workers);
+      }));
+  if (!has_fallback) return OkStatus();
+
+  const Tensor &fallback = ctx->input(2), &result = *ctx->mutable_output(0);
+  TF_RETURN_IF_ERROR(About(entry, CheckFallback(fallback, result.shape())));
+  const int64_t width = RowElements(entry);
+  for (size_t i = 0; i < ids.size(); ++i) {
+    if (ids[i] < 0 || ids[i] >= entry.shape[0])
+      FillRepeating(result.dtype(), fallback.data(), fallback.NumElements(),
+                    result.data(), i * width, width);
+  }
+  return OkStatus();
+}
+
+Status PrefetchRows(OpKernelContext* ctx) {
+  TF_ASSIGN_OR_RETURN(const StoredTensor stored, TensorInput(ctx));
+  if (ctx->num_inputs() == 1) return Prefetch(*stored.entry);
+  for (int input = 1; input < ctx->num_inputs(); ++input)
+    TF_RETURN_IF_ERROR(
+        Prefetch(*stored.entry, Flat<int64_t>(ctx->input(input))));
+  return OkStatus();
+}
+
+Status VerifyTensor(OpKernelContext* ctx) {
+  TF_ASSIGN_OR_RETURN(const StoredTensor stored, TensorInput(ctx));
+  return Verify(*stored.entry, WorkersOf(ctx->device()));
+}
+
+Status SaveTensor(OpKernelContext* ctx) {
+  TF_ASSIGN_OR_RETURN(const StoredTensor stored, TensorInput(ctx));
+  TF_ASSIGN_OR_RETURN(const std::string_view prefix, StringInput(ctx, 1));
+  TF_ASSIGN_OR_RETURN(
+      const TensorStream stream,
+      StreamOf(*stored.entry, "values", Attr<DataType>(ctx, "dtype"),
+               stored.checkpoint->options().verify, WorkersOf(ctx->device())));
+  return WriteBundle(prefix, {stream});
+}
+
+CKPT_KERNEL("Ckpt>Tensor", MakeTensor);
+CKPT_KERNEL("Ckpt>UnboundTensor", MakeUnboundTensor);
+CKPT_KERNEL("Ckpt>BindTensor", BindTensor);
+CKPT_KERNEL("Ckpt>Shape", TensorShapeOf);
+CKPT_KERNEL("Ckpt>Read", Read);
+CKPT_KERNEL("Ckpt>Slice", Slice);
+CKPT_KERNEL("Ckpt>Gather", GatherRows);
+CKPT_KERNEL("Ckpt>Prefetch", PrefetchRows);
+CKPT_KERNEL("Ckpt>VerifyTensor", VerifyTensor);
+CKPT_KERNEL("Ckpt>SaveTensor", SaveTensor);
+
+}  // namespace
+}  // namespace ckpt

@@ -1,0 +1,47 @@
+#include "cc/tf/tensor/tensor_resource.h"
+
+namespace ckpt {
+
+Status TensorResource::Bind(RefCountPtr<ReaderResource> reader,
+                            std::string_view name) {
+  TF_ASSIGN_OR_RETURN(const CheckpointPtr checkpoint, reader->Get());
+  TF_ASSIGN_OR_RETURN(const Entry* entry, checkpoint->Find(name));
+  TF_RETURN_IF_ERROR(CheckCastable(*entry, dtype_));
+  if (!shape_.IsCompatibleWith(tensorflow::PartialTensorShape(entry->shape))) {
+    return InvalidArgument(Describe(*entry), " has shape ",
+                           ShapeText(entry->shape), ", expected ",
+                           shape_.DebugString());
+  }
+  std::lock_guard lock(bind_mutex_);
+  if (entry_ != nullptr) return OkStatus();
+  reader_ = std::move(reader);
+  entry_ = entry;
+  return OkStatus();
+}
+
+StatusOr<StoredTensor> TensorResource::Get() const {
+  const Entry* entry = entry_;
+  if (entry == nullptr)
+    return FailedPrecondition(
+        "the checkpoint tensor is not initialized; run the model's init op or "
+        "tables_initializer()");
+  TF_ASSIGN_OR_RETURN(CheckpointPtr checkpoint, reader_->Get());
+  return StoredTensor{std::move(checkpoint), entry};
+}
+
+Status TensorResource::AsGraphDef(GraphDefBuilder* builder, Node** out) const {
+  TF_ASSIGN_OR_RETURN(const StoredTensor stored, Get());
+  TF_ASSIGN_OR_RETURN(Node * reader, ReaderRecipe(stored.checkpoint)(builder));
+  *out = AddNode(
+      builder->opts().WithAttr("dtype", dtype_).WithAttr("shape", shape_),
+      "Ckpt>Tensor",
+      {reader, AddConstant(builder, Tensor(tstring(stored.entry->name)))});
+  return OkStatus();
+}
+
+StatusOr<StoredTensor> TensorInput(OpKernelContext* ctx) {
+  TF_ASSIGN_OR_RETURN(const auto tensor, ResourceInput<TensorResource>(ctx, 0));
+  return tensor->Get();
+}
+
+}  // namespace ckpt

@@ -1,0 +1,48 @@
+#ifndef CC_TF_TENSOR_TENSOR_RESOURCE_H_
+#define CC_TF_TENSOR_TENSOR_RESOURCE_H_
+
+#include <atomic>
+#include <mutex>
+#include <string>
+
+#include "cc/tf/reader/reader_resource.h"
+
+namespace ckpt {
+
+// An entry, and the checkpoint that keeps it alive.
+struct StoredTensor {
+  CheckpointPtr checkpoint;
+  const Entry* entry;
+};
+
+// One tensor of a reader. It is bound once, and closes with the reader.
+class TensorResource : public tensorflow::ResourceBase {
+ public:
+  TensorResource(DataType dtype, tensorflow::PartialTensorShape shape)
+      : dtype_(dtype), shape_(std::move(shape)) {}
+
+  // Does nothing to a tensor that is already bound.
+  Status Bind(RefCountPtr<ReaderResource> reader, std::string_view name);
+
+  StatusOr<StoredTensor> Get() const;
+
+  std::string DebugString() const override {
+    return "a checkpoint tensor of shape " + shape_.DebugString();
+  }
+  Status AsGraphDef(tensorflow::GraphDefBuilder* builder,
+                    tensorflow::Node** out) const override;
+
+ private:
+  const DataType dtype_;
+  const tensorflow::PartialTensorShape shape_;
+  std::mutex bind_mutex_;
+  RefCountPtr<ReaderResource> reader_;
+  std::atomic<const Entry*> entry_{nullptr};  // Publishes `reader_`.
+};
+
+// The tensor behind input 0.
+StatusOr<StoredTensor> TensorInput(OpKernelContext* ctx);
+
+}  // namespace ckpt
+
+#endif  // CC_TF_TENSOR_TENSOR_RESOURCE_H_
