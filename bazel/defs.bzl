@@ -7,6 +7,8 @@ COPTS = [
     # GCC reports this falsely inside absl::InlinedVector; Clang lacks the option.
     "-Wno-maybe-uninitialized",
     "-Wno-unknown-warning-option",
+    # GCC takes the files of a unit for headers, which must not use anonymous namespaces.
+    "-Wno-subobject-linkage",
     "-fvisibility-inlines-hidden",
     # Otherwise GCC inlines no ordinary function in position-independent code.
     "-fno-semantic-interposition",
@@ -17,11 +19,30 @@ LAYERS = ["base", "io", "catalog", "read", "formats", "checkpoint", "table", "li
 
 _ABOVE_THE_CORE = ["//cc/fuzz:__pkg__", "//cc/tf:__subpackages__", "//python/tfckpt:__pkg__"]
 
-def _library(name, deps, **kwargs):
+def _one_unit(ctx):
+    unit = ctx.actions.declare_file(ctx.label.name + ".cc")
+    ctx.actions.write(unit, "".join(['#include "%s"\n' % file.path for file in ctx.files.srcs]))
+    return [DefaultInfo(files = depset([unit]))]
+
+one_unit = rule(
+    _one_unit,
+    attrs = {"srcs": attr.label_list(allow_files = True)},
+    doc = """A source file that includes all of `srcs`.
+
+    Parsing TensorFlow's headers takes most of a file's time, so a folder is compiled as one unit.
+    Its files therefore share their anonymous namespace.
+    """,
+)
+
+def ckpt_library(name, deps, **kwargs):
+    """A library of all the sources and headers in the calling package."""
+    sources = native.glob(["*.cc"], exclude = ["*_test.cc"])
+    one_unit(name = name + "_unit", srcs = sources)
     native.cc_library(
         name = name,
-        srcs = native.glob(["*.cc"]),
+        srcs = [name + "_unit"],
         hdrs = native.glob(["*.h"], allow_empty = True),
+        textual_hdrs = sources,
         copts = COPTS,
         linkstatic = True,
         deps = deps,
@@ -31,7 +52,7 @@ def _library(name, deps, **kwargs):
 def ckpt_layer(name, deps = []):
     """A layer of the core, from all the files of the calling package."""
     later = LAYERS[LAYERS.index(name) + 1:]
-    _library(
+    ckpt_library(
         name,
         deps + ["@installed_tensorflow//:framework"],
         visibility = ["//cc/%s:__pkg__" % layer for layer in later] + _ABOVE_THE_CORE,
@@ -39,7 +60,7 @@ def ckpt_layer(name, deps = []):
 
 def ckpt_feature(name, deps):
     """Ops and their kernels, from all the files of the calling package."""
-    _library(
+    ckpt_library(
         name,
         deps + ["@installed_tensorflow//:runtime"],
         alwayslink = True,

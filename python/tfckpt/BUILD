@@ -1,15 +1,17 @@
-load("//bazel:defs.bzl", "ckpt_shared_object")
+load("//bazel:defs.bzl", "ckpt_library", "ckpt_shared_object")
 
-ckpt_shared_object(
-    name = "_native.so",
-    srcs = glob([
-        "*.cc",
-        "*.h",
-    ]),
-    exports = "//bazel:export_module_init.lds",
+ckpt_library(
+    name = "bindings",
+    alwayslink = True,
     deps = [
         "//cc/checkpoint",
         "//cc/literal",
         "@installed_python//:pybind11",
     ],
+)
+
+ckpt_shared_object(
+    name = "_native.so",
+    exports = "//bazel:export_module_init.lds",
+    deps = [":bindings"],
 )
