@@ -3,58 +3,19 @@
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
-#include "absl/strings/strip.h"
 #include "cc/catalog/fingerprint.h"
-#include "cc/formats/formats.h"
-#include "cc/formats/shard_names.h"
-#include "cc/io/directory.h"
 #include "cc/read/scan.h"
 
 namespace ckpt {
-namespace {
-
-StatusOr<Catalog> OpenBundle(const std::string& path, bool mmap) {
-  // A save that lands between opening the index and its shards would pair the
-  // old index with new data.
-  for (int attempt = 0; attempt < 3; ++attempt) {
-    TF_ASSIGN_OR_RETURN(const FilePtr file, OpenFile(path));
-    StatusOr<Catalog> catalog =
-        ReadBundle(*file, [&](int shard, int num_shards) {
-          return OpenFile(DataShardPath(absl::StripSuffix(path, kIndexSuffix),
-                                        shard, num_shards),
-                          mmap);
-        });
-    TF_ASSIGN_OR_RETURN(const FilePtr now, OpenFile(path));
-    if (now->size() == file->size() &&
-        now->modified_nanos() == file->modified_nanos())
-      return catalog;
-  }
-  return DataLoss(Quote(path), " keeps changing while it is opened");
-}
-
-StatusOr<Catalog> OpenCatalog(const Location& location, bool mmap) {
-  if (location.format == Format::kBundle)
-    return OpenBundle(location.path, mmap);
-  if (location.format == Format::kV1) {
-    std::vector<FilePtr> shards;
-    for (const std::string& path : location.shards) {
-      TF_ASSIGN_OR_RETURN(shards.emplace_back(), OpenFile(path, mmap));
-    }
-    return ReadV1(shards);
-  }
-  TF_ASSIGN_OR_RETURN(const FilePtr file, OpenFile(location.path, mmap));
-  if (location.format == Format::kSafetensors) return ReadSafetensors(file);
-  return ReadShardedSafetensors(*file, [&](const std::string& name) {
-    return OpenFile(JoinPath(Parent(location.path), name), mmap);
-  });
-}
-
-}  // namespace
 
 StatusOr<CheckpointPtr> Checkpoint::Open(std::string_view path,
                                          const OpenOptions& options) {
   TF_ASSIGN_OR_RETURN(Location location, Locate(path));
-  TF_ASSIGN_OR_RETURN(Catalog catalog, OpenCatalog(location, options.mmap));
+  const auto open = [&](const std::string& file, FileRole role) {
+    return OpenFile(file, options.mmap && role == FileRole::kData);
+  };
+  TF_ASSIGN_OR_RETURN(Catalog catalog,
+                      location.format->Open(location.path, open));
   auto checkpoint = std::make_shared<const Checkpoint>(
       std::move(location), std::move(catalog), options);
   if (!options.fingerprint.empty()) {

@@ -34,7 +34,7 @@ class Checkpoint {
 
   Checkpoint(Location location, Catalog catalog, OpenOptions options);
 
-  Format format() const { return location_.format; }
+  const Format::Traits& format() const { return location_.format->traits(); }
   // Absolute, and opens this same checkpoint again.
   const std::string& path() const { return location_.path; }
   const OpenOptions& options() const { return options_; }
@@ -64,6 +64,9 @@ class Checkpoint {
 
   // Identifies the contents. Users store it, so its recipe must never change.
   StatusOr<std::string> Fingerprint() const;
+  bool fingerprint_reads_files() const {
+    return !catalog_.files_without_checksums.empty();
+  }
 
  private:
   std::vector<const Entry*> Matches(std::string_view name) const;

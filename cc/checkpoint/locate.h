@@ -3,24 +3,20 @@
 
 #include <string>
 #include <string_view>
-#include <vector>
 
-#include "cc/base/status.h"
+#include "cc/formats/registry.h"
 
 namespace ckpt {
 
-enum class Format { kBundle, kV1, kSafetensors, kShardedSafetensors };
-
 struct Location {
-  Format format;
-  // Absolute, and names this checkpoint alone: the index, or the (first) file.
+  const Format* format;
+  // The main file, which names this checkpoint alone.
   std::string path;
-  // Every file of a V1 checkpoint.
-  std::vector<std::string> shards;
 };
 
 // Finds the checkpoint that any of the path forms in docs/formats.md means.
-StatusOr<Location> Locate(std::string_view path);
+StatusOr<Location> Locate(std::string_view path,
+                          Formats formats = RegisteredFormats());
 
 }  // namespace ckpt
 

@@ -42,6 +42,11 @@ void AddMeanings(std::string_view path, std::string_view directory,
 
 }  // namespace
 
+bool IsStateFile(const FileHead& head) {
+  return absl::EndsWith(head.path(), "/checkpoint") ||
+         absl::StrContains(head.bytes, "model_checkpoint_path");
+}
+
 StatusOr<std::vector<std::string>> StateFilePrefixes(
     std::string_view contents, std::string_view directory) {
   TF_ASSIGN_OR_RETURN(const std::string_view written,

@@ -5,9 +5,12 @@
 #include <string_view>
 #include <vector>
 
-#include "cc/base/status.h"
+#include "cc/io/file_head.h"
 
 namespace ckpt {
+
+// Whether this is the file that names a directory's latest checkpoint.
+bool IsStateFile(const FileHead& head);
 
 // The prefixes that the `checkpoint` file with these contents may mean, best
 // first. One written elsewhere is looked for in `directory`, where it now is.

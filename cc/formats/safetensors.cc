@@ -1,19 +1,12 @@
-// A safetensors file:
-//
-//   u64-N  N-bytes-of-JSON  data
-//
-// The JSON maps each name to its dtype, shape and data_offsets. Nothing has a
-// checksum, so the rule that the tensors tile the data is the only guard.
+#include "cc/formats/safetensors.h"
 
 #include <algorithm>
-#include <map>
-#include <set>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/strings/str_split.h"
+#include "absl/strings/match.h"
 #include "cc/catalog/limits.h"
 #include "cc/catalog/validate.h"
-#include "cc/formats/formats.h"
+#include "cc/formats/foreign.h"
 #include "cc/formats/json_object.h"
 
 namespace ckpt {
@@ -155,26 +148,31 @@ StatusOr<std::vector<Entry>> ReadEntries(const FilePtr& file) {
   return entries;
 }
 
-// From each tensor's name to its file's.
-StatusOr<std::map<std::string, std::string>> ReadWeightMap(const File& json) {
-  const StatusOr<Json::Value> root = ReadJsonObject(json, 0, json.size());
-  TF_RETURN_IF_ERROR(WithContext(root.status(), Quote(json.path())));
-  const Json::Value& weight_map = (*root)["weight_map"];
-  if (!weight_map.isObject())
-    return DataLoss(Quote(json.path()),
-                    " has no weight_map, so it is not a safetensors index");
-  std::map<std::string, std::string> files;
-  for (auto member = weight_map.begin(); member != weight_map.end(); ++member) {
-    const std::string name = member->isString() ? member->asString() : "";
-    const std::vector<std::string_view> parts = absl::StrSplit(name, '/');
-    if (parts[0].empty() || std::count(parts.begin(), parts.end(), "..") > 0) {
-      return DataLoss(Quote(json.path()), " puts ", Quote(member.name()),
-                      " in ", Quote(name), ", which is not a file beside it");
-    }
-    files[member.name()] = name;
+class SafetensorsFormat : public Format {
+ public:
+  SafetensorsFormat() : Format(kSafetensorsTraits) {}
+
+  bool Recognizes(const FileHead& head) const override {
+    // A header's length has zero high bytes, and JSON follows.
+    const std::string& bytes = head.bytes;
+    if (bytes.size() > 8 && bytes.substr(4, 4) == std::string(4, '\0') &&
+        bytes[std::min(bytes.find_first_not_of(" \t\r\n", 8), bytes.size())] ==
+            '{')
+      return true;
+    // Opening it will say how it is damaged.
+    return ListedAs(head.path()) && RefuseForeign(head).ok();
   }
-  return files;
-}
+
+  MainFile ListedAs(const std::string& path) const override {
+    return absl::EndsWith(path, ".safetensors") ? MainFile(path) : std::nullopt;
+  }
+
+  StatusOr<Catalog> Open(const std::string& path,
+                         FileOpener open) const override {
+    TF_ASSIGN_OR_RETURN(const FilePtr file, open(path, FileRole::kData));
+    return ReadSafetensors(file);
+  }
+};
 
 }  // namespace
 
@@ -184,40 +182,6 @@ StatusOr<Catalog> ReadSafetensors(const FilePtr& file) {
   return Catalog{*std::move(entries), {file}};
 }
 
-StatusOr<Catalog> ReadShardedSafetensors(const File& json,
-                                         OpenSibling open_sibling) {
-  TF_ASSIGN_OR_RETURN(const auto weight_map, ReadWeightMap(json));
-  Catalog catalog;
-  std::map<std::string, StatusOr<Catalog>> shards;
-  for (const auto& [name, file_name] : weight_map) {
-    const auto [found, added] = shards.try_emplace(file_name);
-    StatusOr<Catalog>& shard = found->second;
-    if (added) {
-      if (shards.size() > kMaxShards)
-        return PastLimit(Quote(json.path()), " passes the limit of ",
-                         kMaxShards, " shards");
-      const StatusOr<FilePtr> file = open_sibling(file_name);
-      shard = file.ok() ? ReadSafetensors(*file) : file.status();
-      if (file.ok()) catalog.files_without_checksums.push_back(*file);
-    }
-    Entry& entry = catalog.entries.emplace_back(Entry{name});
-    entry.error = shard.status();
-    if (!shard.ok()) continue;
-    if (const Entry* stored = shard->FindKey(name)) {
-      entry = *stored;
-    } else {
-      entry.error = DataLoss("the index puts it in ", Quote(file_name),
-                             ", which does not hold it");
-    }
-  }
-  return catalog;
-}
-
-StatusOr<std::vector<std::string>> SafetensorsShardNames(const File& json) {
-  TF_ASSIGN_OR_RETURN(const auto weight_map, ReadWeightMap(json));
-  std::set<std::string> names;
-  for (const auto& [tensor, file] : weight_map) names.insert(file);
-  return std::vector<std::string>(names.begin(), names.end());
-}
+const Format* NewSafetensorsFormat() { return new SafetensorsFormat; }
 
 }  // namespace ckpt

@@ -1,5 +1,6 @@
 #include "cc/formats/shard_names.h"
 
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -10,6 +11,8 @@ namespace ckpt {
 std::string ShardName::Path(int shard) const {
   return absl::StrFormat("%s-%05d-of-%05d", stem, shard, count);
 }
+
+bool ShardName::is_v2_data() const { return absl::EndsWith(stem, kDataSuffix); }
 
 std::optional<ShardName> ParseShardName(std::string_view path) {
   if (path.size() < 15) return std::nullopt;
@@ -25,7 +28,7 @@ std::optional<ShardName> ParseShardName(std::string_view path) {
 }
 
 std::string DataShardPath(std::string_view prefix, int shard, int num_shards) {
-  return ShardName{absl::StrCat(prefix, ".data"), num_shards}.Path(shard);
+  return ShardName{absl::StrCat(prefix, kDataSuffix), num_shards}.Path(shard);
 }
 
 }  // namespace ckpt

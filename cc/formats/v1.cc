@@ -6,12 +6,15 @@
 #include <map>
 #include <mutex>
 
+#include "absl/strings/match.h"
 #include "cc/catalog/limits.h"
 #include "cc/catalog/validate.h"
-#include "cc/formats/formats.h"
+#include "cc/formats/format.h"
+#include "cc/formats/shard_names.h"
 #include "cc/formats/sorted_table.h"
 #include "cc/formats/stored_slice.h"
 #include "cc/formats/v1_values.h"
+#include "cc/io/directory.h"
 #include "tensorflow/core/util/saved_tensor_slice.pb.h"
 
 namespace ckpt {
@@ -183,14 +186,52 @@ class V1Parser {
   uint64_t file_bytes_ = 0;
 };
 
+std::optional<ShardName> V1ShardName(std::string_view path) {
+  const auto name = ParseShardName(path);
+  return name && !name->is_v2_data() ? name : std::nullopt;
+}
+
+class V1Format : public Format {
+ public:
+  V1Format()
+      : Format({"V1", "a TensorFlow checkpoint", /*has_checksums=*/true}) {}
+
+  StatusOr<MainFile> NamedAs(const std::string& path) const override {
+    return ListedAs(path);
+  }
+
+  bool Recognizes(const FileHead& head) const override {
+    return HasTableMagic(*head.file);
+  }
+
+  MainFile ListedAs(const std::string& path) const override {
+    const auto name = V1ShardName(path);
+    return name ? MainFile(name->Path(0)) : std::nullopt;
+  }
+
+  // A single file may have any name, but an unfinished V2 index is a table too.
+  bool MayHideAs(const std::string& path) const override {
+    return !absl::StrContains(Basename(path), ".index.temp");
+  }
+
+  StatusOr<Catalog> Open(const std::string& path,
+                         FileOpener open) const override {
+    const auto name = V1ShardName(path);
+    std::vector<FilePtr> shards(name ? name->count : 1);
+    for (size_t i = 0; i < shards.size(); ++i) {
+      TF_ASSIGN_OR_RETURN(shards[i],
+                          open(name ? name->Path(i) : path, FileRole::kData));
+    }
+    V1Parser parser;
+    for (const FilePtr& shard : shards)
+      TF_RETURN_IF_ERROR(
+          WithContext(parser.AddShard(shard), Quote(shard->path())));
+    return Catalog{parser.Finish(), std::move(shards)};
+  }
+};
+
 }  // namespace
 
-StatusOr<Catalog> ReadV1(const std::vector<FilePtr>& shards) {
-  V1Parser parser;
-  for (const FilePtr& shard : shards)
-    TF_RETURN_IF_ERROR(
-        WithContext(parser.AddShard(shard), Quote(shard->path())));
-  return Catalog{parser.Finish(), shards};
-}
+const Format* NewV1Format() { return new V1Format; }
 
 }  // namespace ckpt

@@ -1,11 +1,18 @@
+// A V2 checkpoint, or bundle: the table PREFIX.index, which says where each
+// tensor lies in the files PREFIX.data-NNNNN-of-NNNNN.
+
 #include <algorithm>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/strings/match.h"
+#include "absl/strings/strip.h"
 #include "cc/catalog/limits.h"
 #include "cc/catalog/validate.h"
-#include "cc/formats/formats.h"
+#include "cc/formats/format.h"
+#include "cc/formats/shard_names.h"
 #include "cc/formats/sorted_table.h"
 #include "cc/formats/stored_slice.h"
+#include "cc/io/directory.h"
 #include "tensorflow/core/lib/hash/crc32c.h"
 #include "tensorflow/core/protobuf/tensor_bundle.pb.h"
 
@@ -16,7 +23,8 @@ namespace {
 // of which is an entry of its own under an encoded key.
 class BundleParser {
  public:
-  explicit BundleParser(OpenShard open_shard) : open_shard_(open_shard) {}
+  BundleParser(std::string_view prefix, FileOpener open)
+      : prefix_(prefix), open_(open) {}
 
   Status Add(std::string_view key, std::string_view value) {
     if ((bytes_ += key.size() + value.size()) > kMaxIndexBytes)
@@ -92,7 +100,9 @@ class BundleParser {
     if (shard < 0 || shard >= num_shards_)
       return DataLoss("it is in shard ", shard, " of only ", num_shards_);
     const auto [found, added] = shards_.try_emplace(shard);
-    if (added) found->second = open_shard_(shard, num_shards_);
+    if (added)
+      found->second =
+          open_(DataShardPath(prefix_, shard, num_shards_), FileRole::kData);
     return found->second;
   }
 
@@ -132,7 +142,8 @@ class BundleParser {
     return OkStatus();
   }
 
-  const OpenShard open_shard_;
+  const std::string_view prefix_;
+  const FileOpener open_;
   int num_shards_ = 0;
   bool big_endian_ = false;
   uint64_t bytes_ = 0;
@@ -142,12 +153,12 @@ class BundleParser {
   tensorflow::BundleEntryProto proto_;  // Reused, to keep its allocations.
 };
 
-StatusOr<Catalog> ParseBundle(const File& index, OpenShard open_shard) {
+StatusOr<Catalog> ParseBundle(const File& index, FileOpener open) {
   if (index.size() > kMaxIndexBytes)
     return PastLimit("it has ", index.size(), " bytes, and the limit is ",
                      kMaxIndexBytes);
   TF_ASSIGN_OR_RETURN(const std::vector<TableBlock> blocks, ListBlocks(index));
-  BundleParser parser(open_shard);
+  BundleParser parser(absl::StripSuffix(index.path(), kIndexSuffix), open);
   for (const TableBlock& block : blocks) {
     TF_RETURN_IF_ERROR(VisitBlock(
         index, block.range, [&](std::string_view key, std::string_view value) {
@@ -157,12 +168,46 @@ StatusOr<Catalog> ParseBundle(const File& index, OpenShard open_shard) {
   return parser.Finish();
 }
 
+class V2Format : public Format {
+ public:
+  V2Format()
+      : Format({"V2", "a TensorFlow checkpoint", /*has_checksums=*/true,
+                /*rank=*/0, kIndexSuffix}) {}
+
+  StatusOr<MainFile> NamedAs(const std::string& path) const override {
+    const auto shard = ParseShardName(path);
+    if (!shard || !shard->is_v2_data()) return ListedAs(path);
+    const std::string index =
+        absl::StrCat(absl::StripSuffix(shard->stem, kDataSuffix), kIndexSuffix);
+    if (IsFile(index)) return index;
+    return NotFound(Quote(path), " is a data shard, and its index ",
+                    Quote(index), " does not exist");
+  }
+
+  MainFile ListedAs(const std::string& path) const override {
+    return absl::EndsWith(path, kIndexSuffix) ? MainFile(path) : std::nullopt;
+  }
+
+  StatusOr<Catalog> Open(const std::string& path,
+                         FileOpener open) const override {
+    // A save that lands between opening the index and its shards would pair the
+    // old index with new data.
+    for (int attempt = 0; attempt < 3; ++attempt) {
+      TF_ASSIGN_OR_RETURN(const FilePtr index, open(path, FileRole::kMetadata));
+      StatusOr<Catalog> catalog = ParseBundle(*index, open);
+      TF_ASSIGN_OR_RETURN(const FilePtr now, open(path, FileRole::kMetadata));
+      if (now->size() != index->size() ||
+          now->modified_nanos() != index->modified_nanos())
+        continue;
+      TF_RETURN_IF_ERROR(WithContext(catalog.status(), Quote(path)));
+      return catalog;
+    }
+    return DataLoss(Quote(path), " keeps changing while it is opened");
+  }
+};
+
 }  // namespace
 
-StatusOr<Catalog> ReadBundle(const File& index, OpenShard open_shard) {
-  StatusOr<Catalog> result = ParseBundle(index, open_shard);
-  if (!result.ok()) return WithContext(result.status(), Quote(index.path()));
-  return result;
-}
+const Format* NewV2Format() { return new V2Format; }
 
 }  // namespace ckpt

@@ -7,9 +7,9 @@
 
 #include "absl/strings/str_split.h"
 #include "cc/base/crc32c.h"
+#include "cc/checkpoint/candidates.h"
 #include "cc/checkpoint/state_file.h"
-#include "cc/formats/formats.h"
-#include "cc/formats/sniff.h"
+#include "cc/formats/foreign.h"
 #include "cc/literal/reader.h"
 #include "cc/literal/writer.h"
 #include "cc/read/subscript.h"
@@ -50,10 +50,10 @@ std::string SealAsTable(std::string_view input) {
   return table + footer;
 }
 
-FilePtr TableFile(std::string_view input) {
-  return MemoryFile("/table", !input.empty() && (input[0] == 0 || input[0] == 1)
-                                  ? SealAsTable(input)
-                                  : std::string(input));
+std::string TableBytes(std::string_view input) {
+  return !input.empty() && (input[0] == 0 || input[0] == 1)
+             ? SealAsTable(input)
+             : std::string(input);
 }
 
 bool Same(DataType dtype, const void* a, const void* b, int64_t count) {
@@ -121,10 +121,22 @@ bool BuildAndSearch(StatusOr<TableRows> rows, OnDuplicate on_duplicate,
   return true;
 }
 
-bool ReadAll(StatusOr<Catalog> catalog, const Workers& workers) {
+// Opens `path` by the format that its name says. Every other file holds `data`.
+bool ReadAll(const std::string& path, std::string_view contents,
+             std::string_view data, const Workers& workers) {
+  const Formats formats = RegisteredFormats();
+  const Format* format = *std::find_if(
+      formats.begin(), formats.end(),
+      [&](const Format* format) { return format->ListedAs(path); });
+  const FilePtr main_file = MemoryFile(path, std::string(contents)),
+                other = MemoryFile("/data", std::string(data));
+  StatusOr<Catalog> catalog =
+      format->Open(path, [&](const std::string& name, FileRole) {
+        return name == path ? main_file : other;
+      });
   if (!catalog.ok()) return false;
   const auto checkpoint = std::make_shared<const Checkpoint>(
-      Location{Format::kBundle, "/fuzz"}, *std::move(catalog),
+      Location{format, path}, *std::move(catalog),
       OpenOptions{/*verify=*/false});
   checkpoint->Find("kernel").IgnoreError();
   checkpoint->Fingerprint().IgnoreError();
@@ -144,10 +156,7 @@ bool ReadAll(StatusOr<Catalog> catalog, const Workers& workers) {
 bool RunBundle(std::string_view input, const Workers& workers) {
   const std::pair<std::string_view, std::string_view> parts =
       absl::StrSplit(input, absl::MaxSplits("SHARD", 1));
-  const FilePtr shard = MemoryFile("/shard", std::string(parts.second));
-  return ReadAll(
-      ReadBundle(*TableFile(parts.first), [&](int, int) { return shard; }),
-      workers);
+  return ReadAll("/c.index", TableBytes(parts.first), parts.second, workers);
 }
 
 // The first two bytes choose the options.
@@ -206,15 +215,18 @@ std::vector<std::string> TargetNames() {
 bool RunTarget(std::string_view name, std::string_view input,
                const std::string& scratch, const Workers& workers) {
   if (name == "bundle") return RunBundle(input, workers);
-  if (name == "v1") return ReadAll(ReadV1({TableFile(input)}), workers);
-  if (name == "safetensors") {
-    const FilePtr file = MemoryFile("/file", std::string(input));
-    const bool as_json = SafetensorsShardNames(*file).ok();
-    return ReadAll(ReadSafetensors(file), workers) || as_json;
-  }
+  if (name == "v1")
+    return ReadAll("/c-00000-of-00001", TableBytes(input), "", workers);
+  if (name == "safetensors")
+    return ReadAll("/c.safetensors", input, "", workers) ||
+           ReadAll("/c.safetensors.index.json", input, "", workers);
   if (name == "state") {
-    const bool sniffed = Sniff(*MemoryFile("/file", std::string(input))).ok();
-    return StateFilePrefixes(input, "/directory").ok() && sniffed;
+    const FileHead head =
+        *FileHead::Of(MemoryFile("/file", std::string(input)));
+    const bool unclaimed = FormatOf(head, RegisteredFormats()) == nullptr &&
+                           RefuseForeign(head).ok();
+    return StateFilePrefixes(input, "/directory").ok() && unclaimed &&
+           IsStateFile(head);
   }
   if (input.size() < 2) return false;
   const std::string path = scratch + "/input";

@@ -17,6 +17,10 @@ std::string Parent(std::string_view path) {
   return std::string(path.substr(0, path.rfind('/')));
 }
 
+std::string_view Basename(std::string_view path) {
+  return path.substr(path.rfind('/') + 1);
+}
+
 std::string JoinPath(std::string_view directory, std::string_view name) {
   return absl::StrCat(absl::StripSuffix(directory, "/"), "/", name);
 }

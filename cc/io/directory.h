@@ -16,6 +16,7 @@ bool IsFile(const std::string& path);
 bool IsDirectory(const std::string& path);
 
 std::string Parent(std::string_view path);
+std::string_view Basename(std::string_view path);
 
 // Unlike TensorFlow's, leaves the rest of both parts as they are.
 std::string JoinPath(std::string_view directory, std::string_view name);

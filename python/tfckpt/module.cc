@@ -117,10 +117,8 @@ class PyCheckpoint {
 
   void CheckReadable(size_t position) const { Check(At(position).error); }
 
-  bool HasChecksums() const {
-    return Open()->format() == Format::kBundle ||
-           Open()->format() == Format::kV1;
-  }
+  std::string_view FormatName() const { return Open()->format().name; }
+  bool HasChecksums() const { return Open()->format().has_checksums; }
 
   py::tuple SliceShape(size_t position, const std::string& kinds,
                        const Bounds& bounds) const {
@@ -227,6 +225,7 @@ PYBIND11_MODULE(_native, module) {
       .def("describe", &PyCheckpoint::Describe)
       .def("variable_name", &PyCheckpoint::VariableName)
       .def("check_readable", &PyCheckpoint::CheckReadable)
+      .def("format_name", &PyCheckpoint::FormatName)
       .def("has_checksums", &PyCheckpoint::HasChecksums)
       .def("slice_shape", &PyCheckpoint::SliceShape)
       .def("slice", &PyCheckpoint::Slice)

@@ -27,9 +27,9 @@ StatusOr<CheckpointPtr> CheckpointInput(OpKernelContext* ctx, int input) {
 AddValue ReaderRecipe(CheckpointPtr checkpoint) {
   const Tensor path(tstring(checkpoint->path()));
   const OpenOptions options = checkpoint->options();
-  // A bundle's fingerprint costs no reading, so its files need not be held.
+  // Where the fingerprint costs no reading, the files need not be held for it.
   StatusOr<std::string> known;
-  if (checkpoint->format() == Format::kBundle)
+  if (!checkpoint->fingerprint_reads_files())
     known = std::exchange(checkpoint, nullptr)->Fingerprint();
   return [=](GraphDefBuilder* builder) -> StatusOr<Node*> {
     TF_ASSIGN_OR_RETURN(const std::string fingerprint,

@@ -73,6 +73,7 @@ def run(options: argparse.Namespace) -> int:
         f"{output.count_text(len(arrays), 'tensor')}, "
         f"{output.size_text(sum(a.nbytes for a in arrays))}"
     )
-    note = "" if checksums else " (safetensors has no checksums, so only its layout was checked)"
+    name = checkpoint._native.format_name()
+    note = "" if checksums else f" ({name} has no checksums, so only its layout was checked)"
     print(f"{failed:,} failed of {total}{note}" if failed else f"OK: {total}{note}")
     return int(failed > 0)

@@ -1,23 +1,12 @@
-#include "cc/formats/sniff.h"
-
-#include <algorithm>
+#include "cc/formats/foreign.h"
 
 #include "absl/strings/match.h"
-#include "cc/formats/sorted_table.h"
 
 namespace ckpt {
 
-StatusOr<FileKind> Sniff(const File& file) {
-  if (HasTableMagic(file)) return FileKind::kV1;
-  TF_ASSIGN_OR_RETURN(const std::string head,
-                      file.ReadString(0, std::min<uint64_t>(file.size(), 512)));
+Status RefuseForeign(const FileHead& file) {
+  const std::string& head = file.bytes;
   const std::string path = Quote(file.path());
-  // A header's length has zero high bytes, and JSON follows.
-  if (head.size() > 8 && head.substr(4, 4) == std::string(4, '\0') &&
-      head[std::min(head.find_first_not_of(" \t\r\n", 8), head.size())] ==
-          '{') {
-    return FileKind::kSafetensors;
-  }
   const bool zip = absl::StartsWith(head, "PK\3\4");
   if (absl::StartsWith(head, "\x89HDF") ||
       (zip && (absl::EndsWith(file.path(), ".keras") ||
@@ -47,14 +36,7 @@ StatusOr<FileKind> Sniff(const File& file) {
     return InvalidArgument(
         path, " is a Git LFS pointer, not the data. Run `git lfs pull`");
   }
-  if (absl::EndsWith(file.path(), ".safetensors"))
-    return FileKind::kSafetensors;
-  if (absl::EndsWith(file.path(), "/checkpoint") ||
-      absl::StrContains(head, "model_checkpoint_path"))
-    return FileKind::kStateFile;
-  return DataLoss(path,
-                  " is not a TensorFlow checkpoint or a safetensors file, or "
-                  "it is truncated");
+  return OkStatus();
 }
 
 }  // namespace ckpt

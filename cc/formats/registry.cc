@@ -1,0 +1,22 @@
+#include "cc/formats/registry.h"
+
+namespace ckpt {
+
+// Declares the function that a format's own file defines, and calls it.
+#define CKPT_FORMAT(function)        \
+  [] {                               \
+    extern const Format* function(); \
+    return function();               \
+  }()
+
+Formats RegisteredFormats() {
+  static const Format* const kFormats[] = {
+      CKPT_FORMAT(NewV2Format),
+      CKPT_FORMAT(NewShardedSafetensorsFormat),
+      CKPT_FORMAT(NewV1Format),
+      CKPT_FORMAT(NewSafetensorsFormat),
+  };
+  return kFormats;
+}
+
+}  // namespace ckpt
