@@ -12,6 +12,7 @@
 #include "cc/formats/foreign.h"
 #include "cc/literal/reader.h"
 #include "cc/literal/writer.h"
+#include "cc/read/stored_rows.h"
 #include "cc/read/subscript.h"
 #include "cc/table/checkpoint_source.h"
 #include "cc/table/text_source.h"
@@ -82,7 +83,7 @@ void ReadEveryWay(const Entry& entry, const Workers& workers) {
                         ResolveIndex(entry.shape, "s", &bounds_span)->selection,
                         sliced.Resize(count), workers)
               .ok());
-  Require(Gather(entry, ids, false, gathered.Resize(count), workers).ok());
+  Require(StoredRows(entry).Gather(ids, gathered.Resize(count), workers).ok());
   Require(
       Same(entry.dtype, sliced.Resize(count), gathered.Resize(count), count));
   const int64_t row = RowElements(entry);

@@ -103,6 +103,14 @@ Status ReadSlice(const Entry& entry, const Selection& selection, bool verify,
   return ReadSelection(entry, selection, out, workers);
 }
 
+Status Prefetch(const Entry& entry) {
+  TF_RETURN_IF_ERROR(entry.error);
+  for (const Piece& piece : entry.pieces) {
+    if (piece.file) piece.file->WillNeed(piece.offset, piece.size);
+  }
+  return OkStatus();
+}
+
 Status CheckHasRows(const Entry& entry) {
   TF_RETURN_IF_ERROR(entry.error);
   if (entry.shape.empty())

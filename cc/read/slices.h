@@ -47,14 +47,8 @@ Status ReadSlice(const Entry& entry, const Selection& selection, bool verify,
 // Refuses what has no rows to read: unreadable entries, scalars and variants.
 Status CheckHasRows(const Entry& entry);
 
-// Copies row ids[i] to row i of `out`. An id outside the tensor is
-// InvalidArgument, or with `skip_invalid` leaves its row of `out` as it is.
-Status Gather(const Entry& entry, absl::Span<const int64_t> ids,
-              bool skip_invalid, void* out, const Workers& workers);
-
-// Start loading the tensor, or some of its rows, into the page cache.
+// Starts loading the tensor into the page cache.
 Status Prefetch(const Entry& entry);
-Status Prefetch(const Entry& entry, absl::Span<const int64_t> ids);
 
 }  // namespace ckpt
 

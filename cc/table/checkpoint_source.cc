@@ -1,5 +1,7 @@
 #include "cc/table/checkpoint_source.h"
 
+#include "cc/read/stored_rows.h"
+
 namespace ckpt {
 namespace {
 
@@ -17,10 +19,10 @@ bool IsOneColumn(const Entry& entry) {
   return entry.shape.size() == 2 && entry.shape[1] == 1;
 }
 
-StatusOr<std::unique_ptr<Values>> ValuesFor(const Entry& keys,
-                                            const CheckpointPtr& checkpoint,
-                                            std::string_view name,
-                                            const Workers& workers) {
+StatusOr<std::unique_ptr<RowSource>> ValuesFor(const Entry& keys,
+                                               const CheckpointPtr& checkpoint,
+                                               std::string_view name,
+                                               const Workers& workers) {
   TF_ASSIGN_OR_RETURN(const Entry* values, checkpoint->Find(name));
   TF_RETURN_IF_ERROR(CheckHasRows(*values));
   if (values->shape[0] != keys.shape[0])
@@ -28,10 +30,11 @@ StatusOr<std::unique_ptr<Values>> ValuesFor(const Entry& keys,
                            " rows, but there are ", keys.shape[0], " keys in ",
                            Quote(keys.name));
   if (values->shape.size() > 1 && !(IsOneColumn(keys) && IsOneColumn(*values)))
-    return Values::OnDisk(checkpoint, *values);
+    return std::make_unique<StoredRows>(*values, checkpoint->options().verify,
+                                        checkpoint);
   TF_ASSIGN_OR_RETURN(Column column,
                       Load(*values, checkpoint->options().verify, workers));
-  return Values::InMemory(std::move(column), {});
+  return ColumnRows(std::move(column), keys.shape[0]);
 }
 
 }  // namespace
@@ -47,7 +50,7 @@ StatusOr<TableRows> ReadCheckpointRows(
                            ShapeText(keys->shape),
                            "; keys must be a vector of string, int32 or int64");
   }
-  std::unique_ptr<Values> values = Values::RowNumbers(0);
+  std::unique_ptr<RowSource> values = RowNumbers(keys->shape[0]);
   if (values_name) {
     TF_ASSIGN_OR_RETURN(values,
                         ValuesFor(*keys, checkpoint, *values_name, workers));
@@ -70,12 +73,12 @@ Status NumberAsVocabulary(TableRows& rows, const Column& ignored,
     rows.keys = std::move(kept);
     rows.unit = "token";
   }
-  rows.values = Values::RowNumbers(0);
+  const int64_t count = rows.keys.size();
+  rows.values = RowNumbers(count);
   if (!invert) return OkStatus();
   Column ids(tensorflow::DT_INT64);
-  for (int64_t id = 0; id < rows.keys.size(); ++id)
-    TF_RETURN_IF_ERROR(ids.Append(&id, 1));
-  rows.values = Values::InMemory(std::exchange(rows.keys, std::move(ids)), {});
+  for (int64_t id = 0; id < count; ++id) TF_RETURN_IF_ERROR(ids.Append(&id, 1));
+  rows.values = ColumnRows(std::exchange(rows.keys, std::move(ids)), count);
   return OkStatus();
 }
 

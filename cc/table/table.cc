@@ -51,7 +51,7 @@ Status Table::CheckDuplicatesAgree(const TableRows& rows) const {
     int64_t first;
     index_.Find(key, 1, &first);
     if (first == kNoRow) continue;  // An ignored key.
-    TF_RETURN_IF_ERROR(values_->Copy({first, row}, pair, Workers()));
+    TF_RETURN_IF_ERROR(values_->Gather({first, row}, pair, Workers()));
     if (!HalvesEqual(values_->dtype(), pair, values_->width())) {
       return InvalidArgument(
           rows.source, ": the key ", KeyText(key_dtype(), key),
@@ -85,7 +85,7 @@ Status Table::Find(const void* keys, int64_t count, const void* fallback,
     return workers.ForRanges(count, kGrain, [&](int64_t begin, int64_t end) {
       int64_t rows[kGrain];
       TF_RETURN_IF_ERROR(find_rows(begin, end, rows));
-      return values_->Copy(
+      return values_->Gather(
           {rows, static_cast<size_t>(end - begin)},
           static_cast<char*>(out) + begin * ElementSize(values_->dtype()),
           Workers());
@@ -97,7 +97,7 @@ Status Table::Find(const void* keys, int64_t count, const void* fallback,
       workers.ForRanges(count, kGrain, [&](int64_t begin, int64_t end) {
         return find_rows(begin, end, &rows[begin]);
       }));
-  return values_->Copy(rows, out, workers);
+  return values_->Gather(rows, out, workers);
 }
 
 Status Table::Export(int64_t& cursor, int64_t count, void* keys, void* values,
@@ -110,7 +110,8 @@ Status Table::Export(int64_t& cursor, int64_t count, void* keys, void* values,
                          static_cast<char*>(keys) + rows.size() * key_size);
     rows.push_back(cursor);
   }
-  return values == nullptr ? OkStatus() : values_->Copy(rows, values, workers);
+  return values == nullptr ? OkStatus()
+                           : values_->Gather(rows, values, workers);
 }
 
 Status Table::ScanKeys(ChunkVisitor visit) const {
@@ -131,27 +132,26 @@ Status Table::ScanValues(const Workers& workers, ChunkVisitor visit) const {
   const int64_t width = values_->width(),
                 element_size = ElementSize(values_->dtype());
   int64_t position = 0;
-  return values_->Scan(
-      source_rows(), workers, [&](const void* elements, int64_t count) {
-        const int64_t base = std::exchange(position, position + count);
-        // Passes on each stretch of rows that the index holds. Chunks may cut
-        // rows.
-        for (int64_t begin = base, end; begin < position; begin = end) {
-          int64_t row = begin / width;
-          const bool held = index_.Holds(row);
-          while (row * width < position && index_.Holds(row) == held) ++row;
-          end = std::min(row * width, position);
-          if (held)
-            TF_RETURN_IF_ERROR(visit(static_cast<const char*>(elements) +
-                                         (begin - base) * element_size,
-                                     end - begin));
-        }
-        return OkStatus();
-      });
+  return values_->Scan(workers, [&](const void* elements, int64_t count) {
+    const int64_t base = std::exchange(position, position + count);
+    // Passes on each stretch of rows that the index holds. Chunks may cut
+    // rows.
+    for (int64_t begin = base, end; begin < position; begin = end) {
+      int64_t row = begin / width;
+      const bool held = index_.Holds(row);
+      while (row * width < position && index_.Holds(row) == held) ++row;
+      end = std::min(row * width, position);
+      if (held)
+        TF_RETURN_IF_ERROR(visit(
+            static_cast<const char*>(elements) + (begin - base) * element_size,
+            end - begin));
+    }
+    return OkStatus();
+  });
 }
 
 std::vector<TensorStream> Table::Streams(const Workers& workers) const {
-  Dims shape = values_->shape();
+  Dims shape = values_->row_shape();
   shape.insert(shape.begin(), size());
   return {
       {"keys",

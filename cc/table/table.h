@@ -7,14 +7,14 @@
 
 #include "cc/read/tensor_stream.h"
 #include "cc/table/key_index.h"
-#include "cc/table/values.h"
+#include "cc/table/memory_rows.h"
 
 namespace ckpt {
 
 // What a source hands over: a key and a value for each row.
 struct TableRows {
   Column keys;
-  std::unique_ptr<Values> values;
+  std::unique_ptr<RowSource> values;
   // For messages: where the rows came from, what one is called ("line"), and
   // the number that users know a row by.
   std::string source;
@@ -36,7 +36,7 @@ class Table {
   // Counts repeated and ignored keys too.
   int64_t source_rows() const { return index_.keys().size(); }
   DataType key_dtype() const { return index_.keys().dtype(); }
-  const Values& values() const { return *values_; }
+  const RowSource& values() const { return *values_; }
   int64_t memory_bytes() const {
     return index_.memory_bytes() + values_->memory_bytes();
   }
@@ -55,7 +55,7 @@ class Table {
   std::vector<TensorStream> Streams(const Workers& workers) const;
 
  private:
-  Table(KeyIndex index, std::unique_ptr<Values> values)
+  Table(KeyIndex index, std::unique_ptr<RowSource> values)
       : index_(std::move(index)), values_(std::move(values)) {}
 
   Status CheckDuplicatesAgree(const TableRows& rows) const;
@@ -63,7 +63,7 @@ class Table {
   Status ScanValues(const Workers& workers, ChunkVisitor visit) const;
 
   const KeyIndex index_;
-  const std::unique_ptr<Values> values_;
+  const std::unique_ptr<RowSource> values_;
 };
 
 }  // namespace ckpt

@@ -112,14 +112,14 @@ class TextReader {
     const int64_t width = width_.value_or(
         std::max<int64_t>(format_.value_stop - format_.value_index, 0));
     TF_RETURN_IF_ERROR(Complete(all_.keys, format_.key_index, rows, 1));
-    std::unique_ptr<Values> values;
+    std::unique_ptr<RowSource> values;
     if (format_.value_index == kLineNumber && numbers == rows) {
-      values = Values::RowNumbers(options_.offset);
+      values = RowNumbers(rows, options_.offset);
     } else {
       TF_RETURN_IF_ERROR(
           Complete(all_.values, format_.value_index, rows, width));
-      values = Values::InMemory(std::move(all_.values),
-                                format_.has_vectors() ? Dims{width} : Dims{});
+      values = ColumnRows(std::move(all_.values), rows,
+                          format_.has_vectors() ? Dims{width} : Dims{});
     }
     return TableRows{std::move(all_.keys), std::move(values), Quote(path_),
                      "line", line_of};

@@ -5,6 +5,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "cc/base/crc32c.h"
 #include "cc/read/scan.h"
+#include "cc/read/stored_rows.h"
 #include "cc/read/subscript.h"
 #include "pybind11/stl.h"
 #include "python/tfckpt/interpreter.h"
@@ -155,10 +156,10 @@ class PyCheckpoint {
     }
     Dims shape(ids.shape(), ids.shape() + ids.ndim());
     shape.insert(shape.end(), entry.shape.begin() + 1, entry.shape.end());
-    return ReadArray(
-        entry.dtype, shape, [&](void* out, const Workers& workers) {
-          return Gather(entry, rows, /*skip_invalid=*/false, out, workers);
-        });
+    return ReadArray(entry.dtype, shape,
+                     [&](void* out, const Workers& workers) {
+                       return StoredRows(entry).Gather(rows, out, workers);
+                     });
   }
 
   ChunkIterator Chunks(size_t position, const std::string& kinds,

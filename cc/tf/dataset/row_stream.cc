@@ -4,6 +4,7 @@
 #include "cc/base/permutation.h"
 #include "cc/io/ranges.h"
 #include "cc/read/slices.h"
+#include "cc/read/stored_rows.h"
 
 namespace ckpt {
 
@@ -105,8 +106,7 @@ StatusOr<Chunk> RowStream::Read(int64_t begin, int64_t end, uint64_t key,
     std::vector<Digest>* digests = &chunk.digests.emplace_back();
     TF_RETURN_IF_ERROR(
         options_.shuffle
-            ? Gather(*entry, Flat<int64_t>(ids), /*skip_invalid=*/false, out,
-                     workers)
+            ? StoredRows(*entry).Gather(Flat<int64_t>(ids), out, workers)
             : ReadSelection(*entry,
                             SelectRows(*entry, first_row_ + first,
                                        first_row_ + first + count),

@@ -55,7 +55,7 @@ Status FillStockTable(OpKernelContext* ctx, const Workers& workers,
   const tensorflow::core::ScopedUnref unref(stock);
   if (stock->is_initialized()) return OkStatus();
   TF_ASSIGN_OR_RETURN(TableContents contents, read());
-  if (const Dims& shape = contents.rows.values->shape(); !shape.empty()) {
+  if (const Dims& shape = contents.rows.values->row_shape(); !shape.empty()) {
     return InvalidArgument(
         contents.rows.source, " gives values of shape ", ShapeText(shape),
         ", and stock's table holds only scalars; use ckpt.StaticHashTable");

@@ -34,8 +34,8 @@ Status Find(OpKernelContext* ctx) {
   TF_ASSIGN_OR_RETURN(const Table* table, resource->Get());
   const Tensor &keys = ctx->input(1), &fallback = ctx->input(2);
   Dims shape = DimsOf(keys.shape());
-  shape.insert(shape.end(), table->values().shape().begin(),
-               table->values().shape().end());
+  shape.insert(shape.end(), table->values().row_shape().begin(),
+               table->values().row_shape().end());
   TF_ASSIGN_OR_RETURN(Tensor * values, AllocateOutput(ctx, 0, shape));
   return resource->Find(ctx, keys, values, fallback);
 }

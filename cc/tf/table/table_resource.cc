@@ -19,12 +19,12 @@ Status TableResource::Initialize(const Workers& workers, ReadContents read) {
   if (rows.keys.size() == 0 && declared_shape_.IsFullyDefined()) {
     const auto dims = declared_shape_.dim_sizes();
     rows.values =
-        Values::InMemory(Column(value_dtype_), Dims(dims.begin(), dims.end()));
+        ColumnRows(Column(value_dtype_), 0, Dims(dims.begin(), dims.end()));
   }
   if (!declared_shape_.IsCompatibleWith(
-          tensorflow::PartialTensorShape(rows.values->shape()))) {
+          tensorflow::PartialTensorShape(rows.values->row_shape()))) {
     return InvalidArgument(rows.source, " gives values of shape ",
-                           ShapeText(rows.values->shape()),
+                           ShapeText(rows.values->row_shape()),
                            ", but the table or its default value has shape ",
                            declared_shape_.DebugString());
   }
@@ -53,7 +53,8 @@ int64_t TableResource::MemoryUsed() const {
 }
 
 TensorShape TableResource::value_shape() const {
-  if (table_ != nullptr) return TensorShape(table_.load()->values().shape());
+  if (table_ != nullptr)
+    return TensorShape(table_.load()->values().row_shape());
   TensorShape shape;
   declared_shape_.AsTensorShape(&shape);
   return shape;
@@ -63,7 +64,7 @@ Status TableResource::Find(OpKernelContext* ctx, const Tensor& keys,
                            Tensor* values, const Tensor& fallback) {
   TF_ASSIGN_OR_RETURN(const Table* table, Get());
   TF_RETURN_IF_ERROR(CheckKeyAndValueTypes(keys, fallback));
-  TF_RETURN_IF_ERROR(CheckFallback(fallback, values->shape()));
+  TF_RETURN_IF_ERROR(CheckFallback(fallback, values->row_shape()));
   if (values->NumElements() != keys.NumElements() * table->values().width())
     return FailedPrecondition("the table was initialized during the look-up");
   return table->Find(keys.data(), keys.NumElements(), fallback.data(),
@@ -143,7 +144,7 @@ StatusOr<std::pair<Tensor, Tensor>> ExportTensors(const Table& table,
                                                   int64_t& cursor,
                                                   int64_t count,
                                                   const Workers& workers) {
-  Dims shape = table.values().shape();
+  Dims shape = table.values().row_shape();
   shape.insert(shape.begin(), count);
   TF_ASSIGN_OR_RETURN(Tensor keys, AllocateTensor(table.key_dtype(), {count}));
   TF_ASSIGN_OR_RETURN(Tensor values,
@@ -183,8 +184,9 @@ Status TensorRows::Add(const Tensor& keys, const Tensor& values) {
 
 TableContents TensorRows::Finish(std::string source) && {
   Column no_keys(keys_.dtype());
+  const int64_t rows = keys_.size();
   return {{std::move(keys_),
-           Values::InMemory(std::move(values_), value_shape_.value_or(Dims())),
+           ColumnRows(std::move(values_), rows, value_shape_.value_or(Dims())),
            std::move(source), "entry"},
           std::move(no_keys)};
 }

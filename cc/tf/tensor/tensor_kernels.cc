@@ -1,4 +1,5 @@
 #include "cc/formats/v2_writer.h"
+#include "cc/read/stored_rows.h"
 #include "cc/read/subscript.h"
 #include "cc/tf/common/handles.h"
 #include "cc/tf/common/read_tensor.h"
@@ -100,17 +101,19 @@ Status GatherRows(OpKernelContext* ctx) {
       given.dtype() == tensorflow::DT_INT32 ? widened : Flat<int64_t>(given);
   Dims shape = DimsOf(given.shape());
   shape.insert(shape.end(), entry.shape.begin() + 1, entry.shape.end());
+  const StoredRows rows(entry);
+  if (!has_fallback) TF_RETURN_IF_ERROR(rows.CheckIds(ids));
   TF_RETURN_IF_ERROR(
       OutputRead(ctx, entry, shape, [&](void* out, const Workers& workers) {
-        return Gather(entry, ids, has_fallback, out, workers);
+        return rows.Gather(ids, out, workers);
       }));
   if (!has_fallback) return OkStatus();
 
   const Tensor &fallback = ctx->input(2), &result = *ctx->mutable_output(0);
   TF_RETURN_IF_ERROR(About(entry, CheckFallback(fallback, result.shape())));
-  const int64_t width = RowElements(entry);
+  const int64_t width = rows.width();
   for (size_t i = 0; i < ids.size(); ++i) {
-    if (ids[i] < 0 || ids[i] >= entry.shape[0])
+    if (!IsRow(ids[i], rows.rows()))
       FillRepeating(result.dtype(), fallback.data(), fallback.NumElements(),
                     result.data(), i * width, width);
   }
@@ -120,9 +123,10 @@ Status GatherRows(OpKernelContext* ctx) {
 Status PrefetchRows(OpKernelContext* ctx) {
   TF_ASSIGN_OR_RETURN(const StoredTensor stored, TensorInput(ctx));
   if (ctx->num_inputs() == 1) return Prefetch(*stored.entry);
+  TF_RETURN_IF_ERROR(CheckHasRows(*stored.entry));
   for (int input = 1; input < ctx->num_inputs(); ++input)
     TF_RETURN_IF_ERROR(
-        Prefetch(*stored.entry, Flat<int64_t>(ctx->input(input))));
+        StoredRows(*stored.entry).Prefetch(Flat<int64_t>(ctx->input(input))));
   return OkStatus();
 }
 

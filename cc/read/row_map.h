@@ -1,0 +1,90 @@
+#ifndef CC_READ_ROW_MAP_H_
+#define CC_READ_ROW_MAP_H_
+
+#include <algorithm>
+#include <cstdint>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/types/span.h"
+#include "cc/io/ranges.h"
+
+namespace ckpt {
+
+inline bool IsRow(int64_t id, int64_t rows) {
+  return static_cast<uint64_t>(id) < static_cast<uint64_t>(rows);
+}
+
+// The addresses of rows that lie whole in memory or in mapped files. Valid
+// while its RowSource lives, and thread-safe once it is built.
+class RowMap {
+ public:
+  RowMap(int64_t rows, int64_t row_bytes)
+      : rows_(rows), row_bytes_(row_bytes) {}
+
+  // Rows follow each other at `data`, from `first_row` to that of the next
+  // call. `file` is the one that is mapped there, if any.
+  void Add(int64_t first_row, const char* data, const File* file = nullptr) {
+    first_rows_.push_back(first_row);
+    data_.push_back(data);
+    files_.push_back(file);
+  }
+
+  // Calls visit(i, bytes) for each ids[i] in turn that is a row, while later
+  // rows are on their way from memory or from disk.
+  template <typename Visitor>
+  void Visit(absl::Span<const int64_t> ids, Visitor visit) const {
+    constexpr size_t kAhead = 64;
+    // That many rows would crowd the first-level cache.
+    constexpr int kToL2 = 2;
+    const int64_t prefetched = std::min<int64_t>(row_bytes_, 512);
+    const bool on_disk = files_[0] != nullptr;
+    const char* upcoming[kAhead];
+    ColdCacheDetector detector;
+    for (size_t i = 0; i < ids.size() + kAhead; ++i) {
+      const char*& row = upcoming[i % kAhead];
+      if (i >= kAhead) {
+        const size_t done = i - kAhead;
+        if (on_disk && detector.TurnedCold(done)) Request(ids.subspan(done));
+        if (row != nullptr) visit(done, row);
+      }
+      row = i < ids.size() ? Row(ids[i]) : nullptr;
+      if (row == nullptr) continue;
+      for (int64_t at = 0; at < prefetched; at += 64)
+        __builtin_prefetch(row + at, 0, kToL2);
+      __builtin_prefetch(row + prefetched - 1, 0, kToL2);
+    }
+  }
+
+ private:
+  size_t PieceOf(int64_t id) const {
+    // Branch-free, since the ids are random.
+    size_t found = 0;
+    for (size_t size = first_rows_.size(); size > 1; size -= size / 2)
+      found += first_rows_[found + size / 2] <= id ? size / 2 : 0;
+    return found;
+  }
+
+  const char* Row(int64_t id) const {
+    if (!IsRow(id, rows_)) return nullptr;
+    const size_t piece = PieceOf(id);
+    return data_[piece] + (id - first_rows_[piece]) * row_bytes_;
+  }
+
+  void Request(absl::Span<const int64_t> ids) const {
+    for (int64_t id : ids) {
+      if (!IsRow(id, rows_)) continue;
+      const File& file = *files_[PieceOf(id)];
+      file.WillNeed(Row(id) - file.mapped(), row_bytes_);
+    }
+  }
+
+  int64_t rows_;
+  int64_t row_bytes_;
+  absl::InlinedVector<int64_t, 4> first_rows_;
+  absl::InlinedVector<const char*, 4> data_;
+  absl::InlinedVector<const File*, 4> files_;
+};
+
+}  // namespace ckpt
+
+#endif  // CC_READ_ROW_MAP_H_

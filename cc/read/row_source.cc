@@ -1,0 +1,57 @@
+#include "cc/read/row_source.h"
+
+#include <cstring>
+#include <numeric>
+#include <vector>
+
+#include "cc/base/buffer.h"
+
+namespace ckpt {
+namespace {
+
+// `Size` is a constant where that turns memcpy into one instruction.
+template <typename Size>
+Status CopyMapped(const RowMap& map, Size row_bytes,
+                  absl::Span<const int64_t> ids, char* out,
+                  const Workers& workers) {
+  const int64_t grain = std::clamp<int64_t>((512 << 10) / row_bytes, 64, 1024);
+  return workers.ForRanges(ids.size(), grain, [&](int64_t begin, int64_t end) {
+    map.Visit(
+        ids.subspan(begin, end - begin),
+        [to = out + begin * row_bytes, row_bytes](size_t i, const char* row) {
+          std::memcpy(to + i * row_bytes, row, row_bytes);
+        });
+    return OkStatus();
+  });
+}
+
+}  // namespace
+
+Status RowSource::Gather(absl::Span<const int64_t> ids, void* out,
+                         const Workers& workers) const {
+  const int64_t bytes = row_bytes();
+  if (ids.empty() || rows_ == 0 || bytes == 0) return OkStatus();
+  AdviseHugePages(out, ids.size() * bytes);
+  const std::optional<RowMap> map = Map(ids.size());
+  if (!map) return Copy(ids, out, workers);
+  const auto copy = [&](auto size) {
+    return CopyMapped(*map, size, ids, static_cast<char*>(out), workers);
+  };
+  return bytes == 8   ? copy(std::integral_constant<int64_t, 8>())
+         : bytes == 4 ? copy(std::integral_constant<int64_t, 4>())
+                      : copy(bytes);
+}
+
+Status RowSource::Scan(const Workers& workers, ChunkVisitor visit) const {
+  Elements buffer(dtype_);
+  return Workers().ForRanges(
+      rows_, (1 << 16) / (width() + 1), [&](int64_t begin, int64_t end) {
+        std::vector<int64_t> ids(end - begin);
+        std::iota(ids.begin(), ids.end(), begin);
+        void* elements = buffer.Resize(ids.size() * width());
+        TF_RETURN_IF_ERROR(Gather(ids, elements, workers));
+        return visit(elements, ids.size() * width());
+      });
+}
+
+}  // namespace ckpt

@@ -1,0 +1,60 @@
+#ifndef CC_READ_ROW_SOURCE_H_
+#define CC_READ_ROW_SOURCE_H_
+
+#include <cstdint>
+#include <optional>
+
+#include "cc/read/row_map.h"
+#include "cc/read/scan.h"
+
+namespace ckpt {
+
+// Rows of one type and shape, addressed by number: the one place that knows
+// where row i's bytes are. Immutable and thread-safe.
+class RowSource {
+ public:
+  virtual ~RowSource() = default;
+
+  DataType dtype() const { return dtype_; }
+  int64_t rows() const { return rows_; }
+  const Dims& row_shape() const { return row_shape_; }
+  // Elements in a row.
+  int64_t width() const { return NumElements(row_shape_); }
+  int64_t row_bytes() const { return width() * ElementSize(dtype_); }
+
+  // The rows in place, where that is the cheapest way to visit `count` of them.
+  // There must be at least one element.
+  virtual std::optional<RowMap> Map(size_t /*count*/) const {
+    return std::nullopt;
+  }
+
+  // Copies row ids[i] to row i of `out`. An id that is not a row leaves its row
+  // of `out` as it is.
+  Status Gather(absl::Span<const int64_t> ids, void* out,
+                const Workers& workers) const;
+
+  // Visits the elements of all the rows in order, in bounded memory.
+  virtual Status Scan(const Workers& workers, ChunkVisitor visit) const;
+
+  virtual int64_t memory_bytes() const { return 0; }
+  virtual bool on_disk() const { return false; }
+
+ protected:
+  RowSource(DataType dtype, int64_t rows, absl::Span<const int64_t> row_shape)
+      : dtype_(dtype),
+        rows_(rows),
+        row_shape_(row_shape.begin(), row_shape.end()) {}
+
+  // Gather, for when there is no map.
+  virtual Status Copy(absl::Span<const int64_t> ids, void* out,
+                      const Workers& workers) const = 0;
+
+ private:
+  const DataType dtype_;
+  const int64_t rows_;
+  const Dims row_shape_;
+};
+
+}  // namespace ckpt
+
+#endif  // CC_READ_ROW_SOURCE_H_

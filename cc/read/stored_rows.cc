@@ -1,0 +1,113 @@
+#include "cc/read/stored_rows.h"
+
+#include <algorithm>
+
+#include "cc/read/piece_copy.h"
+
+namespace ckpt {
+namespace {
+
+// Pairs of an id and its position, sorted so that neighbours merge.
+using SortedIds = std::vector<std::pair<int64_t, int64_t>>;
+
+SortedIds Sorted(absl::Span<const int64_t> ids) {
+  SortedIds sorted(ids.size());
+  for (size_t i = 0; i < ids.size(); ++i) sorted[i] = {ids[i], i};
+  std::sort(sorted.begin(), sorted.end());
+  return sorted;
+}
+
+absl::Span<const SortedIds::value_type> IdsIn(const Piece& piece,
+                                              const SortedIds& ids) {
+  const auto position = [&](int64_t row) {
+    return std::lower_bound(ids.begin(), ids.end(),
+                            SortedIds::value_type(row, 0)) -
+           ids.begin();
+  };
+  return {ids.data() + position(piece.start[0]),
+          static_cast<size_t>(position(piece.start[0] + piece.extent[0]) -
+                              position(piece.start[0]))};
+}
+
+Status GatherFromPiece(const Entry& entry, const Piece& piece,
+                       absl::Span<const SortedIds::value_type> ids, void* out,
+                       const Workers& workers) {
+  absl::InlinedVector<Axis, 4> axes(entry.shape.size() - 1);
+  Offsets stride{1, 1};
+  int64_t corner = 0;
+  for (size_t axis = axes.size(); axis > 0; --axis) {
+    axes[axis - 1] = {piece.extent[axis], stride};
+    corner += piece.start[axis] * stride.target;
+    stride = {stride.source * piece.extent[axis],
+              stride.target * entry.shape[axis]};
+  }
+  std::vector<Offsets> origins;
+  origins.reserve(ids.size());
+  for (const auto& [id, position] : ids)
+    origins.push_back({(id - piece.start[0]) * stride.source,
+                       position * stride.target + corner});
+  return CopyFromPiece(entry, piece, origins, axes, out, workers, nullptr);
+}
+
+}  // namespace
+
+Status StoredRows::CheckIds(absl::Span<const int64_t> ids) const {
+  const auto bad = std::find_if(ids.begin(), ids.end(),
+                                [&](int64_t id) { return !IsRow(id, rows()); });
+  if (bad == ids.end()) return OkStatus();
+  return InvalidArgument(Describe(entry_), ": id ", *bad, " (at position ",
+                         bad - ids.begin(), ") is outside [0, ", rows(),
+                         "); gather(ids, default=...) allows such ids");
+}
+
+std::optional<RowMap> StoredRows::Map(size_t count) const {
+  if (const size_t share = count / entry_.pieces.size(); share > 0) {
+    for (const Piece& piece : entry_.pieces) {
+      if (piece.file) piece.file->ExpectRows(share);
+    }
+  }
+  // Checking every piece must cost less than sorting the ids would.
+  if (HoldsBytes(dtype()) || entry_.pieces.size() > 1 + count / 16 ||
+      row_bytes() >= kSmallReadBytes)
+    return std::nullopt;
+  RowMap map(rows(), row_bytes());
+  for (const Piece& piece : entry_.pieces) {
+    const bool whole_rows =
+        NumElements(piece.extent) == piece.extent[0] * width();
+    if (!piece.file || piece.big_endian || !whole_rows ||
+        !piece.file->MappingPays() || !piece.file->CheckIntact().ok())
+      return std::nullopt;
+    map.Add(piece.start[0], piece.file->mapped() + piece.offset,
+            piece.file.get());
+  }
+  return map;
+}
+
+Status StoredRows::Copy(absl::Span<const int64_t> ids, void* out,
+                        const Workers& workers) const {
+  const SortedIds sorted = Sorted(ids);
+  for (const Piece& piece : entry_.pieces) {
+    if (const auto held = IdsIn(piece, sorted); !held.empty())
+      TF_RETURN_IF_ERROR(
+          About(entry_, GatherFromPiece(entry_, piece, held, out, workers)));
+  }
+  return OkStatus();
+}
+
+Status StoredRows::Prefetch(absl::Span<const int64_t> ids) const {
+  TF_RETURN_IF_ERROR(CheckIds(ids));
+  // Only reading finds where a string lies.
+  if (HoldsBytes(dtype()))
+    return Gather(ids, Elements(dtype()).Resize(ids.size() * width()),
+                  Workers());
+  const SortedIds sorted = Sorted(ids);
+  for (const Piece& piece : entry_.pieces) {
+    if (!piece.file) continue;
+    const uint64_t bytes = piece.size / piece.extent[0];
+    for (const auto& [id, position] : IdsIn(piece, sorted))
+      piece.file->WillNeed(piece.offset + (id - piece.start[0]) * bytes, bytes);
+  }
+  return OkStatus();
+}
+
+}  // namespace ckpt

@@ -1,0 +1,46 @@
+#ifndef CC_READ_STORED_ROWS_H_
+#define CC_READ_STORED_ROWS_H_
+
+#include <memory>
+
+#include "cc/read/row_source.h"
+
+namespace ckpt {
+
+// The rows of a stored tensor, mapped, on disk or remote. Errors name it.
+class StoredRows : public RowSource {
+ public:
+  // `entry` has passed CheckHasRows, and outlives this object or belongs to
+  // `owner`. `verify` says whether a scan checks its checksums.
+  explicit StoredRows(const Entry& entry, bool verify = true,
+                      std::shared_ptr<const void> owner = nullptr)
+      : RowSource(entry.dtype, entry.shape[0],
+                  absl::MakeConstSpan(entry.shape).subspan(1)),
+        entry_(entry),
+        verify_(verify),
+        owner_(std::move(owner)) {}
+
+  // InvalidArgument for the first id that is not a row.
+  Status CheckIds(absl::Span<const int64_t> ids) const;
+
+  // Starts loading these rows into the page cache.
+  Status Prefetch(absl::Span<const int64_t> ids) const;
+
+  std::optional<RowMap> Map(size_t count) const override;
+  Status Scan(const Workers& workers, ChunkVisitor visit) const override {
+    return ckpt::Scan(entry_, verify_, workers, visit);
+  }
+  bool on_disk() const override { return true; }
+
+ private:
+  Status Copy(absl::Span<const int64_t> ids, void* out,
+              const Workers& workers) const override;
+
+  const Entry& entry_;
+  const bool verify_;
+  const std::shared_ptr<const void> owner_;
+};
+
+}  // namespace ckpt
+
+#endif  // CC_READ_STORED_ROWS_H_
