@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from tensorflow_ckpt_ops._ids import as_int64
 from tensorflow_ckpt_ops._library import ops
-from tfckpt import _indexing
+from tfckpt import _subscript
 
 if TYPE_CHECKING:
     from tensorflow_ckpt_ops._tensor import CheckpointTensor
@@ -15,12 +15,12 @@ if TYPE_CHECKING:
 def _is_basic(term: Any) -> bool:
     if isinstance(term, tf.Tensor | tf.Variable):
         return bool(term.shape.rank == 0 and term.dtype.is_integer)
-    return _indexing.is_basic(term)
+    return _subscript.is_basic(term)
 
 
 def _bound(value: Any) -> Any:
     if not tf.is_tensor(value):
-        return _indexing.clamp(value)
+        return _subscript.clamp(value)
     return tf.maximum(as_int64(value), -tf.int64.max)
 
 
@@ -51,14 +51,14 @@ def _hint(term: Any) -> tf.DType | None:
 
 
 def subscript(tensor: "CheckpointTensor", index: Any) -> tf.Tensor:
-    first, *rest = _indexing.terms_of(index) or (...,)
+    first, *rest = _subscript.terms_of(index) or (...,)
     if not all(map(_is_basic, rest)):
         raise TypeError(
             "only the first index of a CheckpointTensor may be an array; "
             "index the result of a slice, of .gather() or of .read()"
         )
     if _is_basic(first):
-        kinds, bounds = _indexing.encode([first, *rest], _bound)
+        kinds, bounds = _subscript.encode([first, *rest], _bound)
         bounds = tf.convert_to_tensor(bounds, tf.int64)
         return ops.ckpt_slice(tensor.handle, bounds, dtype=tensor.dtype, kinds=kinds)
     ids = _row_ids(tensor, first)

@@ -6,7 +6,7 @@
 namespace ckpt {
 
 // Far above real use. docs/formats.md lists them for users.
-inline constexpr uint64_t kMaxIndexBytes = uint64_t{1} << 30;
+inline constexpr uint64_t kMaxCatalogBytes = uint64_t{1} << 30;
 inline constexpr uint64_t kMaxJsonBytes = 100'000'000;
 inline constexpr int64_t kMaxEntries = 5'000'000;
 inline constexpr int kMaxRank = 64;

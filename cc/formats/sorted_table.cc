@@ -125,8 +125,8 @@ Status VisitBlock(
     }
     key.resize(shared);
     key.append(rest.data(), suffix);
-    if ((key_bytes += key.size()) > kMaxIndexBytes)
-      return PastLimit("its names pass the limit of ", kMaxIndexBytes,
+    if ((key_bytes += key.size()) > kMaxCatalogBytes)
+      return PastLimit("its names pass the limit of ", kMaxCatalogBytes,
                        " bytes");
     TF_RETURN_IF_ERROR(visit(key, rest.substr(suffix, value)));
     rest.remove_prefix(uint64_t{suffix} + value);

@@ -118,8 +118,8 @@ class V1Parser {
         return PastLimit("it passes the limit of ", kMaxEntries,
                          " tensors and slices");
       if ((key_bytes_ += tensor.name().size() * tensor.slice_size()) >
-          kMaxIndexBytes)
-        return PastLimit("its names pass the limit of ", kMaxIndexBytes,
+          kMaxCatalogBytes)
+        return PastLimit("its names pass the limit of ", kMaxCatalogBytes,
                          " bytes");
       Entry& entry = entries_[std::string(tensor.name())];
       entry.name = tensor.name();

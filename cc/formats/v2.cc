@@ -27,8 +27,8 @@ class BundleParser {
       : prefix_(prefix), open_(open) {}
 
   Status Add(std::string_view key, std::string_view value) {
-    if ((bytes_ += key.size() + value.size()) > kMaxIndexBytes)
-      return PastLimit("the index passes the limit of ", kMaxIndexBytes,
+    if ((bytes_ += key.size() + value.size()) > kMaxCatalogBytes)
+      return PastLimit("the index passes the limit of ", kMaxCatalogBytes,
                        " bytes");
     if (num_shards_ == 0) return ReadHeader(key, value);
     if (key <= (entries_.empty() ? "" : std::string_view(entries_.back().name)))
@@ -118,8 +118,8 @@ class BundleParser {
   Status AddSlice(Entry& entry, const tensorflow::TensorSliceProto& slice,
                   std::vector<bool>& is_slice) {
     Piece box;
-    if ((bytes_ += entry.name.size()) > kMaxIndexBytes)
-      return PastLimit("the index passes the limit of ", kMaxIndexBytes,
+    if ((bytes_ += entry.name.size()) > kMaxCatalogBytes)
+      return PastLimit("the index passes the limit of ", kMaxCatalogBytes,
                        " bytes");
     TF_ASSIGN_OR_RETURN(const std::string key, PlaceSlice(entry, slice, box));
     const auto stored =
@@ -154,9 +154,9 @@ class BundleParser {
 };
 
 StatusOr<Catalog> ParseBundle(const File& index, FileOpener open) {
-  if (index.size() > kMaxIndexBytes)
+  if (index.size() > kMaxCatalogBytes)
     return PastLimit("it has ", index.size(), " bytes, and the limit is ",
-                     kMaxIndexBytes);
+                     kMaxCatalogBytes);
   TF_ASSIGN_OR_RETURN(const std::vector<TableBlock> blocks, ListBlocks(index));
   BundleParser parser(absl::StripSuffix(index.path(), kIndexSuffix), open);
   for (const TableBlock& block : blocks) {

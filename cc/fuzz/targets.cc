@@ -79,10 +79,11 @@ void ReadEveryWay(const Entry& entry, const Workers& workers) {
   const absl::Span<const int64_t> bounds_span = bounds;
   std::vector<int64_t> ids(entry.shape[0]);
   std::iota(ids.rbegin(), ids.rend(), 0);
-  Require(ReadSelection(entry,
-                        ResolveIndex(entry.shape, "s", &bounds_span)->selection,
-                        sliced.Resize(count), workers)
-              .ok());
+  Require(
+      ReadSelection(entry,
+                    ResolveSubscript(entry.shape, "s", &bounds_span)->selection,
+                    sliced.Resize(count), workers)
+          .ok());
   Require(StoredRows(entry).Gather(ids, gathered.Resize(count), workers).ok());
   Require(
       Same(entry.dtype, sliced.Resize(count), gathered.Resize(count), count));

@@ -24,7 +24,7 @@ StatusOr<Range> ResolveSlice(int64_t dim, int64_t start, int64_t stop,
 
 }  // namespace
 
-StatusOr<ResolvedIndex> ResolveIndex(absl::Span<const int64_t> shape,
+StatusOr<Subscript> ResolveSubscript(absl::Span<const int64_t> shape,
                                      std::string_view kinds,
                                      const absl::Span<const int64_t>* bounds) {
   const auto terms = [&](char kind) -> size_t {
@@ -42,7 +42,7 @@ StatusOr<ResolvedIndex> ResolveIndex(absl::Span<const int64_t> shape,
     return InvalidArgument("too many indices: ", indexed, " for shape ",
                            ShapeText(shape));
 
-  ResolvedIndex result;
+  Subscript result;
   const auto keep = [&](const Range& range) {
     result.selection.push_back(range);
     result.shape.push_back(range.count);

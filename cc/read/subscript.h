@@ -13,18 +13,18 @@ namespace ckpt {
 // Stands for an omitted bound of a slice.
 inline constexpr int64_t kOmitted = INT64_MIN;
 
-struct ResolvedIndex {
+struct Subscript {
   Selection selection;
   Dims shape;
 };
 
-// `kinds` has a character for each term of the index: 'i' for an integer, 's'
-// for a slice, 'n' for a new axis and '.' for an ellipsis. `bounds` has the
-// integer, or the start, stop and step, of each in turn.
+// `kinds` has a character for each term between the brackets: 'i' for an
+// integer, 's' for a slice, 'n' for a new axis and '.' for an ellipsis.
+// `bounds` has the integer, or the start, stop and step, of each in turn.
 //
 // While tracing, a negative dimension is unknown, and so is every bound where
 // `bounds` is null. Only the result's shape then has a meaning.
-StatusOr<ResolvedIndex> ResolveIndex(absl::Span<const int64_t> shape,
+StatusOr<Subscript> ResolveSubscript(absl::Span<const int64_t> shape,
                                      std::string_view kinds,
                                      const absl::Span<const int64_t>* bounds);
 

@@ -37,8 +37,8 @@ void ParsedLines::Parse(std::string_view text, const LineFormat& format,
     error = NotUtf8();
   }
   // A plain vocabulary has nothing to parse.
-  if (format.key_index == kWholeLine && keys.holds_strings() &&
-      format.value_index == kLineNumber) {
+  if (format.key_column == kWholeLine && keys.holds_strings() &&
+      format.value_column == kLineNumber) {
     return AddLines(text, *this,
                     [&](std::string_view line) { return keys.Add(line); });
   }

@@ -24,12 +24,12 @@ Status AddNumber(std::string_view field, Column& column) {
                          DtypeName(column.dtype()));
 }
 
-Status CheckIndex(const char* role, int64_t index, DataType dtype) {
-  if (index < kWholeLine || index >= INT32_MAX)
+Status CheckColumn(const char* role, int64_t column, DataType dtype) {
+  if (column < kWholeLine || column >= INT32_MAX)
     return InvalidArgument(
-        role, "_index is ", index,
+        role, "_index is ", column,
         "; it must be a column, LINE_NUMBER (-1) or WHOLE_LINE (-2)");
-  if (index == kLineNumber && dtype != tensorflow::DT_INT64)
+  if (column == kLineNumber && dtype != tensorflow::DT_INT64)
     return InvalidArgument("line numbers need ", role, "_dtype int64, not ",
                            DtypeName(dtype));
   return OkStatus();
@@ -38,13 +38,13 @@ Status CheckIndex(const char* role, int64_t index, DataType dtype) {
 }  // namespace
 
 Status LineFormat::Validate() const {
-  TF_RETURN_IF_ERROR(CheckIndex("key", key_index, key_dtype));
-  TF_RETURN_IF_ERROR(CheckIndex("value", value_index, value_dtype));
+  TF_RETURN_IF_ERROR(CheckColumn("key", key_column, key_dtype));
+  TF_RETURN_IF_ERROR(CheckColumn("value", value_column, value_dtype));
   if (has_vectors() &&
-      (value_index < 0 || (value_stop != -1 && value_stop <= value_index) ||
+      (value_column < 0 || (value_stop != -1 && value_stop <= value_column) ||
        value_stop >= INT32_MAX)) {
     return InvalidArgument("a vector needs a non-empty range of columns, not ",
-                           value_index, " to ", value_stop);
+                           value_column, " to ", value_stop);
   }
   if (delimiter.empty() || delimiter.find('\n') != delimiter.npos)
     return InvalidArgument("the delimiter ", Quote(delimiter),
@@ -68,7 +68,7 @@ LineParser::LineParser(const LineFormat& format)
     : format_(format),
       add_key_(AdderFor(format.key_dtype)),
       add_value_(AdderFor(format.value_dtype)),
-      columns_needed_(std::max({format.key_index + 1, format.value_index + 1,
+      columns_needed_(std::max({format.key_column + 1, format.value_column + 1,
                                 format.value_stop, int64_t{0}})) {}
 
 void LineParser::Split(std::string_view line) {
@@ -91,9 +91,9 @@ void LineParser::Split(std::string_view line) {
 
 int64_t LineParser::Width(std::string_view line) {
   if (!format_.has_vectors()) return 1;
-  if (format_.value_stop > 0) return format_.value_stop - format_.value_index;
+  if (format_.value_stop > 0) return format_.value_stop - format_.value_column;
   Split(line);
-  return static_cast<int64_t>(fields_.size()) - format_.value_index;
+  return static_cast<int64_t>(fields_.size()) - format_.value_column;
 }
 
 bool LineParser::LooksLikeHeader(std::string_view line) {
@@ -115,19 +115,19 @@ Status LineParser::Parse(std::string_view line, int64_t width, Column& keys,
                              Quote(line.substr(0, 80)));
     }
   }
-  if (format_.key_index != kLineNumber)
+  if (format_.key_column != kLineNumber)
     TF_RETURN_IF_ERROR(add_key_(
-        format_.key_index == kWholeLine ? line : fields_[format_.key_index],
+        format_.key_column == kWholeLine ? line : fields_[format_.key_column],
         keys));
-  if (format_.value_index == kLineNumber) return OkStatus();
-  if (format_.value_index == kWholeLine) return add_value_(line, values);
-  if (const int64_t found = fields_.size() - format_.value_index;
+  if (format_.value_column == kLineNumber) return OkStatus();
+  if (format_.value_column == kWholeLine) return add_value_(line, values);
+  if (const int64_t found = fields_.size() - format_.value_column;
       format_.value_stop == -1 && found != width) {
     return InvalidArgument("its vector has ", found, " values, expected ",
                            width, " as in the first line");
   }
   for (int64_t i = 0; i < width; ++i)
-    TF_RETURN_IF_ERROR(add_value_(fields_[format_.value_index + i], values));
+    TF_RETURN_IF_ERROR(add_value_(fields_[format_.value_column + i], values));
   return OkStatus();
 }
 

@@ -18,16 +18,16 @@ inline constexpr int64_t kWholeLine = -2;
 struct LineFormat {
   DataType key_dtype;
   DataType value_dtype;
-  int64_t key_index;
-  int64_t value_index;
-  // A vector takes the columns from `value_index` up to this one, or with -1 to
-  // the end of the line. 0 means a scalar.
+  int64_t key_column;
+  int64_t value_column;
+  // A vector takes the columns from `value_column` up to this one, or with -1
+  // to the end of the line. 0 means a scalar.
   int64_t value_stop = 0;
   std::string delimiter = "\t";
 
   bool has_vectors() const { return value_stop != 0; }
   bool numbers_lines() const {
-    return key_index == kLineNumber || value_index == kLineNumber;
+    return key_column == kLineNumber || value_column == kLineNumber;
   }
   Status Validate() const;
 };

@@ -110,14 +110,14 @@ class TextReader {
 
     numbers = rows == 0 ? 0 : NumberOf(rows - 1) + 1;
     const int64_t width = width_.value_or(
-        std::max<int64_t>(format_.value_stop - format_.value_index, 0));
-    TF_RETURN_IF_ERROR(Complete(all_.keys, format_.key_index, rows, 1));
+        std::max<int64_t>(format_.value_stop - format_.value_column, 0));
+    TF_RETURN_IF_ERROR(Complete(all_.keys, format_.key_column, rows, 1));
     std::unique_ptr<RowSource> values;
-    if (format_.value_index == kLineNumber && numbers == rows) {
+    if (format_.value_column == kLineNumber && numbers == rows) {
       values = RowNumbers(rows, options_.offset);
     } else {
       TF_RETURN_IF_ERROR(
-          Complete(all_.values, format_.value_index, rows, width));
+          Complete(all_.values, format_.value_column, rows, width));
       values = ColumnRows(std::move(all_.values), rows,
                           format_.has_vectors() ? Dims{width} : Dims{});
     }
@@ -159,10 +159,10 @@ class TextReader {
   }
 
   // Cuts a column to `rows`, or fills it with their line numbers.
-  Status Complete(Column& column, int64_t index, int64_t rows,
+  Status Complete(Column& column, int64_t field, int64_t rows,
                   int64_t width) const {
-    if (index != kLineNumber) column.Truncate(rows * width);
-    for (int64_t row = 0; index == kLineNumber && row < rows; ++row) {
+    if (field != kLineNumber) column.Truncate(rows * width);
+    for (int64_t row = 0; field == kLineNumber && row < rows; ++row) {
       const int64_t number = options_.offset + NumberOf(row);
       TF_RETURN_IF_ERROR(column.Append(&number, 1));
     }

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from tfckpt import _advanced_indexing, _indexing
+from tfckpt import _array_subscript, _subscript
 from tfckpt._dtypes import numpy_dtype
 
 if TYPE_CHECKING:
@@ -66,15 +66,15 @@ class Array:
         return np.asarray(self._native.slice(self._position, "", ()), dtype)
 
     def __getitem__(self, index: Any) -> Any:
-        terms = _indexing.terms_of(index)
-        if all(map(_indexing.is_basic, terms)):
-            kinds, bounds = _indexing.encode(terms)
+        terms = _subscript.terms_of(index)
+        if all(map(_subscript.is_basic, terms)):
+            kinds, bounds = _subscript.encode(terms)
             values = self._native.slice(self._position, kinds, bounds)
             return values if values.ndim or "." in kinds else values[()]
-        if len(terms) == 1 and (ids := _advanced_indexing.as_index_array(terms[0])).dtype != bool:
+        if len(terms) == 1 and (ids := _array_subscript.as_index_array(terms[0])).dtype != bool:
             rows = self._native.gather(self._position, np.asarray(ids, order="C"))
             return rows if rows.ndim else rows[()]
-        read, after = _advanced_indexing.split(terms, self.shape)
+        read, after = _array_subscript.split(terms, self.shape)
         if read and isinstance(read[0], np.ndarray):
             return self[read[0]][(slice(None), *read[1:])][after]
         return self[(*read, ...)][after]
@@ -86,7 +86,7 @@ class Array:
         tensor verifies each checksum by the end of its stored piece.
         """
         return self._native.chunks(
-            self._position, *_indexing.encode(_indexing.terms_of(index)), size
+            self._position, *_subscript.encode(_subscript.terms_of(index)), size
         )
 
     def __repr__(self) -> str:

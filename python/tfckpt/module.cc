@@ -17,7 +17,7 @@ namespace {
 using Ids = py::array_t<int64_t, py::array::c_style>;
 using Bounds = std::vector<int64_t>;
 
-SpecialError BadIndex() {
+SpecialError BadSubscript() {
   return {absl::StatusCode::kInvalidArgument, PyExc_IndexError};
 }
 
@@ -28,12 +28,12 @@ Sequence ShapeAs(const Dims& dims) {
   return shape;
 }
 
-ResolvedIndex Resolve(const Entry& entry, const std::string& kinds,
-                      absl::Span<const int64_t> bounds) {
+Subscript Resolve(const Entry& entry, const std::string& kinds,
+                  absl::Span<const int64_t> bounds) {
   Check(entry.error);
-  StatusOr<ResolvedIndex> index = ResolveIndex(entry.shape, kinds, &bounds);
-  Check(About(entry, index.status()), BadIndex());
-  return *std::move(index);
+  StatusOr<Subscript> subscript = ResolveSubscript(entry.shape, kinds, &bounds);
+  Check(About(entry, subscript.status()), BadSubscript());
+  return *std::move(subscript);
 }
 
 // A Python iterator over the flat chunks of a selection.
@@ -130,10 +130,10 @@ class PyCheckpoint {
                   const Bounds& bounds) const {
     const CheckpointPtr held = Open();
     const Entry& entry = At(position);
-    const ResolvedIndex index = Resolve(entry, kinds, bounds);
-    return ReadArray(entry.dtype, index.shape,
+    const Subscript subscript = Resolve(entry, kinds, bounds);
+    return ReadArray(entry.dtype, subscript.shape,
                      [&](void* out, const Workers& workers) {
-                       return ReadSlice(entry, index.selection,
+                       return ReadSlice(entry, subscript.selection,
                                         held->options().verify, out, workers);
                      });
   }
@@ -141,7 +141,7 @@ class PyCheckpoint {
   py::array GatherRows(size_t position, const Ids& ids) const {
     const CheckpointPtr held = Open();
     const Entry& entry = At(position);
-    Check(CheckHasRows(entry), BadIndex());
+    Check(CheckHasRows(entry), BadSubscript());
     // A copy, since another thread may change the array once it has been
     // checked.
     std::vector<int64_t> rows(ids.data(), ids.data() + ids.size());
@@ -151,7 +151,7 @@ class PyCheckpoint {
                     InvalidArgument("index ", row,
                                     " is out of bounds for axis 0 with size ",
                                     entry.shape[0])),
-              BadIndex());
+              BadSubscript());
       if (row < 0) row += entry.shape[0];
     }
     Dims shape(ids.shape(), ids.shape() + ids.ndim());

@@ -74,12 +74,12 @@ Status Slice(OpKernelContext* ctx) {
   TF_ASSIGN_OR_RETURN(const StoredTensor stored, TensorInput(ctx));
   const Entry& entry = *stored.entry;
   const auto bounds = Flat<int64_t>(ctx->input(1));
-  const StatusOr<ResolvedIndex> index =
-      ResolveIndex(entry.shape, Attr<std::string>(ctx, "kinds"), &bounds);
-  TF_RETURN_IF_ERROR(About(entry, index.status()));
+  const StatusOr<Subscript> subscript =
+      ResolveSubscript(entry.shape, Attr<std::string>(ctx, "kinds"), &bounds);
+  TF_RETURN_IF_ERROR(About(entry, subscript.status()));
   return OutputRead(
-      ctx, entry, index->shape, [&](void* out, const Workers& workers) {
-        return ReadSlice(entry, index->selection,
+      ctx, entry, subscript->shape, [&](void* out, const Workers& workers) {
+        return ReadSlice(entry, subscript->selection,
                          stored.checkpoint->options().verify, out, workers);
       });
 }

@@ -35,10 +35,10 @@ Status SliceShape(InferenceContext* c) {
     bounds = {static_cast<const int64_t*>(constant->data()),
               static_cast<size_t>(constant->NumElements())};
   TF_ASSIGN_OR_RETURN(
-      const ResolvedIndex index,
-      ResolveIndex(dims, kinds, constant != nullptr ? &bounds : nullptr));
+      const Subscript subscript,
+      ResolveSubscript(dims, kinds, constant != nullptr ? &bounds : nullptr));
   std::vector<tensorflow::shape_inference::DimensionHandle> result;
-  for (int64_t dim : index.shape) result.push_back(c->MakeDim(dim));
+  for (int64_t dim : subscript.shape) result.push_back(c->MakeDim(dim));
   c->set_output(0, c->MakeShape(result));
   return OkStatus();
 }

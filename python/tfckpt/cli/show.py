@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tfckpt import _indexing, _names
+from tfckpt import _names, _subscript
 from tfckpt.cli import inputs, output
 from tfckpt.cli.statistics import Histogram, Summary, measured
 
@@ -53,7 +53,7 @@ def _print_histogram(histogram: Histogram) -> None:
 def run(options: argparse.Namespace) -> int:
     array = inputs.open_checkpoint(options.path)[options.name]
     index = inputs.parse_index(options.index)
-    shape = array._native.slice_shape(array._position, *_indexing.encode(index))
+    shape = array._native.slice_shape(array._position, *_subscript.encode(index))
     size = math.prod(shape)
     positions = _shown_positions(shape)
     shown = np.empty(positions.shape, array.dtype)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tfckpt._indexing import is_basic
+from tfckpt._subscript import is_basic
 
 
 def as_index_array(term: Any) -> NDArray[Any]:
