@@ -3,13 +3,8 @@
 namespace ckpt {
 
 StatusOr<CheckpointPtr> ReaderResource::Get() const {
-  if (CheckpointPtr checkpoint = checkpoint_.lock(); checkpoint && !closed_)
-    return checkpoint;
+  if (CheckpointPtr checkpoint = snapshot_.Take()) return checkpoint;
   return FailedPrecondition("the reader of ", Quote(given_path_), " is closed");
-}
-
-void ReaderResource::Close() {
-  if (!closed_.exchange(true)) owner_.reset();
 }
 
 Status ReaderResource::AsGraphDef(GraphDefBuilder* builder, Node** out) const {

@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 
+#include "cc/base/snapshot.h"
 #include "cc/checkpoint/checkpoint.h"
 #include "cc/tf/common/graph_nodes.h"
 
@@ -21,14 +22,13 @@ class ReaderResource : public tensorflow::ResourceBase {
                  std::shared_ptr<EpochKey> epoch_key = nullptr)
       : given_path_(std::move(given_path)),
         epoch_key_(std::move(epoch_key)),
-        checkpoint_(checkpoint),
-        owner_(std::move(checkpoint)) {}
+        snapshot_(std::move(checkpoint)) {}
 
   // The result keeps the files open, even if the reader is closed meanwhile.
   StatusOr<CheckpointPtr> Get() const;
 
-  void Close();
-  bool closed() const { return closed_; }
+  void Close() { snapshot_.Replace(nullptr); }
+  bool closed() const { return snapshot_.Take() == nullptr; }
 
   const std::string& given_path() const { return given_path_; }
 
@@ -45,10 +45,7 @@ class ReaderResource : public tensorflow::ResourceBase {
  private:
   const std::string given_path_;
   const std::shared_ptr<EpochKey> epoch_key_;
-  // Never changes, so threads can take references while Close drops the owner.
-  const std::weak_ptr<const Checkpoint> checkpoint_;
-  CheckpointPtr owner_;
-  std::atomic<bool> closed_{false};
+  Snapshot<Checkpoint> snapshot_;
 };
 
 StatusOr<CheckpointPtr> CheckpointInput(OpKernelContext* ctx, int input);

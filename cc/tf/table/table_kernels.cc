@@ -31,18 +31,18 @@ Status MakeTable(OpKernelContext* ctx) {
 
 Status Find(OpKernelContext* ctx) {
   TF_ASSIGN_OR_RETURN(const auto resource, TableInput(ctx));
-  TF_ASSIGN_OR_RETURN(const Table* table, resource->Get());
+  TF_ASSIGN_OR_RETURN(const auto table, resource->Get());
   const Tensor &keys = ctx->input(1), &fallback = ctx->input(2);
   Dims shape = DimsOf(keys.shape());
   shape.insert(shape.end(), table->values().row_shape().begin(),
                table->values().row_shape().end());
   TF_ASSIGN_OR_RETURN(Tensor * values, AllocateOutput(ctx, 0, shape));
-  return resource->Find(ctx, keys, values, fallback);
+  return FindTensors(*table, keys, fallback, *values, WorkersOf(ctx->device()));
 }
 
 Status SaveTable(OpKernelContext* ctx) {
   TF_ASSIGN_OR_RETURN(const auto resource, TableInput(ctx));
-  TF_ASSIGN_OR_RETURN(const Table* table, resource->Get());
+  TF_ASSIGN_OR_RETURN(const auto table, resource->Get());
   TF_ASSIGN_OR_RETURN(const std::string_view prefix, StringInput(ctx, 1));
   return WriteBundle(prefix, table->Streams(WorkersOf(ctx->device())));
 }

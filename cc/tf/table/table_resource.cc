@@ -7,13 +7,35 @@ namespace {
 // file on the other side.
 constexpr int64_t kMaxInlinedBytes = 256 << 20;
 
+Status NotInitialized() {
+  return FailedPrecondition(
+      "the table is not initialized; in a v1 Session, run tables_initializer() "
+      "first");
+}
+
+Status CheckPairTypes(const Tensor& keys, const Tensor& values,
+                      DataType key_dtype, DataType value_dtype) {
+  if (keys.dtype() == key_dtype && values.dtype() == value_dtype)
+    return OkStatus();
+  return InvalidArgument("found ", DtypeName(keys.dtype()), " keys and ",
+                         DtypeName(values.dtype()),
+                         " values, but the table maps ", DtypeName(key_dtype),
+                         " to ", DtypeName(value_dtype));
+}
+
 }  // namespace
 
 Status TableResource::Initialize(const Workers& workers, ReadContents read) {
-  if (table_ != nullptr) return OkStatus();
-  std::lock_guard lock(initialize_mutex_);
-  if (table_ != nullptr) return OkStatus();
-  TF_ASSIGN_OR_RETURN(TableContents contents, read());
+  return snapshot_
+      .Initialize([&]() -> StatusOr<std::shared_ptr<const Filled>> {
+        TF_ASSIGN_OR_RETURN(TableContents contents, read());
+        return Build(std::move(contents), workers);
+      })
+      .status();
+}
+
+StatusOr<std::shared_ptr<const TableResource::Filled>> TableResource::Build(
+    TableContents contents, const Workers& workers) const {
   TableRows& rows = contents.rows;
   // A source without rows may not know how wide its values would be.
   if (rows.keys.size() == 0 && declared_shape_.IsFullyDefined()) {
@@ -28,33 +50,35 @@ Status TableResource::Initialize(const Workers& workers, ReadContents read) {
                            ", but the table or its default value has shape ",
                            declared_shape_.DebugString());
   }
-  TF_ASSIGN_OR_RETURN(owner_,
+  auto filled = std::make_shared<Filled>();
+  TF_ASSIGN_OR_RETURN(filled->table,
                       Table::Build(std::move(rows), contents.ignored_keys,
                                    contents.on_duplicate, workers));
-  if (owner_->values().on_disk() || owner_->memory_bytes() > kMaxInlinedBytes)
-    recipe_ = std::move(contents.recipe);
-  table_ = owner_.get();
-  return OkStatus();
+  if (filled->table->values().on_disk() ||
+      filled->table->memory_bytes() > kMaxInlinedBytes)
+    filled->recipe = std::move(contents.recipe);
+  return filled;
 }
 
-StatusOr<const Table*> TableResource::Get() const {
-  if (const Table* table = table_) return table;
-  return FailedPrecondition(
-      "the table is not initialized; in a v1 Session, run tables_initializer() "
-      "first");
+StatusOr<std::shared_ptr<const Table>> TableResource::Get() const {
+  const auto filled = snapshot_.Take();
+  if (filled == nullptr) return NotInitialized();
+  return std::shared_ptr<const Table>(filled, filled->table.get());
 }
 
 size_t TableResource::size() const {
-  return table_ != nullptr ? table_.load()->size() : 0;
+  const auto filled = snapshot_.Take();
+  return filled ? filled->table->size() : 0;
 }
 
 int64_t TableResource::MemoryUsed() const {
-  return table_ != nullptr ? table_.load()->memory_bytes() : 0;
+  const auto filled = snapshot_.Take();
+  return filled ? filled->table->memory_bytes() : 0;
 }
 
 TensorShape TableResource::value_shape() const {
-  if (table_ != nullptr)
-    return TensorShape(table_.load()->values().row_shape());
+  if (const auto filled = snapshot_.Take())
+    return TensorShape(filled->table->values().row_shape());
   TensorShape shape;
   declared_shape_.AsTensorShape(&shape);
   return shape;
@@ -62,18 +86,15 @@ TensorShape TableResource::value_shape() const {
 
 Status TableResource::Find(OpKernelContext* ctx, const Tensor& keys,
                            Tensor* values, const Tensor& fallback) {
-  TF_ASSIGN_OR_RETURN(const Table* table, Get());
-  TF_RETURN_IF_ERROR(CheckKeyAndValueTypes(keys, fallback));
-  TF_RETURN_IF_ERROR(CheckFallback(fallback, values->row_shape()));
+  TF_ASSIGN_OR_RETURN(const auto table, Get());
+  // Stock's kernel asked for value_shape() before this snapshot was taken.
   if (values->NumElements() != keys.NumElements() * table->values().width())
     return FailedPrecondition("the table was initialized during the look-up");
-  return table->Find(keys.data(), keys.NumElements(), fallback.data(),
-                     fallback.NumElements(), values->data(),
-                     WorkersOf(ctx->device()));
+  return FindTensors(*table, keys, fallback, *values, WorkersOf(ctx->device()));
 }
 
 Status TableResource::ExportValues(OpKernelContext* ctx) {
-  TF_ASSIGN_OR_RETURN(const Table* table, Get());
+  TF_ASSIGN_OR_RETURN(const auto table, Get());
   if (ctx->expected_output_dtype(0) != key_dtype_ ||
       ctx->expected_output_dtype(1) != value_dtype_) {
     return InvalidArgument("the table maps ", DtypeName(key_dtype_), " to ",
@@ -97,22 +118,25 @@ Status TableResource::ImportValues(OpKernelContext* ctx, const Tensor& keys,
         return std::move(rows).Finish("the imported tensors");
       }));
   // Like stock, tells a repeated import from another one by its size alone.
-  return table_.load()->source_rows() == keys.NumElements()
+  return snapshot_.Take()->table->source_rows() == keys.NumElements()
              ? OkStatus()
              : FailedPrecondition(
                    "the table is already initialized with other data");
 }
 
 Status TableResource::AsGraphDef(GraphDefBuilder* builder, Node** out) const {
-  TF_ASSIGN_OR_RETURN(const Table* table, Get());
-  Node* handle = AddNode(builder->opts()
-                             .WithAttr("key_dtype", key_dtype_)
-                             .WithAttr("value_dtype", value_dtype_)
-                             .WithAttr("value_shape", value_shape()),
-                         "Ckpt>Table", {});
+  const auto filled = snapshot_.Take();
+  if (filled == nullptr) return NotInitialized();
+  const Table* table = filled->table.get();
+  Node* handle = AddNode(
+      builder->opts()
+          .WithAttr("key_dtype", key_dtype_)
+          .WithAttr("value_dtype", value_dtype_)
+          .WithAttr("value_shape", TensorShape(table->values().row_shape())),
+      "Ckpt>Table", {});
   Node* initializer;
-  if (recipe_) {
-    TF_ASSIGN_OR_RETURN(initializer, recipe_(builder, handle));
+  if (filled->recipe) {
+    TF_ASSIGN_OR_RETURN(initializer, filled->recipe(builder, handle));
   } else {
     if (table->memory_bytes() > INT32_MAX)
       return PastLimit("a table of ", table->memory_bytes(),
@@ -140,6 +164,16 @@ StatusOr<RefCountPtr<TableResource>> TableInput(OpKernelContext* ctx) {
       static_cast<TableResource*>(table.release()));
 }
 
+Status FindTensors(const Table& table, const Tensor& keys,
+                   const Tensor& fallback, Tensor& values,
+                   const Workers& workers) {
+  TF_RETURN_IF_ERROR(CheckPairTypes(keys, fallback, table.key_dtype(),
+                                    table.values().dtype()));
+  TF_RETURN_IF_ERROR(CheckFallback(fallback, values.shape()));
+  return table.Find(keys.data(), keys.NumElements(), fallback.data(),
+                    fallback.NumElements(), values.data(), workers);
+}
+
 StatusOr<std::pair<Tensor, Tensor>> ExportTensors(const Table& table,
                                                   int64_t& cursor,
                                                   int64_t count,
@@ -160,12 +194,8 @@ Node* AddInitialized(GraphDefBuilder* builder, Node* table, Node* initializer) {
 }
 
 Status TensorRows::Add(const Tensor& keys, const Tensor& values) {
-  if (keys.dtype() != keys_.dtype() || values.dtype() != values_.dtype()) {
-    return InvalidArgument(
-        "found ", DtypeName(keys.dtype()), " keys and ",
-        DtypeName(values.dtype()), " values, but the table maps ",
-        DtypeName(keys_.dtype()), " to ", DtypeName(values_.dtype()));
-  }
+  TF_RETURN_IF_ERROR(
+      CheckPairTypes(keys, values, keys_.dtype(), values_.dtype()));
   if (!tensorflow::TensorShapeUtils::StartsWith(values.shape(), keys.shape())) {
     return InvalidArgument("keys of shape ", keys.shape().DebugString(),
                            " do not match values of shape ",

@@ -1,11 +1,10 @@
 #ifndef CC_TF_TABLE_TABLE_RESOURCE_H_
 #define CC_TF_TABLE_TABLE_RESOURCE_H_
 
-#include <atomic>
 #include <functional>
 #include <memory>
-#include <mutex>
 
+#include "cc/base/snapshot.h"
 #include "cc/table/table.h"
 #include "cc/tf/common/graph_nodes.h"
 #include "cc/tf/common/kernel.h"
@@ -42,7 +41,7 @@ class TableResource : public tensorflow::lookup::LookupInterface {
   Status Initialize(const Workers& workers, ReadContents read);
 
   // FailedPrecondition until it is filled.
-  StatusOr<const Table*> Get() const;
+  StatusOr<std::shared_ptr<const Table>> Get() const;
 
   Status Find(OpKernelContext* ctx, const Tensor& keys, Tensor* values,
               const Tensor& fallback) override;
@@ -69,6 +68,15 @@ class TableResource : public tensorflow::lookup::LookupInterface {
   Status AsGraphDef(GraphDefBuilder* builder, Node** out) const override;
 
  private:
+  struct Filled {
+    std::unique_ptr<const Table> table;
+    // Null where the table travels by value.
+    AddInitializer recipe;
+  };
+
+  StatusOr<std::shared_ptr<const Filled>> Build(TableContents contents,
+                                                const Workers& workers) const;
+
   static Status Immutable() {
     return absl::UnimplementedError("a StaticHashTable cannot be changed");
   }
@@ -76,14 +84,16 @@ class TableResource : public tensorflow::lookup::LookupInterface {
   const DataType key_dtype_;
   const DataType value_dtype_;
   const tensorflow::PartialTensorShape declared_shape_;
-  std::mutex initialize_mutex_;
-  std::unique_ptr<const Table> owner_;
-  AddInitializer recipe_;
-  std::atomic<const Table*> table_{nullptr};  // Publishes the two above.
+  Snapshot<Filled> snapshot_;
 };
 
 // The table behind input 0, which must be ours.
 StatusOr<RefCountPtr<TableResource>> TableInput(OpKernelContext* ctx);
+
+// Looks up `keys` into `values`, after checking all three tensors.
+Status FindTensors(const Table& table, const Tensor& keys,
+                   const Tensor& fallback, Tensor& values,
+                   const Workers& workers);
 
 // The next `count` entries, as Table::Export gives them.
 StatusOr<std::pair<Tensor, Tensor>> ExportTensors(const Table& table,

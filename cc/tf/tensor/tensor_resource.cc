@@ -12,21 +12,22 @@ Status TensorResource::Bind(RefCountPtr<ReaderResource> reader,
                            ShapeText(entry->shape), ", expected ",
                            shape_.DebugString());
   }
-  std::lock_guard lock(bind_mutex_);
-  if (entry_ != nullptr) return OkStatus();
-  reader_ = std::move(reader);
-  entry_ = entry;
-  return OkStatus();
+  return snapshot_
+      .Initialize([&] {
+        return std::make_shared<const Binding>(
+            Binding{std::move(reader), entry});
+      })
+      .status();
 }
 
 StatusOr<StoredTensor> TensorResource::Get() const {
-  const Entry* entry = entry_;
-  if (entry == nullptr)
+  const auto binding = snapshot_.Take();
+  if (binding == nullptr)
     return FailedPrecondition(
         "the checkpoint tensor is not initialized; run the model's init op or "
         "tables_initializer()");
-  TF_ASSIGN_OR_RETURN(CheckpointPtr checkpoint, reader_->Get());
-  return StoredTensor{std::move(checkpoint), entry};
+  TF_ASSIGN_OR_RETURN(CheckpointPtr checkpoint, binding->reader->Get());
+  return StoredTensor{std::move(checkpoint), binding->entry};
 }
 
 Status TensorResource::AsGraphDef(GraphDefBuilder* builder, Node** out) const {

@@ -1,8 +1,6 @@
 #ifndef CC_TF_TENSOR_TENSOR_RESOURCE_H_
 #define CC_TF_TENSOR_TENSOR_RESOURCE_H_
 
-#include <atomic>
-#include <mutex>
 #include <string>
 
 #include "cc/tf/reader/reader_resource.h"
@@ -33,11 +31,15 @@ class TensorResource : public tensorflow::ResourceBase {
                     tensorflow::Node** out) const override;
 
  private:
+  struct Binding {
+    RefCountPtr<ReaderResource> reader;
+    // Valid while the reader's checkpoint is held.
+    const Entry* entry;
+  };
+
   const DataType dtype_;
   const tensorflow::PartialTensorShape shape_;
-  std::mutex bind_mutex_;
-  RefCountPtr<ReaderResource> reader_;
-  std::atomic<const Entry*> entry_{nullptr};  // Publishes `reader_`.
+  Snapshot<Binding> snapshot_;
 };
 
 // The tensor behind input 0.
