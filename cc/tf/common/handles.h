@@ -31,8 +31,9 @@ Status OutputOwningHandle(OpKernelContext* ctx, RefCountPtr<T> resource) {
   return OkStatus();
 }
 
-inline std::string ContainerOf(OpKernelContext* ctx) {
-  const auto container = Attr<std::string>(ctx, "container");
+inline StatusOr<std::string> ContainerOf(OpKernelContext* ctx) {
+  TF_ASSIGN_OR_RETURN(const auto container,
+                      Attr<std::string>(ctx, "container"));
   return container.empty() ? ctx->resource_manager()->default_container()
                            : container;
 }
@@ -48,7 +49,7 @@ StatusOr<RefCountPtr<T>> OutputSharedHandle(
     TF_RETURN_IF_ERROR(OutputOwningHandle(ctx, resource.GetNewRef()));
     return resource;
   }
-  const std::string container = ContainerOf(ctx);
+  TF_ASSIGN_OR_RETURN(const std::string container, ContainerOf(ctx));
   T* found = nullptr;
   if (!ctx->resource_manager()->Lookup(container, name, &found).ok()) {
     // Created outside the manager's lock, which every variable needs.

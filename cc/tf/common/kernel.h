@@ -36,12 +36,22 @@ class Kernel : public tensorflow::OpKernel {
 // The device's intra-op threads.
 Workers WorkersOf(const tensorflow::DeviceBase* device);
 
-// An attribute, whose presence and type the op's definition guarantees.
+// An attribute of the op. A name or type that the op lacks is an error.
 template <typename T>
-T Attr(OpKernelContext* ctx, std::string_view name) {
+StatusOr<T> Attr(OpKernelContext* ctx, std::string_view name) {
   T value{};
-  tensorflow::TryGetNodeAttr(ctx->op_kernel().def(), name, &value);
+  TF_RETURN_IF_ERROR(
+      tensorflow::GetNodeAttr(ctx->op_kernel().def(), name, &value));
   return value;
+}
+
+// Several at once: ReadAttrs(ctx, "verify", verify, "mmap", mmap).
+template <typename T, typename... More>
+Status ReadAttrs(OpKernelContext* ctx, std::string_view name, T& value,
+                 More&&... more) {
+  TF_ASSIGN_OR_RETURN(value, Attr<T>(ctx, name));
+  if constexpr (sizeof...(more) > 0) return ReadAttrs(ctx, more...);
+  return OkStatus();
 }
 
 // Eager ops run no shape function, so kernels check ranks themselves.

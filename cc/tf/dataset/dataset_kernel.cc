@@ -14,18 +14,17 @@ class CheckpointDataset : public data::DatasetBase {
   // `reader` is a handle to the dataset's own reader, which holds `epoch_key`.
   CheckpointDataset(OpKernelContext* ctx, RowStream stream, Tensor reader,
                     std::shared_ptr<ReaderResource::EpochKey> epoch_key,
-                    int64_t seed)
+                    int64_t seed, tensorflow::DataTypeVector dtypes,
+                    std::vector<tensorflow::PartialTensorShape> shapes)
       : DatasetBase(data::DatasetContext(ctx)),
         stream_(std::move(stream)),
         epoch_key_(std::move(epoch_key)),
         seed_(seed),
-        inputs_{std::move(reader)} {
+        inputs_{std::move(reader)},
+        dtypes_(std::move(dtypes)),
+        shapes_(std::move(shapes)) {
     for (int input = 1; input < ctx->num_inputs(); ++input)
       inputs_.push_back(ctx->input(input));
-    const auto dtypes = Attr<std::vector<DataType>>(ctx, "output_types");
-    dtypes_.assign(dtypes.begin(), dtypes.end());
-    tensorflow::GetNodeAttr(ctx->op_kernel().def(), "output_shapes", &shapes_)
-        .IgnoreError();
     // tf.data's default rewrites fail on any graph that names this type.
     if (absl::c_linear_search(dtypes_, tensorflow::DT_FLOAT8_E5M2)) {
       data::Options options;
@@ -125,8 +124,8 @@ class CheckpointDataset : public data::DatasetBase {
   const std::shared_ptr<ReaderResource::EpochKey> epoch_key_;
   const int64_t seed_;
   std::vector<Tensor> inputs_;
-  tensorflow::DataTypeVector dtypes_;
-  std::vector<tensorflow::PartialTensorShape> shapes_;
+  const tensorflow::DataTypeVector dtypes_;
+  const std::vector<tensorflow::PartialTensorShape> shapes_;
 };
 
 StatusOr<RefCountPtr<CheckpointDataset>> NewDataset(OpKernelContext* ctx) {
@@ -137,14 +136,17 @@ StatusOr<RefCountPtr<CheckpointDataset>> NewDataset(OpKernelContext* ctx) {
     numbers[i] = *number;
   }
   const auto [batch_size, num_shards, shard_index, seed] = numbers;
+  StreamOptions options{batch_size, num_shards, shard_index};
+  tensorflow::DataTypeVector dtypes;
+  std::vector<tensorflow::PartialTensorShape> shapes;
+  TF_RETURN_IF_ERROR(ReadAttrs(ctx, "drop_remainder", options.drop_remainder,
+                               "shuffle", options.shuffle, "output_types",
+                               dtypes, "output_shapes", shapes));
   TF_ASSIGN_OR_RETURN(const auto reader, ResourceInput<ReaderResource>(ctx, 0));
   TF_ASSIGN_OR_RETURN(const CheckpointPtr checkpoint, reader->Get());
   TF_ASSIGN_OR_RETURN(
       RowStream stream,
-      RowStream::Create(
-          checkpoint, Flat<tstring>(ctx->input(1)),
-          {batch_size, num_shards, shard_index,
-           Attr<bool>(ctx, "drop_remainder"), Attr<bool>(ctx, "shuffle")}));
+      RowStream::Create(checkpoint, Flat<tstring>(ctx->input(1)), options));
 
   // A reader of its own keeps the dataset going once the user's is closed.
   const auto epoch_key = reader->epoch_key()
@@ -155,7 +157,8 @@ StatusOr<RefCountPtr<CheckpointDataset>> NewDataset(OpKernelContext* ctx) {
       OwningHandle(ctx, RefCountPtr<ReaderResource>(new ReaderResource(
                             checkpoint, reader->given_path(), epoch_key))));
   RefCountPtr<CheckpointDataset> dataset(new CheckpointDataset(
-      ctx, std::move(stream), std::move(handle), epoch_key, seed));
+      ctx, std::move(stream), std::move(handle), epoch_key, seed,
+      std::move(dtypes), std::move(shapes)));
   TF_RETURN_IF_ERROR(dataset->Validate());
   return dataset;
 }

@@ -18,9 +18,10 @@ Status WriteTextLiteral(OpKernelContext* ctx) {
 Status StreamTextLiteral(OpKernelContext* ctx) {
   TF_ASSIGN_OR_RETURN(const StoredTensor stored, TensorInput(ctx));
   TF_ASSIGN_OR_RETURN(const std::string_view path, StringInput(ctx, 1));
+  TF_ASSIGN_OR_RETURN(const auto dtype, Attr<DataType>(ctx, "dtype"));
   const Workers workers = WorkersOf(ctx->device());
   TF_ASSIGN_OR_RETURN(const TensorStream stream,
-                      StreamOf(*stored.entry, "", Attr<DataType>(ctx, "dtype"),
+                      StreamOf(*stored.entry, "", dtype,
                                stored.checkpoint->options().verify, workers));
   return WriteLiteral(path, stream, workers);
 }

@@ -26,20 +26,27 @@ Status CheckShared(const ReaderResource& reader, const std::string& path,
   return OkStatus();
 }
 
+Status ForgetIfClosed(OpKernelContext* ctx, const std::string& name) {
+  TF_ASSIGN_OR_RETURN(const std::string container, ContainerOf(ctx));
+  ReaderResource* earlier;
+  if (ctx->resource_manager()->Lookup(container, name, &earlier).ok() &&
+      RefCountPtr<ReaderResource>(earlier)->closed())
+    ctx->resource_manager()
+        ->Delete<ReaderResource>(container, name)
+        .IgnoreError();
+  return OkStatus();
+}
+
 Status OpenReader(OpKernelContext* ctx) {
   TF_ASSIGN_OR_RETURN(const std::string_view given, StringInput(ctx, 0));
   TF_ASSIGN_OR_RETURN(const std::string path, AbsolutePath(given));
-  const OpenOptions options{Attr<bool>(ctx, "verify"), Attr<bool>(ctx, "mmap"),
-                            Attr<std::string>(ctx, "fingerprint")};
-  const auto name = Attr<std::string>(ctx, "reader_name");
-  if (ReaderResource* earlier;
-      !name.empty() && Attr<bool>(ctx, "reopen") &&
-      ctx->resource_manager()->Lookup(ContainerOf(ctx), name, &earlier).ok()) {
-    if (RefCountPtr<ReaderResource>(earlier)->closed())
-      ctx->resource_manager()
-          ->Delete<ReaderResource>(ContainerOf(ctx), name)
-          .IgnoreError();
-  }
+  OpenOptions options;
+  std::string name;
+  bool reopen;
+  TF_RETURN_IF_ERROR(ReadAttrs(ctx, "verify", options.verify, "mmap",
+                               options.mmap, "fingerprint", options.fingerprint,
+                               "reader_name", name, "reopen", reopen));
+  if (!name.empty() && reopen) TF_RETURN_IF_ERROR(ForgetIfClosed(ctx, name));
   TF_ASSIGN_OR_RETURN(
       const auto reader,
       OutputSharedHandle<ReaderResource>(
@@ -118,7 +125,8 @@ Status Extract(OpKernelContext* ctx) {
   TF_ASSIGN_OR_RETURN(const std::string_view prefix, StringInput(ctx, 3));
   const auto names = Flat<tstring>(ctx->input(1)),
              new_names = Flat<tstring>(ctx->input(2));
-  const auto cast = Attr<std::vector<DataType>>(ctx, "cast");
+  TF_ASSIGN_OR_RETURN(const auto cast,
+                      Attr<std::vector<DataType>>(ctx, "cast"));
   if (names.size() != new_names.size() || cast.size() > 1)
     return InvalidArgument(
         "extract needs a new name for each name, and at most one dtype");

@@ -192,12 +192,13 @@ class RecordReaderKernel : public tensorflow::ReaderOpKernel {
   explicit RecordReaderKernel(tensorflow::OpKernelConstruction* ctx)
       : ReaderOpKernel(ctx) {
     OP_REQUIRES_OK(ctx, ctx->GetAttr("tensor", &tensor_));
+    OP_REQUIRES_OK(ctx, ctx->GetAttr("shared_name", &shared_name_));
   }
 
   void Compute(OpKernelContext* ctx) override {
     // The base class would tie an unnamed reader to this kernel, which eager
     // mode shares between equal calls and drops at tf.random.set_seed.
-    if (Attr<std::string>(ctx, "shared_name").empty()) {
+    if (shared_name_.empty()) {
       OP_REQUIRES_OK(ctx,
                      OutputOwningHandle(ctx, RefCountPtr<ReaderInterface>(
                                                  new RecordReader(tensor_))));
@@ -218,6 +219,7 @@ class RecordReaderKernel : public tensorflow::ReaderOpKernel {
   }
 
   std::string tensor_;
+  std::string shared_name_;
   std::mutex factory_mutex_;
 };
 

@@ -7,8 +7,10 @@ namespace ckpt {
 namespace {
 
 Status FillWithAttrTypes(OpKernelContext* ctx, ReadContents read) {
-  return FillTable(ctx, Attr<DataType>(ctx, "Tkeys"),
-                   Attr<DataType>(ctx, "Tvalues"), read);
+  DataType key_dtype, value_dtype;
+  TF_RETURN_IF_ERROR(
+      ReadAttrs(ctx, "Tkeys", key_dtype, "Tvalues", value_dtype));
+  return FillTable(ctx, key_dtype, value_dtype, read);
 }
 
 Status InitializeFromCheckpoint(OpKernelContext* ctx) {
@@ -34,10 +36,12 @@ Status InitializeFromCheckpoint(OpKernelContext* ctx) {
     if (ignored.size() > 0 && ignored.dtype() != rows.keys.dtype())
       return InvalidArgument("ignore_keys must have the keys' dtype, ",
                              DtypeName(rows.keys.dtype()));
-    if (const auto vocabulary = Attr<std::string>(ctx, "vocabulary");
-        vocabulary != "none") {
-      TF_RETURN_IF_ERROR(NumberAsVocabulary(rows, ignored,
-                                            Attr<int64_t>(ctx, "skip_rows"),
+    std::string vocabulary;
+    int64_t skip_rows;
+    TF_RETURN_IF_ERROR(
+        ReadAttrs(ctx, "vocabulary", vocabulary, "skip_rows", skip_rows));
+    if (vocabulary != "none") {
+      TF_RETURN_IF_ERROR(NumberAsVocabulary(rows, ignored, skip_rows,
                                             vocabulary == "from_ids"));
       ignored.Truncate(0);
     }
@@ -48,20 +52,21 @@ Status InitializeFromCheckpoint(OpKernelContext* ctx) {
   });
 }
 
-TextOptions TextOptionsOf(OpKernelContext* ctx) {
-  const auto on_blank = Attr<std::string>(ctx, "on_blank");
+StatusOr<TextOptions> TextOptionsOf(OpKernelContext* ctx) {
   TextOptions options;
-  options.format = {
-      Attr<DataType>(ctx, "Tkeys"),     Attr<DataType>(ctx, "Tvalues"),
-      Attr<int64_t>(ctx, "key_index"),  Attr<int64_t>(ctx, "value_index"),
-      Attr<int64_t>(ctx, "value_stop"), Attr<std::string>(ctx, "delimiter")};
-  options.vocab_size = Attr<int64_t>(ctx, "vocab_size");
-  options.offset = Attr<int64_t>(ctx, "offset");
-  options.skip_lines = Attr<int64_t>(ctx, "skip_lines");
+  LineFormat& format = options.format;
+  std::string on_blank;
+  TF_RETURN_IF_ERROR(ReadAttrs(
+      ctx, "Tkeys", format.key_dtype, "Tvalues", format.value_dtype,
+      "key_index", format.key_column, "value_index", format.value_column,
+      "value_stop", format.value_stop, "delimiter", format.delimiter));
+  TF_RETURN_IF_ERROR(ReadAttrs(ctx, "vocab_size", options.vocab_size, "offset",
+                               options.offset, "skip_lines", options.skip_lines,
+                               "on_blank", on_blank, "validate_utf8",
+                               options.validate_utf8));
   options.on_blank = on_blank == "skip"   ? OnBlank::kSkip
                      : on_blank == "keep" ? OnBlank::kKeep
                                           : OnBlank::kError;
-  options.validate_utf8 = Attr<bool>(ctx, "validate_utf8");
   return options;
 }
 
@@ -70,12 +75,13 @@ Status InitializeFromTextFile(OpKernelContext* ctx) {
   const Status status =
       FillWithAttrTypes(ctx, [&]() -> StatusOr<TableContents> {
         TF_ASSIGN_OR_RETURN(const std::string_view path, StringInput(ctx, 1));
-
-        TF_ASSIGN_OR_RETURN(TableRows rows,
-                            ReadTextRows(path, TextOptionsOf(ctx),
-                                         WorkersOf(ctx->device()), summary));
-        if (const auto expected = Attr<int64_t>(ctx, "text_crc");
-            expected != -1 && expected != summary.crc) {
+        TF_ASSIGN_OR_RETURN(const TextOptions options, TextOptionsOf(ctx));
+        TF_ASSIGN_OR_RETURN(const auto expected,
+                            Attr<int64_t>(ctx, "text_crc"));
+        TF_ASSIGN_OR_RETURN(
+            TableRows rows,
+            ReadTextRows(path, options, WorkersOf(ctx->device()), summary));
+        if (expected != -1 && expected != summary.crc) {
           return FailedPrecondition(Quote(path),
                                     " is different from the file that the "
                                     "table was first filled from");

@@ -93,7 +93,8 @@ Status FillTable(OpKernelContext* ctx, DataType key_dtype, DataType value_dtype,
           DtypeName(rows.values->dtype()), " values, but the table maps ",
           DtypeName(key_dtype), " to ", DtypeName(value_dtype));
     }
-    const auto policy = Attr<std::string>(ctx, "on_duplicate");
+    TF_ASSIGN_OR_RETURN(const auto policy,
+                        Attr<std::string>(ctx, "on_duplicate"));
     contents.on_duplicate = policy == "first"  ? OnDuplicate::kFirst
                             : policy == "last" ? OnDuplicate::kLast
                                                : OnDuplicate::kError;

@@ -9,22 +9,21 @@ namespace {
 using tensorflow::lookup::LookupInterface;
 
 Status MakeTable(OpKernelContext* ctx) {
-  const auto key_dtype = Attr<DataType>(ctx, "key_dtype"),
-             value_dtype = Attr<DataType>(ctx, "value_dtype");
+  DataType key_dtype, value_dtype;
+  tensorflow::PartialTensorShape value_shape;
+  std::string name;
+  TF_RETURN_IF_ERROR(ReadAttrs(ctx, "key_dtype", key_dtype, "value_dtype",
+                               value_dtype, "value_shape", value_shape,
+                               "shared_name", name));
   if (ElementSize(value_dtype) == 0 || value_dtype == tensorflow::DT_VARIANT)
     return InvalidArgument("a table cannot hold ", DtypeName(value_dtype),
                            " values");
-  tensorflow::PartialTensorShape value_shape;
-  TF_RETURN_IF_ERROR(tensorflow::GetNodeAttr(ctx->op_kernel().def(),
-                                             "value_shape", &value_shape));
   // Filed as a LookupInterface, which is what stock's ops look for.
   TF_ASSIGN_OR_RETURN(
-      const auto table,
-      OutputSharedHandle<LookupInterface>(
-          ctx, Attr<std::string>(ctx, "shared_name"), [&] {
-            return RefCountPtr<LookupInterface>(
-                new TableResource(key_dtype, value_dtype, value_shape));
-          }));
+      const auto table, OutputSharedHandle<LookupInterface>(ctx, name, [&] {
+        return RefCountPtr<LookupInterface>(
+            new TableResource(key_dtype, value_dtype, value_shape));
+      }));
   return tensorflow::lookup::CheckTableDataTypes(*table, key_dtype, value_dtype,
                                                  ctx->op_kernel().name());
 }

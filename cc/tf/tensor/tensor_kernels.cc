@@ -8,12 +8,11 @@
 namespace ckpt {
 namespace {
 
-RefCountPtr<TensorResource> NewTensor(OpKernelContext* ctx) {
+StatusOr<RefCountPtr<TensorResource>> NewTensor(OpKernelContext* ctx) {
+  DataType dtype;
   tensorflow::PartialTensorShape shape;
-  tensorflow::GetNodeAttr(ctx->op_kernel().def(), "shape", &shape)
-      .IgnoreError();
-  return RefCountPtr<TensorResource>(
-      new TensorResource(Attr<DataType>(ctx, "dtype"), shape));
+  TF_RETURN_IF_ERROR(ReadAttrs(ctx, "dtype", dtype, "shape", shape));
+  return RefCountPtr<TensorResource>(new TensorResource(dtype, shape));
 }
 
 Status BindToInputs(OpKernelContext* ctx, TensorResource& tensor,
@@ -26,15 +25,15 @@ Status BindToInputs(OpKernelContext* ctx, TensorResource& tensor,
 }
 
 Status MakeTensor(OpKernelContext* ctx) {
-  RefCountPtr<TensorResource> tensor = NewTensor(ctx);
+  TF_ASSIGN_OR_RETURN(auto tensor, NewTensor(ctx));
   TF_RETURN_IF_ERROR(BindToInputs(ctx, *tensor, 0));
   return OutputOwningHandle(ctx, std::move(tensor));
 }
 
 Status MakeUnboundTensor(OpKernelContext* ctx) {
-  return OutputSharedHandle<TensorResource>(
-             ctx, Attr<std::string>(ctx, "shared_name"),
-             [&] { return NewTensor(ctx); })
+  TF_ASSIGN_OR_RETURN(const auto name, Attr<std::string>(ctx, "shared_name"));
+  return OutputSharedHandle<TensorResource>(ctx, name,
+                                            [&] { return NewTensor(ctx); })
       .status();
 }
 
@@ -73,9 +72,10 @@ Status Read(OpKernelContext* ctx) {
 Status Slice(OpKernelContext* ctx) {
   TF_ASSIGN_OR_RETURN(const StoredTensor stored, TensorInput(ctx));
   const Entry& entry = *stored.entry;
+  TF_ASSIGN_OR_RETURN(const auto kinds, Attr<std::string>(ctx, "kinds"));
   const auto bounds = Flat<int64_t>(ctx->input(1));
   const StatusOr<Subscript> subscript =
-      ResolveSubscript(entry.shape, Attr<std::string>(ctx, "kinds"), &bounds);
+      ResolveSubscript(entry.shape, kinds, &bounds);
   TF_RETURN_IF_ERROR(About(entry, subscript.status()));
   return OutputRead(
       ctx, entry, subscript->shape, [&](void* out, const Workers& workers) {
@@ -138,9 +138,10 @@ Status VerifyTensor(OpKernelContext* ctx) {
 Status SaveTensor(OpKernelContext* ctx) {
   TF_ASSIGN_OR_RETURN(const StoredTensor stored, TensorInput(ctx));
   TF_ASSIGN_OR_RETURN(const std::string_view prefix, StringInput(ctx, 1));
+  TF_ASSIGN_OR_RETURN(const auto dtype, Attr<DataType>(ctx, "dtype"));
   TF_ASSIGN_OR_RETURN(
       const TensorStream stream,
-      StreamOf(*stored.entry, "values", Attr<DataType>(ctx, "dtype"),
+      StreamOf(*stored.entry, "values", dtype,
                stored.checkpoint->options().verify, WorkersOf(ctx->device())));
   return WriteBundle(prefix, {stream});
 }
