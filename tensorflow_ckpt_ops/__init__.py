@@ -1,26 +1,26 @@
 """A checkpoint is data you can query: rows, slices, tables and datasets, straight from disk."""
 
-from tensorflow_ckpt_ops import _dispatch as _dispatch
 from tensorflow_ckpt_ops import layers
-from tensorflow_ckpt_ops._dataset import CheckpointDataset
-from tensorflow_ckpt_ops._extract import extract
-from tensorflow_ckpt_ops._handle_data import (
+from tensorflow_ckpt_ops._reading import dispatch as _dispatch  # noqa: F401
+from tensorflow_ckpt_ops._reading.load_checkpoint import load_checkpoint
+from tensorflow_ckpt_ops._reading.reader import CheckpointReader
+from tensorflow_ckpt_ops._reading.tensor import CheckpointTensor, CheckpointTensorSpec
+from tensorflow_ckpt_ops._runtime.handle_data import (
     copy_handle_shape_and_type,
     get_handle_shape_and_type,
     set_handle_shape_and_type,
 )
-from tensorflow_ckpt_ops._initializers import (
+from tensorflow_ckpt_ops._streaming.dataset import CheckpointDataset
+from tensorflow_ckpt_ops._streaming.record_reader import CheckpointRecordReader
+from tensorflow_ckpt_ops._tables.initializers import (
     CheckpointInitializer,
     DatasetInitializer,
     TextFileInitializer,
 )
-from tensorflow_ckpt_ops._literal import read_text_literal, write_text_literal
-from tensorflow_ckpt_ops._load_checkpoint import load_checkpoint
-from tensorflow_ckpt_ops._reader import CheckpointReader
-from tensorflow_ckpt_ops._record_reader import CheckpointRecordReader
-from tensorflow_ckpt_ops._table import StaticHashTable
-from tensorflow_ckpt_ops._tensor import CheckpointTensor, CheckpointTensorSpec
+from tensorflow_ckpt_ops._tables.table import StaticHashTable
 from tensorflow_ckpt_ops._warm_start import assign_variables, warm_start_embedding
+from tensorflow_ckpt_ops._writing.extract import extract
+from tensorflow_ckpt_ops._writing.literal import read_text_literal, write_text_literal
 from tfckpt import __version__
 
 __all__ = [

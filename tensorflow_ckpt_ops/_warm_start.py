@@ -8,11 +8,11 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tensorflow_ckpt_ops._graphs import Name, is_v1_graph, run_now
-from tensorflow_ckpt_ops._initializers import DatasetInitializer, TextFileInitializer
-from tensorflow_ckpt_ops._reader import Source, as_reader
-from tensorflow_ckpt_ops._table import StaticHashTable
-from tensorflow_ckpt_ops._tensor import CheckpointTensor
+from tensorflow_ckpt_ops._reading.reader import Source, as_reader
+from tensorflow_ckpt_ops._reading.tensor import CheckpointTensor
+from tensorflow_ckpt_ops._runtime.graphs import Name, is_v1_graph, run_now
+from tensorflow_ckpt_ops._tables.initializers import DatasetInitializer, TextFileInitializer
+from tensorflow_ckpt_ops._tables.table import StaticHashTable
 
 _CHUNK_BYTES = 16 << 20
 _TextFileIndex = tf.lookup.TextFileIndex

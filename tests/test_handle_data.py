@@ -2,7 +2,7 @@ import pytest
 import tensorflow as tf
 
 import tensorflow_ckpt_ops as ckpt
-from tensorflow_ckpt_ops._library import ops
+from tensorflow_ckpt_ops._runtime.library import ops
 
 SPECS = [tf.TensorSpec([None, 3], tf.int64), tf.TensorSpec(None, tf.string)]
 modes = pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from tensorflow.python.eager.execute import quick_execute
 import tensorflow_ckpt_ops as ckpt
 from support.compatibility import op_definitions
 from support.values import assert_same
-from tensorflow_ckpt_ops._library import ops
+from tensorflow_ckpt_ops._runtime.library import ops
 
 NUMBERS = [0, 1, 2, -1, -2, 9, 2**31, 2**62, 2**63 - 1, -(2**63)]
 TYPES = [

@@ -8,11 +8,11 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tensorflow_ckpt_ops import _saving
-from tensorflow_ckpt_ops._graphs import path_argument, run_now
-from tensorflow_ckpt_ops._ids import map_values
-from tensorflow_ckpt_ops._reader import CheckpointReader
-from tensorflow_ckpt_ops._recipes import to_json
+from tensorflow_ckpt_ops._reading.reader import CheckpointReader
+from tensorflow_ckpt_ops._runtime.graphs import path_argument, run_now
+from tensorflow_ckpt_ops._runtime.ids import map_values
+from tensorflow_ckpt_ops._saving import saved_model as _saving
+from tensorflow_ckpt_ops._tables.recipes import to_json
 from tensorflow_ckpt_ops.layers._contents import Contents
 from tensorflow_ckpt_ops.layers._vocabulary import as_tokens
 

@@ -8,12 +8,12 @@ from typing import Any, Self
 
 import tensorflow as tf
 
-from tensorflow_ckpt_ops import _saving
-from tensorflow_ckpt_ops._graphs import run_now
-from tensorflow_ckpt_ops._reader import CheckpointReader
-from tensorflow_ckpt_ops._recipes import RecipeInitializer
-from tensorflow_ckpt_ops._table import StaticHashTable
-from tensorflow_ckpt_ops._tensor import CheckpointTensor
+from tensorflow_ckpt_ops._reading.reader import CheckpointReader
+from tensorflow_ckpt_ops._reading.tensor import CheckpointTensor
+from tensorflow_ckpt_ops._runtime.graphs import run_now
+from tensorflow_ckpt_ops._saving import saved_model as _saving
+from tensorflow_ckpt_ops._tables.recipes import RecipeInitializer
+from tensorflow_ckpt_ops._tables.table import StaticHashTable
 
 Sources = dict[str, Any]
 """JSON: "rows" has a tensor's path, fingerprint and name, and "table" has a recipe."""

@@ -8,7 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tensorflow_ckpt_ops._table import StaticHashTable
+from tensorflow_ckpt_ops._tables.table import StaticHashTable
 
 
 def tokens_by_number(table: StaticHashTable, count: int, invert: bool = False) -> list[Any]:

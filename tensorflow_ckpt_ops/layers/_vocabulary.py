@@ -5,12 +5,12 @@ from typing import Any
 
 import tensorflow as tf
 
-from tensorflow_ckpt_ops._graphs import path_argument
-from tensorflow_ckpt_ops._ids import as_int64
-from tensorflow_ckpt_ops._initializer_base import KEY_DTYPES, check_choice
-from tensorflow_ckpt_ops._reader import CheckpointReader
-from tensorflow_ckpt_ops._recipes import Recipe, RecipeInitializer, to_json
-from tensorflow_ckpt_ops._table import StaticHashTable
+from tensorflow_ckpt_ops._reading.reader import CheckpointReader
+from tensorflow_ckpt_ops._runtime.graphs import path_argument
+from tensorflow_ckpt_ops._runtime.ids import as_int64
+from tensorflow_ckpt_ops._tables.initializer import KEY_DTYPES, check_choice
+from tensorflow_ckpt_ops._tables.recipes import Recipe, RecipeInitializer, to_json
+from tensorflow_ckpt_ops._tables.table import StaticHashTable
 
 _TextFileIndex = tf.lookup.TextFileIndex
 

@@ -13,8 +13,8 @@ from tensorflow.python.framework import op_def_registry
 
 import tensorflow_ckpt_ops as ckpt
 import tfckpt
-from tensorflow_ckpt_ops._library import ops
-from tensorflow_ckpt_ops._load_checkpoint import NumpyReader
+from tensorflow_ckpt_ops._reading.load_checkpoint import NumpyReader
+from tensorflow_ckpt_ops._runtime.library import ops
 from tfckpt.cli.main import _parser
 
 RELEASED = Path(__file__).resolve().parents[1] / "released"

@@ -5,11 +5,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from tensorflow_ckpt_ops._private_tf import register_read_only_resource_op
+from tensorflow_ckpt_ops._private.tensorflow_names import register_read_only_resource_op
 from tfckpt._loader import check_build
 
 check_build(tf.__version__)
-_LIBRARY = Path(__file__).with_name("_ckpt_ops.so")
+_LIBRARY = Path(__file__).parents[1] / "_ckpt_ops.so"
 if not _LIBRARY.exists():
     raise ImportError(
         f"{_LIBRARY.parent} is not built. Run `make build` in the checkout and use "

@@ -5,18 +5,18 @@ from typing import Any, NoReturn
 
 import tensorflow as tf
 
-from tensorflow_ckpt_ops import _saving
-from tensorflow_ckpt_ops._graphs import graph_shared_name
-from tensorflow_ckpt_ops._handle_data import NOT_A_VARIABLE, set_handle_shape_and_type
-from tensorflow_ckpt_ops._ids import Ids, as_int64, as_integers, map_values
-from tensorflow_ckpt_ops._library import ops
-from tensorflow_ckpt_ops._private_tf import (
+from tensorflow_ckpt_ops._private.tensorflow_names import (
     CompositeTensor,
     in_save_context,
     register_serializable,
     register_type_spec,
 )
-from tensorflow_ckpt_ops._subscript import subscript
+from tensorflow_ckpt_ops._reading.subscript import subscript
+from tensorflow_ckpt_ops._runtime.graphs import graph_shared_name
+from tensorflow_ckpt_ops._runtime.handle_data import NOT_A_VARIABLE, set_handle_shape_and_type
+from tensorflow_ckpt_ops._runtime.ids import Ids, as_int64, as_integers, map_values
+from tensorflow_ckpt_ops._runtime.library import ops
+from tensorflow_ckpt_ops._saving import saved_model as _saving
 from tfckpt import _names
 
 

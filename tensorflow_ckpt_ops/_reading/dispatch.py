@@ -4,9 +4,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from tensorflow_ckpt_ops._ids import as_int64, as_integers, map_values
-from tensorflow_ckpt_ops._library import ops
-from tensorflow_ckpt_ops._tensor import CheckpointTensor
+from tensorflow_ckpt_ops._reading.tensor import CheckpointTensor
+from tensorflow_ckpt_ops._runtime.ids import as_int64, as_integers, map_values
+from tensorflow_ckpt_ops._runtime.library import ops
 
 _dispatch = tf.experimental.dispatch_for_api
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from tensorflow_ckpt_ops._graphs import Name, Path, name_argument, path_argument
-from tensorflow_ckpt_ops._initializer_base import Initializer, check_choice
-from tensorflow_ckpt_ops._library import ops
-from tensorflow_ckpt_ops._reader import CheckpointReader, Source, as_reader
+from tensorflow_ckpt_ops._reading.reader import CheckpointReader, Source, as_reader
+from tensorflow_ckpt_ops._runtime.graphs import Name, Path, name_argument, path_argument
+from tensorflow_ckpt_ops._runtime.library import ops
+from tensorflow_ckpt_ops._tables.initializer import Initializer, check_choice
 
 
 def key_vector(keys: Any, dtype: tf.DType) -> tf.Tensor:

@@ -5,10 +5,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from tensorflow_ckpt_ops import _saving
-from tensorflow_ckpt_ops._graphs import in_file_order, is_v1_graph
-from tensorflow_ckpt_ops._library import ops
-from tensorflow_ckpt_ops._private_tf import TableInitializerBase, in_save_context
+from tensorflow_ckpt_ops._private.tensorflow_names import TableInitializerBase, in_save_context
+from tensorflow_ckpt_ops._runtime.graphs import in_file_order, is_v1_graph
+from tensorflow_ckpt_ops._runtime.library import ops
+from tensorflow_ckpt_ops._saving import saved_model as _saving
 
 KEY_DTYPES = (tf.string, tf.int32, tf.int64)
 

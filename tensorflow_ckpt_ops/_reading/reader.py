@@ -7,7 +7,8 @@ from typing import Any, Self, TypeAlias
 
 import tensorflow as tf
 
-from tensorflow_ckpt_ops._graphs import (
+from tensorflow_ckpt_ops._reading.tensor import CheckpointTensor
+from tensorflow_ckpt_ops._runtime.graphs import (
     Name,
     Path,
     graph_shared_name,
@@ -16,8 +17,7 @@ from tensorflow_ckpt_ops._graphs import (
     path_argument,
     run_now,
 )
-from tensorflow_ckpt_ops._library import ops
-from tensorflow_ckpt_ops._tensor import CheckpointTensor
+from tensorflow_ckpt_ops._runtime.library import ops
 from tfckpt import _names
 
 

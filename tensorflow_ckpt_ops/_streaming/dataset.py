@@ -5,11 +5,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from tensorflow_ckpt_ops._graphs import name_argument
-from tensorflow_ckpt_ops._ids import as_int64
-from tensorflow_ckpt_ops._library import ops
-from tensorflow_ckpt_ops._private_tf import DatasetSource
-from tensorflow_ckpt_ops._reader import CheckpointReader, Source, as_reader
+from tensorflow_ckpt_ops._private.tensorflow_names import DatasetSource
+from tensorflow_ckpt_ops._reading.reader import CheckpointReader, Source, as_reader
+from tensorflow_ckpt_ops._runtime.graphs import name_argument
+from tensorflow_ckpt_ops._runtime.ids import as_int64
+from tensorflow_ckpt_ops._runtime.library import ops
 
 
 def _without_lists(structure: Any) -> Any:

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tensorflow_ckpt_ops._initializer_base import Initializer
-from tensorflow_ckpt_ops._library import ops
+from tensorflow_ckpt_ops._runtime.library import ops
+from tensorflow_ckpt_ops._tables.initializer import Initializer
 from tfckpt import _names
 
 Recipe = dict[str, Any]

@@ -18,8 +18,8 @@ from typing import Any, Self
 import tensorflow as tf
 from google.protobuf import wrappers_pb2
 
-from tensorflow_ckpt_ops._graphs import path_argument, run_now
-from tensorflow_ckpt_ops._private_tf import Trackable, register_serializable
+from tensorflow_ckpt_ops._private.tensorflow_names import Trackable, register_serializable
+from tensorflow_ckpt_ops._runtime.graphs import path_argument, run_now
 
 PACKAGE = "tensorflow_ckpt_ops"
 FORMAT_VERSION = 1

@@ -7,8 +7,8 @@ from typing import Any
 import tensorflow as tf
 
 import tfckpt
-from tensorflow_ckpt_ops._graphs import path_argument
-from tensorflow_ckpt_ops._reader import CheckpointReader, Source
+from tensorflow_ckpt_ops._reading.reader import CheckpointReader, Source
+from tensorflow_ckpt_ops._runtime.graphs import path_argument
 from tfckpt import _names
 
 _ERRORS = (

@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING, Any
 
 import tensorflow as tf
 
-from tensorflow_ckpt_ops._ids import as_int64
-from tensorflow_ckpt_ops._library import ops
+from tensorflow_ckpt_ops._runtime.ids import as_int64
+from tensorflow_ckpt_ops._runtime.library import ops
 from tfckpt import _subscript
 
 if TYPE_CHECKING:
-    from tensorflow_ckpt_ops._tensor import CheckpointTensor
+    from tensorflow_ckpt_ops._reading.tensor import CheckpointTensor
 
 
 def _is_basic(term: Any) -> bool:

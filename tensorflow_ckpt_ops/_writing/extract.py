@@ -5,9 +5,15 @@ from typing import Any
 
 import tensorflow as tf
 
-from tensorflow_ckpt_ops._graphs import Name, Path, in_file_order, name_argument, path_argument
-from tensorflow_ckpt_ops._library import ops
-from tensorflow_ckpt_ops._reader import Source, as_reader
+from tensorflow_ckpt_ops._reading.reader import Source, as_reader
+from tensorflow_ckpt_ops._runtime.graphs import (
+    Name,
+    Path,
+    in_file_order,
+    name_argument,
+    path_argument,
+)
+from tensorflow_ckpt_ops._runtime.library import ops
 
 
 def _name_vector(names: Any) -> tf.Tensor:

@@ -6,18 +6,18 @@ from typing import Any, Self
 
 import tensorflow as tf
 
-from tensorflow_ckpt_ops import _saving
-from tensorflow_ckpt_ops._graphs import graph_shared_name
-from tensorflow_ckpt_ops._handle_data import set_handle_shape_and_type
-from tensorflow_ckpt_ops._ids import Ids, map_values
-from tensorflow_ckpt_ops._initializer_base import KEY_DTYPES, fill_from_saved
-from tensorflow_ckpt_ops._library import ops
-from tensorflow_ckpt_ops._private_tf import (
+from tensorflow_ckpt_ops._private.tensorflow_names import (
     TableInitializerBase,
     in_save_context,
     register_serializable,
 )
-from tensorflow_ckpt_ops._recipes import RecipeInitializer
+from tensorflow_ckpt_ops._runtime.graphs import graph_shared_name
+from tensorflow_ckpt_ops._runtime.handle_data import set_handle_shape_and_type
+from tensorflow_ckpt_ops._runtime.ids import Ids, map_values
+from tensorflow_ckpt_ops._runtime.library import ops
+from tensorflow_ckpt_ops._saving import saved_model as _saving
+from tensorflow_ckpt_ops._tables.initializer import KEY_DTYPES, fill_from_saved
+from tensorflow_ckpt_ops._tables.recipes import RecipeInitializer
 
 
 class _SavedInitializer(TableInitializerBase):

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import tensorflow as tf
 
-from tensorflow_ckpt_ops._private_tf import eager_mode
+from tensorflow_ckpt_ops._private.tensorflow_names import eager_mode
 from tfckpt import _names
 
 Path: TypeAlias = str | bytes | os.PathLike[Any] | tf.Tensor

@@ -5,7 +5,11 @@ from collections.abc import Iterable
 
 import tensorflow as tf
 
-from tensorflow_ckpt_ops._private_tf import create_handle_data, get_handle_data, set_handle_data
+from tensorflow_ckpt_ops._private.tensorflow_names import (
+    create_handle_data,
+    get_handle_data,
+    set_handle_data,
+)
 
 NOT_A_VARIABLE = tf.TensorSpec([0], tf.resource)
 """A CheckpointTensor's second entry, which keeps autodiff from taking it for a variable."""

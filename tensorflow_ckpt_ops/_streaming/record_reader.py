@@ -4,9 +4,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from tensorflow_ckpt_ops._graphs import graph_shared_name
-from tensorflow_ckpt_ops._ids import as_int64
-from tensorflow_ckpt_ops._library import ops
+from tensorflow_ckpt_ops._runtime.graphs import graph_shared_name
+from tensorflow_ckpt_ops._runtime.ids import as_int64
+from tensorflow_ckpt_ops._runtime.library import ops
 from tfckpt import _names
 
 # Stock's ReaderReadUpToV2 reserves room for every record asked for, and aborts if it cannot.

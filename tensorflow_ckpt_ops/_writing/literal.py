@@ -4,9 +4,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from tensorflow_ckpt_ops._graphs import Path, in_file_order, path_argument
-from tensorflow_ckpt_ops._library import ops
-from tensorflow_ckpt_ops._tensor import CheckpointTensor
+from tensorflow_ckpt_ops._reading.tensor import CheckpointTensor
+from tensorflow_ckpt_ops._runtime.graphs import Path, in_file_order, path_argument
+from tensorflow_ckpt_ops._runtime.library import ops
 
 
 def write_text_literal(path: Path, tensor: Any) -> tf.Operation | None:

@@ -1,0 +1,1 @@
+"""Open checkpoints, and tensors that stay on disk."""

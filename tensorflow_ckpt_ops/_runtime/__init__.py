@@ -1,0 +1,1 @@
+"""The op library, and what every wrapper of its ops needs."""

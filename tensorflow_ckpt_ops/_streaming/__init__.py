@@ -1,0 +1,1 @@
+"""Rows and records in order, for tf.data and TensorFlow's reader ops."""

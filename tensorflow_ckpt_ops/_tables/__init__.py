@@ -1,0 +1,1 @@
+"""The lookup table and its initializers."""

@@ -1,0 +1,1 @@
+"""New files from stored tensors."""
