@@ -61,7 +61,7 @@ check-wheel: wheel
 	PYTHON=$(PY) tests/check_install.sh dist/*.whl
 
 check-manual: $(VENV)/ready
-	$(PY) -m pytest tests/test_shell_blocks.py -m manual -sv --durations=0 -o faulthandler_timeout=0 $(PYTEST_FLAGS)
+	$(PY) -m pytest tests/project/test_shell_blocks.py -m manual -sv --durations=0 -o faulthandler_timeout=0 $(PYTEST_FLAGS)
 
 check-git:
 	PYTHON=$(PYTHON) tests/check_install.sh "git+file://$(CURDIR)"
