@@ -11,6 +11,7 @@ cc_library(
         "//cc/tf/record_reader",
         "//cc/tf/table",
         "//cc/tf/tensor",
+        "//tensorflow_ckpt_ops/_private:allowlist",
     ],
 )
 

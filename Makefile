@@ -28,7 +28,7 @@ $(VENV)/ready: requirements-build.txt requirements-dev.txt
 test: build
 	$(PY) -m pytest $(PYTEST_FLAGS)
 
-CC_FILES = $(shell find cc python examples -name "*.cc" -o -name "*.h")
+CC_FILES = $(shell find cc python tensorflow_ckpt_ops examples -name "*.cc" -o -name "*.h")
 
 # Makes compiler warnings errors.
 lint: export CKPT_STRICT = 1

@@ -1,31 +1,41 @@
-"""Every private TensorFlow name that the package uses, so that an upgrade has one file to check."""
+"""TensorFlow's private functions and attributes, each with the reason that we need it."""
 
+from typing import Any
+
+import tensorflow as tf
+
+# The base of a dataset without inputs. tf.data.Dataset leaves a private method abstract.
 from tensorflow.python.data.ops.dataset_ops import DatasetSource
+
+# tf.init_scope does not leave a v1 graph, where we still read shapes and dtypes eagerly.
 from tensorflow.python.eager.context import eager_mode
+
+# Otherwise tf.function runs all the ops on one resource in turn.
 from tensorflow.python.framework.auto_control_deps_utils import register_read_only_resource_op
-from tensorflow.python.framework.composite_tensor import CompositeTensor
-from tensorflow.python.framework.type_spec_registry import register as register_type_spec
+
+# Handle data has no public interface. Giving it one is a feature of ours.
 from tensorflow.python.ops.handle_data_util import (
     create_handle_data,
     get_handle_data,
     set_handle_data,
 )
-from tensorflow.python.ops.lookup_ops import TableInitializerBase
-from tensorflow.python.saved_model.registration import register_serializable
-from tensorflow.python.saved_model.save_context import in_save_context
-from tensorflow.python.trackable.base import Trackable
 
 __all__ = [
-    "CompositeTensor",
     "DatasetSource",
-    "TableInitializerBase",
-    "Trackable",
     "create_handle_data",
     "eager_mode",
     "get_handle_data",
-    "in_save_context",
     "register_read_only_resource_op",
-    "register_serializable",
-    "register_type_spec",
     "set_handle_data",
 ]
+
+
+def clear_handle_data(eager_handle: tf.Tensor) -> None:
+    """set_handle_data ignores an empty value."""
+    eager_handle._handle_data = None
+
+
+def stock_value_shape(initializer: Any) -> tf.TensorShape:
+    """Stock's KeyValueTensorInitializer shows a value's shape only in the tensor that it holds."""
+    values = getattr(initializer, "_values", None)
+    return tf.TensorShape(values.shape[1:] if isinstance(values, tf.Tensor) else [])

@@ -1,15 +1,12 @@
 """NumPy's indexing rules for a CheckpointTensor, with tensors allowed in the index."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import tensorflow as tf
 
 from tensorflow_ckpt_ops._runtime.ids import as_int64
 from tensorflow_ckpt_ops._runtime.library import ops
 from tfckpt import _subscript
-
-if TYPE_CHECKING:
-    from tensorflow_ckpt_ops._reading.tensor import CheckpointTensor
 
 
 def _is_basic(term: Any) -> bool:
@@ -24,9 +21,8 @@ def _bound(value: Any) -> Any:
     return tf.maximum(as_int64(value), -tf.int64.max)
 
 
-def _row_ids(tensor: "CheckpointTensor", term: Any) -> tf.Tensor:
+def _row_ids(term: Any, rows: tf.Tensor) -> tf.Tensor:
     ids = term if tf.is_tensor(term) else tf.convert_to_tensor(term, dtype_hint=_hint(term))
-    rows = tensor._rows()
     if ids.dtype == tf.bool:
         if ids.shape.rank not in (1, None):
             raise TypeError("a mask must be a vector over the rows; for more, index .read()")
@@ -50,7 +46,8 @@ def _hint(term: Any) -> tf.DType | None:
     )
 
 
-def subscript(tensor: "CheckpointTensor", index: Any) -> tf.Tensor:
+def subscript(handle: tf.Tensor, shape: tf.TensorShape, dtype: tf.DType, index: Any) -> tf.Tensor:
+    """Reads `index` of the stored tensor behind `handle`."""
     first, *rest = _subscript.terms_of(index) or (...,)
     if not all(map(_is_basic, rest)):
         raise TypeError(
@@ -60,9 +57,11 @@ def subscript(tensor: "CheckpointTensor", index: Any) -> tf.Tensor:
     if _is_basic(first):
         kinds, bounds = _subscript.encode([first, *rest], _bound)
         bounds = tf.convert_to_tensor(bounds, tf.int64)
-        return ops.ckpt_slice(tensor.handle, bounds, dtype=tensor.dtype, kinds=kinds)
-    ids = _row_ids(tensor, first)
-    rows = tensor.gather(ids)
+        return ops.ckpt_slice(handle, bounds, dtype=dtype, kinds=kinds)
+    known = shape[0] if shape.rank else None
+    count = ops.ckpt_shape(handle)[0] if known is None else tf.constant(known, tf.int64)
+    ids = _row_ids(first, count)
+    rows = ops.ckpt_gather(handle, ids, [], dtype=dtype)
     if not rest:
         return rows
     if ids.shape.rank is None:

@@ -5,12 +5,8 @@ from typing import Any, NoReturn
 
 import tensorflow as tf
 
-from tensorflow_ckpt_ops._private.tensorflow_names import (
-    CompositeTensor,
-    in_save_context,
-    register_serializable,
-    register_type_spec,
-)
+from tensorflow_ckpt_ops._private.composite import HandleSpec, ResourceValue, register_type_spec
+from tensorflow_ckpt_ops._private.trackable import in_save_context, register_serializable
 from tensorflow_ckpt_ops._reading.subscript import subscript
 from tensorflow_ckpt_ops._runtime.graphs import graph_shared_name
 from tensorflow_ckpt_ops._runtime.handle_data import NOT_A_VARIABLE, set_handle_shape_and_type
@@ -21,7 +17,7 @@ from tfckpt import _names
 
 
 @register_type_spec(f"{_saving.PACKAGE}.CheckpointTensorSpec")
-class CheckpointTensorSpec(tf.TypeSpec):
+class CheckpointTensorSpec(HandleSpec):
     """The type of a CheckpointTensor, as in a tf.function's `input_signature`."""
 
     def __init__(self, shape: Any, dtype: Any = tf.float32) -> None:
@@ -32,26 +28,15 @@ class CheckpointTensorSpec(tf.TypeSpec):
     def value_type(self) -> type:
         return CheckpointTensor
 
-    def _serialize(self) -> tuple[tf.TensorShape, tf.DType]:
+    def _arguments(self) -> tuple[tf.TensorShape, tf.DType]:
         return self.shape, self.dtype
 
-    @property
-    def _component_specs(self) -> tf.TensorSpec:
-        return tf.TensorSpec([], tf.resource)
-
-    def _to_components(self, value: "CheckpointTensor") -> tf.Tensor:
-        return value.handle
-
-    def _from_components(self, handle: tf.Tensor) -> "CheckpointTensor":
+    def _value_of(self, handle: tf.Tensor) -> "CheckpointTensor":
         return CheckpointTensor(handle, self.shape, self.dtype)
 
 
-class _Metaclass(type(_saving.SavedResource), type(CompositeTensor)):  # type: ignore[misc]
-    pass
-
-
 @register_serializable(_saving.PACKAGE)
-class CheckpointTensor(_saving.SavedResource, CompositeTensor, metaclass=_Metaclass):
+class CheckpointTensor(_saving.SavedResource, ResourceValue):
     """One tensor of a checkpoint, as `reader[name]` returns it.
 
     `[]` follows NumPy, and `tf.gather` and the `tf.nn.embedding_lookup` functions read only the
@@ -70,7 +55,7 @@ class CheckpointTensor(_saving.SavedResource, CompositeTensor, metaclass=_Metacl
         self._spec = CheckpointTensorSpec(shape, dtype)
         # Signatures and tf.cond drop handle data, so it is set again from the type.
         set_handle_shape_and_type(handle, [tf.TensorSpec(self.shape, self.dtype), NOT_A_VARIABLE])
-        self._resource_handle = handle
+        self._adopt(handle)
 
     @property
     def shape(self) -> tf.TensorShape:
@@ -83,7 +68,7 @@ class CheckpointTensor(_saving.SavedResource, CompositeTensor, metaclass=_Metacl
     @property
     def handle(self) -> tf.Tensor:
         """The resource, whose handle data is this tensor's shape and dtype."""
-        return self._resource_handle
+        return self.resource_handle
 
     def read(self) -> tf.Tensor:
         """Reads the whole tensor, and verifies its checksums."""
@@ -116,7 +101,7 @@ class CheckpointTensor(_saving.SavedResource, CompositeTensor, metaclass=_Metacl
         return ops.ckpt_verify_tensor(self.handle)
 
     def __getitem__(self, index: Any) -> tf.Tensor:
-        return subscript(self, index)
+        return subscript(self.handle, self.shape, self.dtype, index)
 
     def __repr__(self) -> str:
         return f"<CheckpointTensor shape={self.shape} dtype={self.dtype.name}>"
@@ -129,22 +114,14 @@ class CheckpointTensor(_saving.SavedResource, CompositeTensor, metaclass=_Metacl
 
     __array__ = __iter__ = _refuse_conversion
 
-    def _rows(self) -> tf.Tensor:
-        known = self.shape[0] if self.shape.rank else None
-        return ops.ckpt_shape(self.handle)[0] if known is None else tf.constant(known, tf.int64)
-
     def _default_row(self, default: Any, dtype: tf.DType) -> tf.Tensor:
         row = tf.convert_to_tensor(default, dtype)
         if row.shape.rank == 0 or (row.shape.is_fully_defined() and row.shape == self.shape[1:]):
             return row
         return tf.broadcast_to(row, ops.ckpt_shape(self.handle)[1:])
 
-    @property
-    def _type_spec(self) -> CheckpointTensorSpec:
-        return self._spec
-
-    def _shape_invariant_to_type_spec(self, shape: tf.TensorShape) -> CheckpointTensorSpec:
-        return CheckpointTensorSpec(shape, self.dtype)
+    def _handle_spec(self, shape: tf.TensorShape | None = None) -> CheckpointTensorSpec:
+        return self._spec if shape is None else CheckpointTensorSpec(shape, self.dtype)
 
     def _write(self, prefix: str) -> None:
         ops.ckpt_save_tensor(self.handle, prefix, dtype=self.dtype)
@@ -161,19 +138,15 @@ class CheckpointTensor(_saving.SavedResource, CompositeTensor, metaclass=_Metacl
         files = None if self._reference else self._saved_files()
         return ops.ckpt_bind_tensor(self.handle, *_open_saved(self._reference, files))
 
-    def _serialize_to_proto(self, **kwargs: Any) -> Any:
+    def _saved_state(self) -> str:
         shape = None if self.shape.rank is None else self.shape.as_list()
         return _saving.pack_state(shape=shape, dtype=self.dtype.name, reference=self._reference)
 
     @classmethod
-    def _deserialize_from_proto(
-        cls, proto: Any, dependencies: Mapping[str, Any], **kwargs: Any
-    ) -> "CheckpointTensor":
-        state = _saving.unpack_state(proto)
+    def _revive(cls, text: str, children: Mapping[str, Any]) -> "CheckpointTensor":
+        state = _saving.unpack_state(text)
         shape, dtype = tf.TensorShape(state["shape"]), tf.as_dtype(state["dtype"])
-        reader, key = _open_saved(
-            state["reference"], dependencies.get("files"), graph_shared_name()
-        )
+        reader, key = _open_saved(state["reference"], children.get("files"), graph_shared_name())
         tensor = cls(ops.ckpt_tensor(reader, key, dtype=dtype, shape=shape), shape, dtype)
         tensor._reference = state["reference"]
         return tensor

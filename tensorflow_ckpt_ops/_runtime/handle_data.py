@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import tensorflow as tf
 
 from tensorflow_ckpt_ops._private.tensorflow_names import (
+    clear_handle_data,
     create_handle_data,
     get_handle_data,
     set_handle_data,
@@ -48,7 +49,7 @@ def set_handle_shape_and_type(
     earlier = get_handle_data(_checked(handle))
     if not specs:
         if not tf.is_symbolic_tensor(handle):
-            handle._handle_data = None
+            clear_handle_data(handle)
         elif earlier.shape_and_type:
             raise ValueError("TensorFlow cannot clear the handle data of a symbolic tensor")
         return

@@ -18,6 +18,6 @@ if not _LIBRARY.exists():
 ops: Any = tf.load_op_library(str(_LIBRARY))
 
 # Within one tf.function, these may run side by side on the same resource.
-for _name in ("Gather", "Prefetch", "Read", "Shape", "Slice", "TableFind", "Tensor"):
-    register_read_only_resource_op(f"Ckpt>{_name}")
-    tf.no_gradient(f"Ckpt>{_name}")
+for _name in (_LIBRARY.parent / "_private/read_only_ops.txt").read_text().split():
+    register_read_only_resource_op(_name)
+    tf.no_gradient(_name)

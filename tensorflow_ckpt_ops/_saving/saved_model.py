@@ -16,9 +16,13 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
 
 import tensorflow as tf
-from google.protobuf import wrappers_pb2
 
-from tensorflow_ckpt_ops._private.tensorflow_names import Trackable, register_serializable
+from tensorflow_ckpt_ops._private.trackable import (
+    Revivable,
+    RevivableResource,
+    Trackable,
+    register_serializable,
+)
 from tensorflow_ckpt_ops._runtime.graphs import path_argument, run_now
 
 PACKAGE = "tensorflow_ckpt_ops"
@@ -36,14 +40,12 @@ def check_format(state: Mapping[str, Any]) -> None:
         )
 
 
-def pack_state(**state: Any) -> wrappers_pb2.StringValue:
-    return wrappers_pb2.StringValue(value=json.dumps({"format": FORMAT_VERSION, **state}))
+def pack_state(**state: Any) -> str:
+    return json.dumps({"format": FORMAT_VERSION, **state})
 
 
-def unpack_state(proto: Any) -> dict[str, Any]:
-    packed = wrappers_pb2.StringValue()
-    proto.Unpack(packed)
-    state: dict[str, Any] = json.loads(packed.value)
+def unpack_state(text: str) -> dict[str, Any]:
+    state: dict[str, Any] = json.loads(text)
     check_format(state)
     return state
 
@@ -78,8 +80,10 @@ class ScratchDirectory:
 
 
 @register_serializable(PACKAGE)
-class SavedFiles(Trackable):
+class SavedFiles(Revivable, Trackable):
     """A checkpoint of one shard, as two assets."""
+
+    _REVIVED_WITH = tuple(SUFFIXES)
 
     def __init__(
         self, assets: Mapping[str, tf.saved_model.Asset], directory: ScratchDirectory | None = None
@@ -112,9 +116,7 @@ class SavedFiles(Trackable):
             return None
         return [(stat.length, stat.mtime_nsec) for stat in stats]
 
-    def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
-        if save_type != "savedmodel":
-            return {}
+    def _saved_children(self, cache: Any) -> dict[str, Any]:
         # A reloaded stock table keeps these very assets, and has nothing else to save.
         if self._stamps is None or self._stamp() != self._stamps:
             raise cannot_save(
@@ -122,18 +124,13 @@ class SavedFiles(Trackable):
             )
         return dict(self._assets)
 
-    def _deserialization_dependencies(self, children: Mapping[str, Any]) -> Mapping[str, Any]:
-        return children
-
-    def _serialize_to_proto(self, **kwargs: Any) -> Any:
+    def _saved_state(self) -> str:
         return pack_state()
 
     @classmethod
-    def _deserialize_from_proto(
-        cls, proto: Any, dependencies: Mapping[str, Any], **kwargs: Any
-    ) -> Self:
-        unpack_state(proto)
-        return cls(dependencies)
+    def _revive(cls, state: str, children: Mapping[str, Any]) -> Self:
+        unpack_state(state)
+        return cls(children)
 
 
 _NEEDED_BY_GRAPH: "weakref.WeakKeyDictionary[tf.Graph, list[SavedFiles]]" = (
@@ -158,15 +155,17 @@ class Snapshot:
         return files
 
 
-class SavedResource(tf.saved_model.experimental.TrackableResource):
+class SavedResource(RevivableResource):
     """A resource that comes back from a SavedModel as itself, and so can be saved again.
 
     Python rebuilds it from its state. Other loaders, such as TensorFlow Serving, run the traced
     `_create_resource` and `_initialize`.
     """
 
+    _REVIVED_WITH = ("files",)
+
     def __init__(self) -> None:
-        super().__init__(device="CPU")
+        super().__init__()
         self._snapshot = Snapshot()
         # Where set, a save refers to this source instead of copying the data.
         self._reference: dict[str, Any] | None = None
@@ -177,14 +176,5 @@ class SavedResource(tf.saved_model.experimental.TrackableResource):
     def _saved_files(self, cache: Any = None) -> SavedFiles:
         return self._snapshot.files(self._write, cache)
 
-    def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
-        children = dict(super()._trackable_children(save_type, **kwargs))
-        if save_type == "savedmodel" and self._reference is None:
-            children["files"] = self._saved_files(kwargs.get("cache"))
-        return children
-
-    def _deserialization_dependencies(self, children: Mapping[str, Any]) -> dict[str, Any]:
-        return {"files": children["files"]} if "files" in children else {}
-
-    def _add_trackable_child(self, name: str, value: Any) -> None:
-        """Drops the restored functions and files, which the revived object does not need."""
+    def _saved_children(self, cache: Any) -> dict[str, Any]:
+        return {"files": self._saved_files(cache)} if self._reference is None else {}

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tensorflow_ckpt_ops._private.tensorflow_names import TableInitializerBase, in_save_context
+from tensorflow_ckpt_ops._private.trackable import SavesChildren, TableInitializer, in_save_context
 from tensorflow_ckpt_ops._runtime.graphs import in_file_order, is_v1_graph
 from tensorflow_ckpt_ops._runtime.library import ops
 from tensorflow_ckpt_ops._saving import saved_model as _saving
@@ -31,7 +31,7 @@ def fill_from_saved(table: Any, path: Any) -> Any:
     )
 
 
-class Initializer(TableInitializerBase):
+class Initializer(SavesChildren, TableInitializer):
     """Fills `ckpt.StaticHashTable`, and stock's StaticHashTable and StaticVocabularyTable."""
 
     def __init__(
@@ -54,11 +54,6 @@ class Initializer(TableInitializerBase):
     def value_shape(self) -> tf.TensorShape:
         """The shape of one value, as far as it is known before the table is filled."""
         return self._value_shape
-
-    @property
-    def _shared_name(self) -> str:
-        # Stock's table then takes a random name, and so never meets an older table's contents.
-        return ""
 
     def _fill(self, table: tf.Tensor) -> Any:
         """Runs the op on the table's handle, and returns it."""
@@ -96,9 +91,6 @@ class Initializer(TableInitializerBase):
 
         return self._stock_tables[table].files(write, cache)
 
-    def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
-        tables = list(self._stock_tables) if save_type == "savedmodel" else []
-        return {
-            f"files_{i}": self._saved_files(table, kwargs.get("cache"))
-            for i, table in enumerate(tables)
-        }
+    def _saved_children(self, cache: Any) -> dict[str, Any]:
+        tables = enumerate(self._stock_tables)
+        return {f"files_{i}": self._saved_files(table, cache) for i, table in tables}

@@ -220,7 +220,7 @@ class DatasetInitializer(Initializer):
                 )
             value_shape = value.shape[key.shape.rank :]
         self._dataset = dataset
-        symbolic = tf.is_symbolic_tensor(dataset._variant_tensor)
+        symbolic = tf.is_symbolic_tensor(tf.data.experimental.to_variant(dataset))
         super().__init__(key.dtype, value.dtype, value_shape, on_duplicate, symbolic)
 
     def _fill(self, table: tf.Tensor) -> Any:

@@ -6,8 +6,9 @@ from typing import Any, Self
 
 import tensorflow as tf
 
-from tensorflow_ckpt_ops._private.tensorflow_names import (
-    TableInitializerBase,
+from tensorflow_ckpt_ops._private.tensorflow_names import stock_value_shape
+from tensorflow_ckpt_ops._private.trackable import (
+    TableInitializer,
     in_save_context,
     register_serializable,
 )
@@ -20,7 +21,7 @@ from tensorflow_ckpt_ops._tables.initializer import KEY_DTYPES, fill_from_saved
 from tensorflow_ckpt_ops._tables.recipes import RecipeInitializer
 
 
-class _SavedInitializer(TableInitializerBase):
+class _SavedInitializer(TableInitializer):
     """Fills a table that is being loaded from the files that were saved with it."""
 
     def __init__(self, key_dtype: str, value_dtype: str, value_shape: Any, path: tf.Tensor) -> None:
@@ -35,9 +36,7 @@ class _SavedInitializer(TableInitializerBase):
 def _declared_shape(initializer: Any, default: tf.Tensor) -> tf.TensorShape:
     shape = getattr(initializer, "value_shape", None)
     if shape is None:
-        # Stock's KeyValueTensorInitializer has only the tensors themselves to show.
-        values: Any = getattr(initializer, "_values", None)
-        shape = values.shape[1:] if tf.is_tensor(values) else tf.TensorShape([])
+        shape = stock_value_shape(initializer)
     if not default.shape.rank:
         return shape
     if not shape.is_compatible_with(default.shape):
@@ -83,7 +82,7 @@ class StaticHashTable(_saving.SavedResource):
             self._default_value = tf.convert_to_tensor(default_value, self._value_dtype)
         self._value_shape = _declared_shape(initializer, self._default_value)
         with tf.init_scope():
-            self._resource_handle = self._create_resource()
+            self._adopt(self._create_resource())
         self._init_op = initializer.initialize(self)
         with tf.init_scope():
             if (
@@ -186,7 +185,7 @@ class StaticHashTable(_saving.SavedResource):
             return RecipeInitializer(self._reference)._fill(self.resource_handle)
         return fill_from_saved(self, self._saved_files().path)
 
-    def _serialize_to_proto(self, **kwargs: Any) -> Any:
+    def _saved_state(self) -> str:
         default = tf.get_static_value(self._default_value)
         if default is None:
             raise _saving.cannot_save(
@@ -204,17 +203,15 @@ class StaticHashTable(_saving.SavedResource):
         )
 
     @classmethod
-    def _deserialize_from_proto(
-        cls, proto: Any, dependencies: Mapping[str, Any], **kwargs: Any
-    ) -> Self:
-        state = _saving.unpack_state(proto)
+    def _revive(cls, text: str, children: Mapping[str, Any]) -> Self:
+        state = _saving.unpack_state(text)
         initializer: Any
         if state["reference"] is None:
             initializer = _SavedInitializer(
                 state["key_dtype"],
                 state["value_dtype"],
                 state["value_shape"],
-                dependencies["files"].path,
+                children["files"].path,
             )
         else:
             initializer = RecipeInitializer(state["reference"])

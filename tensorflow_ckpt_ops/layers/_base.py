@@ -8,6 +8,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tensorflow_ckpt_ops._private.keras_names import is_guess, take_inputs_as_given
+from tensorflow_ckpt_ops._private.trackable import SavesChildren
 from tensorflow_ckpt_ops._reading.reader import CheckpointReader
 from tensorflow_ckpt_ops._runtime.graphs import path_argument, run_now
 from tensorflow_ckpt_ops._runtime.ids import map_values
@@ -31,13 +33,6 @@ def source_path(source: Any) -> str:
     )
 
 
-def is_guess(inputs: Any) -> bool:
-    """To load or export a subclassed model, Keras traces it on float32, whatever it takes."""
-    if not (tf.is_symbolic_tensor(inputs) and inputs.dtype.is_floating):
-        return False
-    return bool(getattr(inputs.graph, "name", "").startswith(("scratch_graph", "serving_default")))
-
-
 class _State:
     """Plain attributes, which Keras would otherwise wrap, track and try to save."""
 
@@ -49,7 +44,7 @@ class _State:
         self.contents: Contents | None = None
 
 
-class StoredLayer(keras.layers.Layer):
+class StoredLayer(SavesChildren, keras.layers.Layer):
     """A layer without weights, whose data lives in files."""
 
     def __init__(
@@ -63,9 +58,7 @@ class StoredLayer(keras.layers.Layer):
             )
         super().__init__(**{**kwargs, "autocast": False})
         self.supports_jit = False
-        # Keras would cast ids to floats, and cannot convert ragged or string inputs.
-        self._convert_input_args = False
-        self._allow_non_tensor_positional_args = True
+        take_inputs_as_given(self)
         self._state = _State(arguments)
         if stored is not None:
             _saving.check_format(stored)
@@ -177,8 +170,5 @@ class StoredLayer(keras.layers.Layer):
             # A model's own __init__ may have made this layer from a source that has since changed.
             self._state.facts = json.loads(Path(str(dir_path), _FACTS_FILE).read_text())
 
-    def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
-        children = dict(super()._trackable_children(save_type, **kwargs))
-        if save_type == "savedmodel":
-            children |= {f"_ckpt_{name}": part for name, part in self._contents().parts().items()}
-        return children
+    def _saved_children(self, cache: Any) -> dict[str, Any]:
+        return {f"_ckpt_{name}": part for name, part in self._contents().parts().items()}

@@ -5,6 +5,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tensorflow_ckpt_ops._private.keras_names import is_guess
 from tensorflow_ckpt_ops._reading.reader import CheckpointReader, Source, as_reader
 from tensorflow_ckpt_ops._runtime.graphs import run_now
 from tensorflow_ckpt_ops._runtime.ids import map_values
@@ -12,7 +13,7 @@ from tensorflow_ckpt_ops._saving import saved_model as _saving
 from tensorflow_ckpt_ops._tables.initializer import check_choice
 from tensorflow_ckpt_ops._tables.recipes import RecipeInitializer, from_json, to_json
 from tensorflow_ckpt_ops.layers import _pooling, _stock, _vocabulary
-from tensorflow_ckpt_ops.layers._base import StoredLayer, is_guess, source_path
+from tensorflow_ckpt_ops.layers._base import StoredLayer, source_path
 from tensorflow_ckpt_ops.layers._contents import Contents, make_table
 
 

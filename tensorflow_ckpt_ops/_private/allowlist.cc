@@ -1,5 +1,6 @@
 // tf.data refuses to checkpoint a `map` that has a stateful op, which every op
-// with a resource input is. These only read immutable data.
+// with a resource input is. Those in read_only_ops.txt only read immutable
+// data.
 
 #include "tensorflow/core/framework/dataset_stateful_op_allowlist.h"
 
@@ -14,9 +15,9 @@ extern tensorflow::data::AllowlistedStatefulOpRegistry*
 namespace {
 
 const bool kRegistered = [] {
-  for (const char* op :
-       {"Ckpt>Gather", "Ckpt>Prefetch", "Ckpt>Read", "Ckpt>Shape", "Ckpt>Slice",
-        "Ckpt>TableFind", "Ckpt>Tensor"}) {
+  for (const char* op : {
+#include "tensorflow_ckpt_ops/_private/read_only_ops.inc"
+       }) {
     if (tensorflow_allowlist != nullptr)
       tensorflow_allowlist->Add(op).IgnoreError();
   }

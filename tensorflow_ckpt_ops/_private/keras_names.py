@@ -1,0 +1,22 @@
+"""What our layers need of Keras beyond its public interface."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+
+def take_inputs_as_given(layer: keras.layers.Layer) -> None:
+    """Keras would cast ids to floats, and cannot convert ragged or string inputs."""
+    layer._convert_input_args = False
+    layer._allow_non_tensor_positional_args = True
+
+
+def is_guess(inputs: Any) -> bool:
+    """To load or export a subclassed model, Keras traces it on float32, whatever it takes.
+
+    Only the name of the graph tells that from a user's own mistake.
+    """
+    if not (tf.is_symbolic_tensor(inputs) and inputs.dtype.is_floating):
+        return False
+    return bool(getattr(inputs.graph, "name", "").startswith(("scratch_graph", "serving_default")))

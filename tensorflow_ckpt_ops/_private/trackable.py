@@ -1,0 +1,91 @@
+"""The hooks of SavedModel's object graph, which has no public way to extend it."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+import tensorflow as tf
+from google.protobuf import wrappers_pb2
+
+# Stock's tables save an initializer, and ask it for a name, only if it has this base.
+from tensorflow.python.ops.lookup_ops import TableInitializerBase
+
+# Without it, an object comes back from a SavedModel as a bag of functions.
+from tensorflow.python.saved_model.registration import register_serializable
+
+# A resource's initializer is traced for the SavedModel, and must then read the saved data.
+from tensorflow.python.saved_model.save_context import in_save_context
+from tensorflow.python.trackable.base import Trackable
+
+__all__ = [
+    "Revivable",
+    "RevivableResource",
+    "SavesChildren",
+    "TableInitializer",
+    "Trackable",
+    "in_save_context",
+    "register_serializable",
+]
+
+
+class SavesChildren:
+    """Gives a Trackable children that a SavedModel holds, and a tf.train.Checkpoint does not."""
+
+    def _saved_children(self, cache: Any) -> Mapping[str, Any]:
+        """`cache` is a mapping that lives as long as the save, or None."""
+        raise NotImplementedError
+
+    def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
+        children = dict(super()._trackable_children(save_type, **kwargs))  # type: ignore[misc]
+        if save_type == "savedmodel":
+            children |= self._saved_children(kwargs.get("cache"))
+        return children
+
+
+class Revivable(SavesChildren):
+    """A registered Trackable that comes back from a SavedModel as its own class."""
+
+    _REVIVED_WITH: ClassVar[tuple[str, ...]]
+    """The children that `_revive` gets, where they were saved."""
+
+    def _saved_state(self) -> str:
+        raise NotImplementedError
+
+    @classmethod
+    def _revive(cls, state: str, children: Mapping[str, Any]) -> Self:
+        raise NotImplementedError
+
+    def _serialize_to_proto(self, **kwargs: Any) -> Any:
+        return wrappers_pb2.StringValue(value=self._saved_state())
+
+    def _deserialization_dependencies(self, children: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: children[name] for name in self._REVIVED_WITH if name in children}
+
+    @classmethod
+    def _deserialize_from_proto(
+        cls, proto: Any, dependencies: Mapping[str, Any], **kwargs: Any
+    ) -> Self:
+        proto.Unpack(state := wrappers_pb2.StringValue())
+        return cls._revive(state.value, dependencies)
+
+    def _add_trackable_child(self, name: str, value: Any) -> None:
+        """Drops the restored functions and files, which the revived object does not need."""
+
+
+class RevivableResource(Revivable, tf.saved_model.experimental.TrackableResource):
+    """A resource on the CPU, whose handle its owner makes."""
+
+    def __init__(self) -> None:
+        super().__init__(device="CPU")
+
+    def _adopt(self, handle: tf.Tensor) -> None:
+        """The public `resource_handle` cannot be set."""
+        self._resource_handle = handle
+
+
+class TableInitializer(SavesChildren, TableInitializerBase):
+    """An initializer that stock's tables accept."""
+
+    @property
+    def _shared_name(self) -> str:
+        # Stock's table then takes a random name, and so never meets an older table's contents.
+        return ""
