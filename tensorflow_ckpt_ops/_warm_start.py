@@ -8,7 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tensorflow_ckpt_ops._reading.reader import Source, as_reader
+from tensorflow_ckpt_ops._reading.reader import PathOrReader, as_reader
 from tensorflow_ckpt_ops._reading.tensor import CheckpointTensor
 from tensorflow_ckpt_ops._runtime.graphs import Name, is_v1_graph, run_now
 from tensorflow_ckpt_ops._tables.initializers import DatasetInitializer, TextFileInitializer
@@ -117,7 +117,7 @@ def _new_rows(
 
 
 def warm_start_embedding(
-    path: Source,
+    path: PathOrReader,
     tensor: Name,
     old_vocabulary: Any,
     new_vocabulary: Any,
@@ -177,7 +177,7 @@ def warm_start_embedding(
     return tf.group(fills) if is_v1_graph() else out
 
 
-def assign_variables(path: Source, variables: Mapping[Name, Any]) -> tf.Operation | None:
+def assign_variables(path: PathOrReader, variables: Mapping[Name, Any]) -> tf.Operation | None:
     """Sets Keras or TensorFlow variables to the named tensors, cast to each variable's dtype.
 
     Every name, shape and checksum is checked before any variable changes. In a v1 graph, this

@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 import tfckpt
-from tensorflow_ckpt_ops._reading.reader import CheckpointReader, Source
+from tensorflow_ckpt_ops._reading.reader import CheckpointReader, PathOrReader
 from tensorflow_ckpt_ops._runtime.graphs import path_argument
 from tfckpt import _names
 
@@ -82,7 +82,7 @@ class NumpyReader:
         )
 
 
-def load_checkpoint(ckpt_dir_or_file: Source) -> NumpyReader:
+def load_checkpoint(ckpt_dir_or_file: PathOrReader) -> NumpyReader:
     """Like `tf.train.load_checkpoint`, but faster, and for every format and path form.
 
     Given an open reader, it opens the same files again, and fails if they have changed.
@@ -92,12 +92,12 @@ def load_checkpoint(ckpt_dir_or_file: Source) -> NumpyReader:
     [3, 4]
     """
     source = ckpt_dir_or_file
-    identity = source._identity() if isinstance(source, CheckpointReader) else None
-    path = path_argument(identity["path"] if identity else source)
+    files = source._files() if isinstance(source, CheckpointReader) else None
+    path = path_argument(files.path if files else source)
     if not isinstance(path, bytes):
         raise TypeError("load_checkpoint returns NumPy arrays, so its path cannot be symbolic")
     with _tensorflow_errors():
         checkpoint = tfckpt.open(path, verify=getattr(source, "_verifies", True))
-    if identity:
-        CheckpointReader._pinned(**identity)
+    if files:
+        CheckpointReader._from_files(files)
     return NumpyReader(checkpoint)

@@ -1,13 +1,12 @@
 """CheckpointReader: an open checkpoint, as a TensorFlow resource."""
 
-import copy
 import itertools
 from collections.abc import Iterator
 from typing import Any, Self, TypeAlias
 
 import tensorflow as tf
 
-from tensorflow_ckpt_ops._reading.tensor import CheckpointTensor
+from tensorflow_ckpt_ops._reading.tensor import CheckpointTensor, stored_spec
 from tensorflow_ckpt_ops._runtime.graphs import (
     Name,
     Path,
@@ -18,6 +17,7 @@ from tensorflow_ckpt_ops._runtime.graphs import (
     run_now,
 )
 from tensorflow_ckpt_ops._runtime.library import ops
+from tensorflow_ckpt_ops._saving.source import CheckpointFiles
 from tfckpt import _names
 
 
@@ -45,7 +45,7 @@ class CheckpointReader:
         self._open(path, verify=bool(verify), mmap=bool(mmap), shared_name=shared_name or "")
 
     def _open(self, path: Path, shared_name: str = "", **options: Any) -> None:
-        path = path_argument(path)
+        self._path = path = path_argument(path)
         self._graph = tf.compat.v1.get_default_graph() if tf.inside_function() else None
         self._verifies = options.get("verify", True)
         self._catalog: dict[str, tuple[int, list[int]]] | None = None
@@ -69,17 +69,10 @@ class CheckpointReader:
                 )
 
     @classmethod
-    def _pinned(cls, path: Path, fingerprint: str) -> Self:
-        """Opens `path`, and refuses a checkpoint with another fingerprint."""
+    def _from_files(cls, files: CheckpointFiles) -> Self:
+        """Refuses a checkpoint with another fingerprint."""
         reader = cls.__new__(cls)
-        reader._open(path, fingerprint=fingerprint)
-        return reader
-
-    def _copy(self) -> Self:
-        """A reader of the same snapshot, which stays open when this one is closed."""
-        reader = copy.copy(self)
-        with run_now():
-            reader._handle = reader._eager = ops.ckpt_copy_reader(self._known())
+        reader._open(files.path, fingerprint=files.fingerprint)
         return reader
 
     @property
@@ -105,8 +98,7 @@ class CheckpointReader:
             if dtype:
                 return tf.TensorSpec(shape, dtype)
         with run_now():
-            _, dtype_tensor, shape_tensor = ops.ckpt_describe(self._known(), self._known_name(name))
-        return tf.TensorSpec(shape_tensor.numpy().tolist(), int(dtype_tensor.numpy()))
+            return stored_spec(self._known(), self._known_name(name))
 
     def tensor(self, name: Name, dtype: Any = None) -> CheckpointTensor:
         """The tensor, left on disk.
@@ -196,15 +188,16 @@ class CheckpointReader:
             }
         return self._catalog
 
-    def _identity(self) -> dict[str, str]:
-        """The resolved path and the fingerprint, which `_pinned` takes."""
+    def _files(self) -> CheckpointFiles:
+        """The resolved path and the fingerprint. They stay open when this reader is closed."""
         with run_now():
             path, fingerprint = ops.ckpt_identify(self._known())
-        return {"path": _names.decode(path.numpy()), "fingerprint": fingerprint.numpy().decode()}
+            copy = ops.ckpt_copy_reader(self._known())
+        return CheckpointFiles(path.numpy(), fingerprint.numpy().decode(), copy)
 
 
-Source: TypeAlias = Path | CheckpointReader
+PathOrReader: TypeAlias = Path | CheckpointReader
 
 
-def as_reader(source: Source) -> CheckpointReader:
-    return source if isinstance(source, CheckpointReader) else CheckpointReader(source)
+def as_reader(given: PathOrReader) -> CheckpointReader:
+    return given if isinstance(given, CheckpointReader) else CheckpointReader(given)

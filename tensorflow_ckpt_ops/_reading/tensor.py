@@ -1,7 +1,7 @@
 """CheckpointTensor: a read-only variable that stays on disk."""
 
 from collections.abc import Mapping
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 import tensorflow as tf
 
@@ -12,11 +12,22 @@ from tensorflow_ckpt_ops._runtime.graphs import graph_shared_name
 from tensorflow_ckpt_ops._runtime.handle_data import NOT_A_VARIABLE, set_handle_shape_and_type
 from tensorflow_ckpt_ops._runtime.ids import Ids, as_int64, as_integers, map_values
 from tensorflow_ckpt_ops._runtime.library import ops
-from tensorflow_ckpt_ops._saving import saved_model as _saving
-from tfckpt import _names
+from tensorflow_ckpt_ops._saving.saving import Copy, Reference, SavedResource
+from tensorflow_ckpt_ops._saving.source import CheckpointFiles, TensorSource
+from tensorflow_ckpt_ops._saving.stored_json import (
+    PACKAGE,
+    pack_state,
+    parse_tensor_source,
+    unpack_state,
+)
 
 
-@register_type_spec(f"{_saving.PACKAGE}.CheckpointTensorSpec")
+def stored_spec(eager_reader: tf.Tensor, name: bytes) -> tf.TensorSpec:
+    _, dtype, shape = ops.ckpt_describe(eager_reader, name)
+    return tf.TensorSpec(shape.numpy().tolist(), int(dtype.numpy()))
+
+
+@register_type_spec(f"{PACKAGE}.CheckpointTensorSpec")
 class CheckpointTensorSpec(HandleSpec):
     """The type of a CheckpointTensor, as in a tf.function's `input_signature`."""
 
@@ -35,8 +46,8 @@ class CheckpointTensorSpec(HandleSpec):
         return CheckpointTensor(handle, self.shape, self.dtype)
 
 
-@register_serializable(_saving.PACKAGE)
-class CheckpointTensor(_saving.SavedResource, ResourceValue):
+@register_serializable(PACKAGE)
+class CheckpointTensor(SavedResource, ResourceValue):
     """One tensor of a checkpoint, as `reader[name]` returns it.
 
     `[]` follows NumPy, and `tf.gather` and the `tf.nn.embedding_lookup` functions read only the
@@ -56,6 +67,23 @@ class CheckpointTensor(_saving.SavedResource, ResourceValue):
         # Signatures and tf.cond drop handle data, so it is set again from the type.
         set_handle_shape_and_type(handle, [tf.TensorSpec(self.shape, self.dtype), NOT_A_VARIABLE])
         self._adopt(handle)
+        self._saving = Copy(
+            lambda prefix: ops.ckpt_save_tensor(handle, prefix, dtype=dtype), TensorSource
+        )
+
+    @classmethod
+    def _from_source(
+        cls, source: TensorSource, spec: tf.TensorSpec | None, by_reference: bool
+    ) -> Self:
+        """Without a `spec`, it has the stored one, which takes eager mode."""
+        reader = source.files.open(graph_shared_name())
+        if spec is None:
+            spec = stored_spec(reader, source.name)
+        handle = ops.ckpt_tensor(reader, source.name, dtype=spec.dtype, shape=spec.shape)
+        tensor = cls(handle, spec.shape, spec.dtype)
+        if by_reference:
+            tensor._saving = Reference(source.released())
+        return tensor
 
     @property
     def shape(self) -> tf.TensorShape:
@@ -123,9 +151,6 @@ class CheckpointTensor(_saving.SavedResource, ResourceValue):
     def _handle_spec(self, shape: tf.TensorShape | None = None) -> CheckpointTensorSpec:
         return self._spec if shape is None else CheckpointTensorSpec(shape, self.dtype)
 
-    def _write(self, prefix: str) -> None:
-        ops.ckpt_save_tensor(self.handle, prefix, dtype=self.dtype)
-
     def _create_resource(self) -> tf.Tensor:
         return ops.ckpt_unbound_tensor(
             dtype=self.dtype, shape=self.shape, shared_name=graph_shared_name()
@@ -133,37 +158,23 @@ class CheckpointTensor(_saving.SavedResource, ResourceValue):
 
     def _initialize(self) -> tf.Operation | None:
         # A loader calls this too, on a tensor that came back bound.
-        if not in_save_context():
-            return tf.no_op()
-        files = None if self._reference else self._saved_files()
-        return ops.ckpt_bind_tensor(self.handle, *_open_saved(self._reference, files))
+        return self._saving.fill(self.handle) if in_save_context() else tf.no_op()
 
     def _saved_state(self) -> str:
         shape = None if self.shape.rank is None else self.shape.as_list()
-        return _saving.pack_state(shape=shape, dtype=self.dtype.name, reference=self._reference)
+        return pack_state(shape=shape, dtype=self.dtype.name, reference=self._saving.json())
 
     @classmethod
-    def _revive(cls, text: str, children: Mapping[str, Any]) -> "CheckpointTensor":
-        state = _saving.unpack_state(text)
-        shape, dtype = tf.TensorShape(state["shape"]), tf.as_dtype(state["dtype"])
-        reader, key = _open_saved(state["reference"], children.get("files"), graph_shared_name())
-        tensor = cls(ops.ckpt_tensor(reader, key, dtype=dtype, shape=shape), shape, dtype)
-        tensor._reference = state["reference"]
-        return tensor
-
-
-def _open_saved(
-    reference: Mapping[str, Any] | None, files: Any, shared_name: str = ""
-) -> tuple[tf.Tensor, bytes]:
-    """The reader and the key of a saved tensor."""
-    if reference is None:
-        return ops.ckpt_reader(files.path, reader_name=shared_name), b"values"
-    reader = ops.ckpt_reader(
-        _names.encode(reference["path"]),
-        fingerprint=reference["fingerprint"],
-        reader_name=shared_name,
-    )
-    return reader, _names.encode(reference["name"])
+    def _revive(cls, text: str, children: Mapping[str, Any]) -> Self:
+        state = unpack_state(text)
+        reference = state["reference"]
+        source = (
+            TensorSource(CheckpointFiles(children["files"].path))
+            if reference is None
+            else parse_tensor_source(reference)
+        )
+        spec = tf.TensorSpec(state["shape"], state["dtype"])
+        return cls._from_source(source, spec, by_reference=reference is not None)
 
 
 tf.register_tensor_conversion_function(CheckpointTensor, CheckpointTensor._refuse_conversion)

@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from tensorflow_ckpt_ops._private.tensorflow_names import DatasetSource
-from tensorflow_ckpt_ops._reading.reader import CheckpointReader, Source, as_reader
+from tensorflow_ckpt_ops._reading.reader import CheckpointReader, PathOrReader, as_reader
 from tensorflow_ckpt_ops._runtime.graphs import name_argument
 from tensorflow_ckpt_ops._runtime.ids import as_int64
 from tensorflow_ckpt_ops._runtime.library import ops
@@ -64,7 +64,7 @@ class CheckpointDataset(DatasetSource):
 
     def __init__(
         self,
-        path: Source,
+        path: PathOrReader,
         tensors: Any,
         batch_size: Any = None,
         drop_remainder: bool = False,

@@ -5,9 +5,14 @@ from typing import Any
 
 import tensorflow as tf
 
-from tensorflow_ckpt_ops._reading.reader import CheckpointReader, Source, as_reader
+from tensorflow_ckpt_ops._reading.reader import CheckpointReader, PathOrReader, as_reader
 from tensorflow_ckpt_ops._runtime.graphs import Name, Path, name_argument, path_argument
-from tensorflow_ckpt_ops._runtime.library import ops
+from tensorflow_ckpt_ops._saving.source import (
+    CheckpointFiles,
+    CheckpointTableSource,
+    DatasetTableSource,
+    TextTableSource,
+)
 from tensorflow_ckpt_ops._tables.initializer import Initializer, check_choice
 
 
@@ -37,7 +42,7 @@ class CheckpointInitializer(Initializer):
 
     def __init__(
         self,
-        path: Source,
+        path: PathOrReader,
         keys: Name,
         values: Name | None = None,
         ignore_keys: Any = (),
@@ -47,16 +52,16 @@ class CheckpointInitializer(Initializer):
         value_dtype: Any = None,
     ) -> None:
         # A path is opened again for each table, which so never shows an old file's contents.
-        self._source = path if isinstance(path, CheckpointReader) else path_argument(path)
-        self._keys = name_argument(keys)
-        self._values = [] if values is None else [name_argument(values)]
-        static_source = isinstance(self._source, bytes) or getattr(path, "_eager", None) is not None
-        static = static_source and all(
-            isinstance(name, bytes) for name in [self._keys, *self._values]
-        )
+        if isinstance(path, CheckpointReader):
+            files, known = CheckpointFiles(path._path, reader=path.handle), path._eager is not None
+        else:
+            files = CheckpointFiles(path := path_argument(path))
+            known = isinstance(path, bytes)
+        keys, values = name_argument(keys), None if values is None else name_argument(values)
+        static = known and not any(map(tf.is_tensor, (keys, values)))
         value = tf.TensorSpec([], tf.int64)
         if static:
-            reader = as_reader(self._source)
+            reader = as_reader(path)
             key = reader.spec(keys)
             if values is not None:
                 value = reader.spec(values)
@@ -70,24 +75,14 @@ class CheckpointInitializer(Initializer):
             )
         elif values is not None:
             value = tf.TensorSpec(None, value_dtype)
+        key_dtype, value_dtype = tf.as_dtype(key_dtype), tf.as_dtype(value_dtype or value.dtype)
         symbolic = not static or tf.is_symbolic_tensor(ignore_keys)
-        super().__init__(key_dtype, value_dtype or value.dtype, value.shape, on_duplicate, symbolic)
         with tf.control_dependencies([]) if symbolic else tf.init_scope():
-            self._ignore_keys = key_vector(ignore_keys, self.key_dtype)
-
-    def _fill(self, table: tf.Tensor) -> Any:
-        source = self._source
-        reader = source.handle if isinstance(source, CheckpointReader) else ops.ckpt_reader(source)
-        return ops.ckpt_initialize_table_from_checkpoint(
-            table,
-            reader,
-            self._keys,
-            tf.convert_to_tensor(self._values, tf.string),
-            self._ignore_keys,
-            Tkeys=self.key_dtype,
-            Tvalues=self.value_dtype,
-            on_duplicate=self._on_duplicate,
+            ignored = key_vector(ignore_keys, key_dtype)
+        source = CheckpointTableSource(
+            key_dtype, value_dtype, files, keys, values, ignored, on_duplicate=on_duplicate
         )
+        super().__init__(source, value.shape, symbolic)
 
 
 def _value_columns(value_index: int | slice) -> tuple[int, int, list[int | None]]:
@@ -140,13 +135,27 @@ class TextFileInitializer(Initializer):
         validate_utf8: bool = True,
         on_duplicate: str = "error",
     ) -> None:
-        self._filename = path_argument(
+        path = path_argument(
             filename.asset_path if isinstance(filename, tf.saved_model.Asset) else filename
         )
         value_index, value_stop, value_shape = _value_columns(value_index)
-        super().__init__(
-            key_dtype, value_dtype, value_shape, on_duplicate, not isinstance(self._filename, bytes)
+        source = TextTableSource(
+            tf.as_dtype(key_dtype),
+            tf.as_dtype(value_dtype),
+            path,
+            key_index,
+            value_index,
+            value_stop,
+            vocab_size=vocab_size or -1,
+            delimiter=delimiter,
+            offset=value_index_offset,
+            skip_lines=skip_lines,
+            on_blank=on_blank,
+            validate_utf8=validate_utf8,
+            name=name,
+            on_duplicate=on_duplicate,
         )
+        super().__init__(source, value_shape, symbolic=not isinstance(path, bytes))
         for role, index, dtype in [
             ("key", key_index, self.key_dtype),
             ("value", value_index, self.value_dtype),
@@ -162,29 +171,6 @@ class TextFileInitializer(Initializer):
         if skip_lines < 0 or not delimiter:
             raise ValueError("skip_lines cannot be negative, and delimiter cannot be empty")
         check_choice("on_blank", on_blank, ("error", "skip", "keep"))
-        self._attributes = {
-            "key_index": key_index,
-            "value_index": value_index,
-            "value_stop": value_stop,
-            "vocab_size": vocab_size or -1,
-            "delimiter": delimiter,
-            "offset": value_index_offset,
-            "skip_lines": skip_lines,
-            "on_blank": on_blank,
-            "validate_utf8": validate_utf8,
-            "name": name,
-        }
-
-    def _fill(self, table: tf.Tensor) -> Any:
-        crc, _ = ops.ckpt_initialize_table_from_text_file(
-            table,
-            self._filename,
-            Tkeys=self.key_dtype,
-            Tvalues=self.value_dtype,
-            on_duplicate=self._on_duplicate,
-            **self._attributes,
-        )
-        return crc.op if tf.is_symbolic_tensor(crc) else None
 
 
 class DatasetInitializer(Initializer):
@@ -219,12 +205,6 @@ class DatasetInitializer(Initializer):
                     f"keys of shape {key.shape} do not match values of shape {value.shape}"
                 )
             value_shape = value.shape[key.shape.rank :]
-        self._dataset = dataset
+        source = DatasetTableSource(key.dtype, value.dtype, dataset, on_duplicate=on_duplicate)
         symbolic = tf.is_symbolic_tensor(tf.data.experimental.to_variant(dataset))
-        super().__init__(key.dtype, value.dtype, value_shape, on_duplicate, symbolic)
-
-    def _fill(self, table: tf.Tensor) -> Any:
-        dataset = tf.data.experimental.to_variant(self._dataset)
-        return ops.ckpt_initialize_table_from_dataset(
-            table, dataset, on_duplicate=self._on_duplicate
-        )
+        super().__init__(source, value_shape, symbolic)

@@ -1,42 +1,31 @@
 """StaticHashTable: an immutable table with scalar or vector values."""
 
 import base64
+import functools
 from collections.abc import Mapping
 from typing import Any, Self
 
 import tensorflow as tf
 
 from tensorflow_ckpt_ops._private.tensorflow_names import stock_value_shape
-from tensorflow_ckpt_ops._private.trackable import (
-    TableInitializer,
-    in_save_context,
-    register_serializable,
-)
+from tensorflow_ckpt_ops._private.trackable import in_save_context, register_serializable
 from tensorflow_ckpt_ops._runtime.graphs import graph_shared_name
 from tensorflow_ckpt_ops._runtime.handle_data import set_handle_shape_and_type
 from tensorflow_ckpt_ops._runtime.ids import Ids, map_values
 from tensorflow_ckpt_ops._runtime.library import ops
-from tensorflow_ckpt_ops._saving import saved_model as _saving
-from tensorflow_ckpt_ops._tables.initializer import KEY_DTYPES, fill_from_saved
-from tensorflow_ckpt_ops._tables.recipes import RecipeInitializer
+from tensorflow_ckpt_ops._saving.files import cannot_save
+from tensorflow_ckpt_ops._saving.saving import Copy, Reference, SavedResource
+from tensorflow_ckpt_ops._saving.source import CheckpointFiles, CheckpointTableSource, TableSource
+from tensorflow_ckpt_ops._saving.stored_json import (
+    PACKAGE,
+    pack_state,
+    parse_table_source,
+    unpack_state,
+)
+from tensorflow_ckpt_ops._tables.initializer import KEY_DTYPES
 
 
-class _SavedInitializer(TableInitializer):
-    """Fills a table that is being loaded from the files that were saved with it."""
-
-    def __init__(self, key_dtype: str, value_dtype: str, value_shape: Any, path: tf.Tensor) -> None:
-        super().__init__(key_dtype, value_dtype)
-        self.value_shape = tf.TensorShape(value_shape)
-        self._path = path
-
-    def initialize(self, table: "StaticHashTable") -> Any:
-        return fill_from_saved(table, self._path)
-
-
-def _declared_shape(initializer: Any, default: tf.Tensor) -> tf.TensorShape:
-    shape = getattr(initializer, "value_shape", None)
-    if shape is None:
-        shape = stock_value_shape(initializer)
+def _declared_shape(shape: tf.TensorShape, default: tf.Tensor) -> tf.TensorShape:
     if not default.shape.rank:
         return shape
     if not shape.is_compatible_with(default.shape):
@@ -46,8 +35,8 @@ def _declared_shape(initializer: Any, default: tf.Tensor) -> tf.TensorShape:
     return shape.merge_with(default.shape)
 
 
-@register_serializable(_saving.PACKAGE)
-class StaticHashTable(_saving.SavedResource):
+@register_serializable(PACKAGE)
+class StaticHashTable(SavedResource):
     """`tf.lookup.StaticHashTable`'s interface, with vector values and faster everything.
 
     Keys are strings, int32 or int64. Look-ups take no lock. As an attribute of a `tf.Module`, the
@@ -60,6 +49,8 @@ class StaticHashTable(_saving.SavedResource):
         experimental_is_anonymous: Has no effect: the table is always freed with its last handle.
     """
 
+    _value_shape: tf.TensorShape
+
     def __init__(
         self,
         initializer: Any,
@@ -67,46 +58,73 @@ class StaticHashTable(_saving.SavedResource):
         name: str | None = None,
         experimental_is_anonymous: bool = False,
     ) -> None:
-        super().__init__()
-        self._key_dtype, self._value_dtype = initializer.key_dtype, initializer.value_dtype
-        if self._key_dtype not in KEY_DTYPES:
-            raise TypeError(f"keys must be string, int32 or int64, not {self._key_dtype.name}")
+        if initializer.key_dtype not in KEY_DTYPES:
+            raise TypeError(
+                f"keys must be string, int32 or int64, not {initializer.key_dtype.name}"
+            )
         if isinstance(
             initializer, tf.lookup.TextFileInitializer | tf.data.experimental.DatasetInitializer
         ):
             raise TypeError(f"this table needs ckpt.{type(initializer).__name__}, not stock's")
-        self._name = name or "hash_table"
-        with (
-            tf.control_dependencies([]) if tf.is_symbolic_tensor(default_value) else tf.init_scope()
-        ):
-            self._default_value = tf.convert_to_tensor(default_value, self._value_dtype)
-        self._value_shape = _declared_shape(initializer, self._default_value)
-        with tf.init_scope():
-            self._adopt(self._create_resource())
-        self._init_op = initializer.initialize(self)
+        shape = getattr(initializer, "value_shape", None)
+        shape = stock_value_shape(initializer) if shape is None else shape
+        self._create(initializer, shape, default_value, name)
+        self._fill_op = initializer.initialize(self)
         with tf.init_scope():
             if (
                 tf.executing_eagerly()
-                and self._init_op is None
+                and self._fill_op is None
                 and not self._value_shape.is_fully_defined()
             ):
                 # Only the filled table knows how wide a text file's vectors are.
                 self._value_shape = self.lookup(
-                    tf.constant([], self._key_dtype), default_value=tf.zeros([], self._value_dtype)
+                    tf.constant([], self.key_dtype), default_value=tf.zeros([], self.value_dtype)
                 ).shape[1:]
-        specs = [
-            tf.TensorSpec([], self._key_dtype),
-            tf.TensorSpec(self._value_shape, self._value_dtype),
-        ]
-        set_handle_shape_and_type(self.resource_handle, specs)
+                self._describe_handle()
+
+    @classmethod
+    def _from_source(
+        cls, source: TableSource, default_value: Any, by_reference: bool = False
+    ) -> tuple[Self, TableSource]:
+        """A table of scalars, filled eagerly, and its source as that has pinned it."""
+        table = cls.__new__(cls)
+        table._create(source, [], default_value)
+        pinned = source.fill_and_pin(table.resource_handle)
+        if by_reference:
+            table._saving = Reference(pinned)
+        return table, pinned
+
+    def _create(self, typed: Any, value_shape: Any, default: Any, name: str | None = None) -> None:
+        """Makes an empty table with the key and value dtypes of `typed`."""
+        super().__init__()
+        self._dtypes: tuple[tf.DType, tf.DType] = typed.key_dtype, typed.value_dtype
+        self._table_name = name or "hash_table"
+        self._fill_op = None
+        with tf.control_dependencies([]) if tf.is_symbolic_tensor(default) else tf.init_scope():
+            self._default_value = tf.convert_to_tensor(default, self.value_dtype)
+        self._value_shape = _declared_shape(tf.TensorShape(value_shape), self._default_value)
+        with tf.init_scope():
+            self._adopt(handle := self._create_resource())
+        self._describe_handle()
+        self._saving = Copy(
+            functools.partial(ops.ckpt_save_table, handle),
+            functools.partial(CheckpointTableSource, *self._dtypes),
+        )
+
+    def _describe_handle(self) -> None:
+        key, value = (
+            tf.TensorSpec([], self.key_dtype),
+            tf.TensorSpec(self._value_shape, self.value_dtype),
+        )
+        set_handle_shape_and_type(self.resource_handle, [key, value])
 
     @property
     def key_dtype(self) -> tf.DType:
-        return self._key_dtype
+        return self._dtypes[0]
 
     @property
     def value_dtype(self) -> tf.DType:
-        return self._value_dtype
+        return self._dtypes[1]
 
     @property
     def value_shape(self) -> tf.TensorShape:
@@ -118,27 +136,27 @@ class StaticHashTable(_saving.SavedResource):
 
     @property
     def name(self) -> str:
-        return self._name
+        return self._table_name
 
     @property
     def initializer(self) -> tf.Operation | None:
         """The op that fills the table in a v1 Session."""
-        return self._init_op
+        return self._fill_op
 
     def lookup(self, keys: Ids, name: str | None = None, *, default_value: Any = None) -> Any:
         """The values of dense, ragged or sparse keys. `default_value` overrides the table's."""
         default = (
             self._default_value
             if default_value is None
-            else tf.convert_to_tensor(default_value, self._value_dtype)
+            else tf.convert_to_tensor(default_value, self.value_dtype)
         )
 
         def find(dense: Any) -> tf.Tensor:
             if not tf.is_tensor(dense):
-                dense = tf.convert_to_tensor(dense, self._key_dtype)
-            if dense.dtype != self._key_dtype:
+                dense = tf.convert_to_tensor(dense, self.key_dtype)
+            if dense.dtype != self.key_dtype:
                 raise TypeError(
-                    f"the table's keys are {self._key_dtype.name}, not {dense.dtype.name}"
+                    f"the table's keys are {self.key_dtype.name}, not {dense.dtype.name}"
                 )
             values = ops.ckpt_table_find(self.resource_handle, dense, default, name=name)
             if tf.is_symbolic_tensor(values):
@@ -158,64 +176,54 @@ class StaticHashTable(_saving.SavedResource):
         """All keys and all values, in the source's order. This loads values that are on disk."""
         keys, values = tf.raw_ops.LookupTableExportV2(
             table_handle=self.resource_handle,
-            Tkeys=self._key_dtype,
-            Tvalues=self._value_dtype,
+            Tkeys=self.key_dtype,
+            Tvalues=self.value_dtype,
             name=name,
         )
         values.set_shape(keys.shape.concatenate(self._value_shape))
         return keys, values
 
-    def _write(self, prefix: str) -> None:
-        ops.ckpt_save_table(self.resource_handle, prefix)
-
     def _create_resource(self) -> tf.Tensor:
         return ops.ckpt_table(
-            key_dtype=self._key_dtype,
-            value_dtype=self._value_dtype,
+            key_dtype=self.key_dtype,
+            value_dtype=self.value_dtype,
             value_shape=self._value_shape,
             shared_name=graph_shared_name(),
-            name=self._name,
+            name=self._table_name,
         )
 
     def _initialize(self) -> Any:
         # A loader calls this too, for the op that the constructor has made.
-        if not in_save_context():
-            return self._init_op
-        if self._reference is not None:
-            return RecipeInitializer(self._reference)._fill(self.resource_handle)
-        return fill_from_saved(self, self._saved_files().path)
+        return self._saving.fill(self.resource_handle) if in_save_context() else self._fill_op
 
     def _saved_state(self) -> str:
         default = tf.get_static_value(self._default_value)
         if default is None:
-            raise _saving.cannot_save(
-                "the table's default_value is known only inside a tf.function"
-            )
-        return _saving.pack_state(
-            key_dtype=self._key_dtype.name,
-            value_dtype=self._value_dtype.name,
+            raise cannot_save("the table's default_value is known only inside a tf.function")
+        return pack_state(
+            key_dtype=self.key_dtype.name,
+            value_dtype=self.value_dtype.name,
             value_shape=None if self._value_shape.rank is None else self._value_shape.as_list(),
             default_value=base64.b64encode(
-                tf.make_tensor_proto(default, self._value_dtype).SerializeToString()
+                tf.make_tensor_proto(default, self.value_dtype).SerializeToString()
             ).decode(),
-            name=self._name,
-            reference=self._reference,
+            name=self._table_name,
+            reference=self._saving.json(),
         )
 
     @classmethod
     def _revive(cls, text: str, children: Mapping[str, Any]) -> Self:
-        state = _saving.unpack_state(text)
-        initializer: Any
+        state = unpack_state(text)
+        source: TableSource
         if state["reference"] is None:
-            initializer = _SavedInitializer(
-                state["key_dtype"],
-                state["value_dtype"],
-                state["value_shape"],
-                children["files"].path,
-            )
+            dtypes = tf.as_dtype(state["key_dtype"]), tf.as_dtype(state["value_dtype"])
+            source = CheckpointTableSource(*dtypes, CheckpointFiles(children["files"].path))
         else:
-            initializer = RecipeInitializer(state["reference"])
+            source = parse_table_source(state["reference"])
         default = type(tf.make_tensor_proto(0)).FromString(base64.b64decode(state["default_value"]))
-        table = cls(initializer, tf.make_ndarray(default), state["name"])
-        table._reference = state["reference"]
+        table = cls.__new__(cls)
+        table._create(source, state["value_shape"], tf.make_ndarray(default), state["name"])
+        table._fill_op = source.fill(table.resource_handle)
+        if state["reference"] is not None:
+            table._saving = Reference(source)
         return table

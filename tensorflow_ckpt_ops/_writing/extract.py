@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tensorflow_ckpt_ops._reading.reader import Source, as_reader
+from tensorflow_ckpt_ops._reading.reader import PathOrReader, as_reader
 from tensorflow_ckpt_ops._runtime.graphs import (
     Name,
     Path,
@@ -24,7 +24,7 @@ def _name_vector(names: Any) -> tf.Tensor:
 
 
 def extract(
-    path: Source,
+    path: PathOrReader,
     names: Name | Iterable[Name] | Mapping[Name, Name],
     destination: Path,
     dtype: Any = None,

@@ -1,8 +1,8 @@
 """What both layers share: opening their data, their config, and saving."""
 
 import copy
-import json
-from pathlib import Path
+import weakref
+from dataclasses import dataclass
 from typing import Any
 
 import keras
@@ -11,37 +11,34 @@ import tensorflow as tf
 from tensorflow_ckpt_ops._private.keras_names import is_guess, take_inputs_as_given
 from tensorflow_ckpt_ops._private.trackable import SavesChildren
 from tensorflow_ckpt_ops._reading.reader import CheckpointReader
-from tensorflow_ckpt_ops._runtime.graphs import path_argument, run_now
+from tensorflow_ckpt_ops._runtime.graphs import path_argument
 from tensorflow_ckpt_ops._runtime.ids import map_values
-from tensorflow_ckpt_ops._saving import saved_model as _saving
-from tensorflow_ckpt_ops._tables.recipes import to_json
-from tensorflow_ckpt_ops.layers._contents import Contents
+from tensorflow_ckpt_ops._saving.stored_json import FORMAT_VERSION, Json, check_format, to_json
+from tensorflow_ckpt_ops.layers._data import LayerData
+from tensorflow_ckpt_ops.layers._source import LayerSource
 from tensorflow_ckpt_ops.layers._vocabulary import as_tokens
 
-_FACTS_FILE = "facts.json"
 _NOT_ABOUT_DATA = ("combiner", "copy_on_save", "mask_zero")
+
+# What the layers of this process serve, so that a clone needs no source that may be gone.
+_LIVE: "weakref.WeakValueDictionary[LayerSource, LayerData]" = weakref.WeakValueDictionary()
 
 
 def source_path(source: Any) -> str:
     """How a config names a path or an open reader."""
     if isinstance(source, list | tuple):
         raise TypeError("a vocabulary is a text file, or a checkpoint with `keys`, not a list")
-    return (
-        source._identity()["path"]
-        if isinstance(source, CheckpointReader)
-        else str(to_json(path_argument(source)))
-    )
+    path = source._files().path if isinstance(source, CheckpointReader) else path_argument(source)
+    return str(to_json(path))
 
 
+@dataclass(eq=False)
 class _State:
     """Plain attributes, which Keras would otherwise wrap, track and try to save."""
 
-    def __init__(self, arguments: dict[str, Any]) -> None:
-        self.arguments = arguments
-        # What the layer knows of its data without opening it, and where that data is.
-        self.facts: dict[str, Any] = {}
-        self.sources: dict[str, Any] = {}
-        self.contents: Contents | None = None
+    arguments: Json
+    source: LayerSource | None = None
+    data: LayerData | None = None
 
 
 class StoredLayer(SavesChildren, keras.layers.Layer):
@@ -61,45 +58,49 @@ class StoredLayer(SavesChildren, keras.layers.Layer):
         take_inputs_as_given(self)
         self._state = _State(arguments)
         if stored is not None:
-            _saving.check_format(stored)
+            check_format(stored)
         # A config whose arguments were edited no longer describes what `stored` does.
         if stored is not None and stored["opened_with"].items() <= arguments.items():
-            self._state.facts, self._state.sources = copy.deepcopy(
-                (stored["facts"], stored["sources"])
-            )
+            self._state.source = LayerSource.parse(stored["sources"], stored["facts"])
             # A saved model may be about to supply the data, so only a reference is opened now.
-            if not arguments["copy_on_save"]:
-                self._contents()
-            elif (live := Contents.live(self._state.sources)) is not None:
-                self._serve(live)
+            if self._by_reference:
+                self._data()
+            else:
+                self._state.data = _LIVE.get(self._source)
 
-    def _serve(self, contents: Contents) -> None:
-        self._state.contents, self._state.sources = contents, contents.sources
-        if self._state.arguments["copy_on_save"]:
-            contents.share()
-        else:
-            for name, part in contents.parts().items():
-                part._reference = contents.sources[name]
+    @property
+    def _by_reference(self) -> bool:
+        return not self._state.arguments["copy_on_save"]
 
-    def _contents(self) -> Contents:
-        if self._state.contents is None:
+    @property
+    def _source(self) -> LayerSource:
+        assert self._state.source is not None
+        return self._state.source
+
+    def _serve(self, data: LayerData) -> None:
+        self._state.data, self._state.source = data, data.source
+        if not self._by_reference:
+            _LIVE.setdefault(data.source, data)
+
+    def _data(self) -> LayerData:
+        if self._state.data is None:
             try:
-                self._serve(Contents.open(self._state.sources))
+                self._serve(LayerData.open(self._source, self._by_reference))
             except (tf.errors.NotFoundError, tf.errors.FailedPreconditionError) as error:
                 message = (
                     f"layer {self.name!r} did not get its data from a saved model, "
                     f"and its source is gone or different: {error.message}"
                 )
                 raise type(error)(None, None, message) from None
-        assert self._state.contents is not None
-        return self._state.contents
+        assert self._state.data is not None
+        return self._state.data
 
     @property
     def compute_dtype(self) -> str:
         """The type of the inputs, since a Sequential without an Input casts them to this."""
         if not hasattr(self, "_state"):
             return str(super().compute_dtype)
-        return "string" if self._state.facts["input_dtype"] == "string" else "int64"
+        return "string" if self._source.input_dtype == tf.string else "int64"
 
     @property
     def variable_dtype(self) -> str:
@@ -146,12 +147,12 @@ class StoredLayer(SavesChildren, keras.layers.Layer):
 
     def get_config(self) -> dict[str, Any]:
         stored = {
-            "format": _saving.FORMAT_VERSION,
+            "format": FORMAT_VERSION,
             "opened_with": {
                 k: v for k, v in self._state.arguments.items() if k not in _NOT_ABOUT_DATA
             },
-            "facts": self._state.facts,
-            "sources": self._state.sources,
+            "facts": self._source.facts_json(),
+            "sources": self._source.sources_json(),
         }
         return {
             **super().get_config(),
@@ -159,16 +160,12 @@ class StoredLayer(SavesChildren, keras.layers.Layer):
         }
 
     def save_assets(self, dir_path: str) -> None:
-        if self._state.arguments["copy_on_save"]:
-            self._contents().save(dir_path)
-            Path(dir_path, _FACTS_FILE).write_text(json.dumps(self._state.facts))
+        if not self._by_reference:
+            self._data().save(dir_path)
 
     def load_assets(self, dir_path: str | None) -> None:
-        if self._state.arguments["copy_on_save"]:
-            with run_now():
-                self._serve(Contents.load(self._state.sources, dir_path))
-            # A model's own __init__ may have made this layer from a source that has since changed.
-            self._state.facts = json.loads(Path(str(dir_path), _FACTS_FILE).read_text())
+        if not self._by_reference:
+            self._serve(LayerData.load(self._source, dir_path))
 
     def _saved_children(self, cache: Any) -> dict[str, Any]:
-        return {f"_ckpt_{name}": part for name, part in self._contents().parts().items()}
+        return {f"_ckpt_{name}": part for name, part in self._data().parts().items()}

@@ -1,23 +1,25 @@
 """CheckpointEmbedding: ids or tokens to vectors that stay on disk."""
 
+from dataclasses import replace
 from typing import Any
 
 import keras
 import tensorflow as tf
 
 from tensorflow_ckpt_ops._private.keras_names import is_guess
-from tensorflow_ckpt_ops._reading.reader import CheckpointReader, Source, as_reader
+from tensorflow_ckpt_ops._reading.reader import CheckpointReader, PathOrReader, as_reader
 from tensorflow_ckpt_ops._runtime.graphs import run_now
 from tensorflow_ckpt_ops._runtime.ids import map_values
-from tensorflow_ckpt_ops._saving import saved_model as _saving
+from tensorflow_ckpt_ops._saving.source import TableSource, TensorSource, TextTableSource
+from tensorflow_ckpt_ops._saving.stored_json import PACKAGE, from_json, to_json
 from tensorflow_ckpt_ops._tables.initializer import check_choice
-from tensorflow_ckpt_ops._tables.recipes import RecipeInitializer, from_json, to_json
 from tensorflow_ckpt_ops.layers import _pooling, _stock, _vocabulary
 from tensorflow_ckpt_ops.layers._base import StoredLayer, source_path
-from tensorflow_ckpt_ops.layers._contents import Contents, make_table
+from tensorflow_ckpt_ops.layers._data import LayerData
+from tensorflow_ckpt_ops.layers._source import LayerSource
 
 
-@keras.saving.register_keras_serializable(_saving.PACKAGE)
+@keras.saving.register_keras_serializable(PACKAGE)
 class DiffersFrom(keras.Operation):
     """A mask. In a Functional model it becomes part of the graph, so it must be saveable."""
 
@@ -40,7 +42,7 @@ class DiffersFrom(keras.Operation):
         return {"token": self.token, "name": self.name}
 
 
-@keras.saving.register_keras_serializable(_saving.PACKAGE)
+@keras.saving.register_keras_serializable(PACKAGE)
 class CheckpointEmbedding(StoredLayer):
     """A frozen embedding that reads its rows from a checkpoint as it needs them.
 
@@ -65,7 +67,7 @@ class CheckpointEmbedding(StoredLayer):
 
     def __init__(
         self,
-        checkpoint: Source,
+        checkpoint: PathOrReader,
         tensor: str,
         *,
         keys: str | None = None,
@@ -99,64 +101,55 @@ class CheckpointEmbedding(StoredLayer):
         super().__init__(arguments, **kwargs)
         self.mask_zero, self.combiner = bool(mask_zero), combiner
         self.supports_masking = self.mask_zero
-        if not self._state.sources:
+        if self._state.source is None:
             with run_now():
-                self._open(as_reader(checkpoint), arguments)
+                self._serve(self._open(as_reader(checkpoint), arguments))
 
-    def _open(self, given: CheckpointReader, arguments: dict[str, Any]) -> None:
-        name, keys = arguments["tensor"], arguments["keys"]
-        reader = given._copy()
-        rows = reader[name]
-        if not rows.shape.rank or rows.dtype in (tf.string, tf.variant):
+    def _open(self, reader: CheckpointReader, arguments: dict[str, Any]) -> LayerData:
+        name, keys, vocabulary = (arguments[key] for key in ("tensor", "keys", "vocabulary"))
+        spec = reader.spec(name)
+        if not spec.shape.rank or spec.dtype in (tf.string, tf.variant):
             raise ValueError(
                 f"an embedding needs rows of numbers, but {name!r} "
-                f"is {rows.dtype.name} of shape {rows.shape}"
+                f"is {spec.dtype.name} of shape {spec.shape}"
             )
-        sources: dict[str, Any] = {"rows": reader._identity() | {"name": name}}
-        table = None
-        padding: Any = 0
+        tokens: TableSource | None = None
         if keys is not None:
-            sources["table"] = _vocabulary.checkpoint_recipe(reader, keys, arguments)
-            table = make_table(RecipeInitializer(sources["table"], reader.handle))
-            if (count := reader.spec(keys).shape[0]) != rows.shape[0]:
+            tokens = _vocabulary.checkpoint_source(reader, arguments)
+        elif vocabulary is not None:
+            tokens = _vocabulary.text_source(vocabulary, arguments)
+        rows = TensorSource(reader._files(), from_json(name))
+        data = LayerData.open(LayerSource(rows, tokens, tuple(spec.shape)), self._by_reference)
+        if data.table is None:
+            return data
+
+        if isinstance(text := data.source.table, TextTableSource):
+            if text.numbers > spec.shape[0]:
                 raise ValueError(
-                    f"{keys!r} has {count} keys, but {name!r} has {rows.shape[0]} rows"
+                    f"{vocabulary!r} has {text.numbers} "
+                    f"tokens, but {name!r} has only {spec.shape[0]} rows"
                 )
-        elif arguments["vocabulary"] is not None:
-            sources["table"] = _vocabulary.text_recipe(arguments["vocabulary"], arguments)
-            table = make_table(initializer := RecipeInitializer(sources["table"]))
-            if initializer.numbers > rows.shape[0]:
-                raise ValueError(
-                    f"{arguments['vocabulary']!r} has {initializer.numbers} "
-                    f"tokens, but {name!r} has only {rows.shape[0]} rows"
-                )
-        if table is not None and int(table.size()) == 0:
-            padding = None
-        elif table is not None:
-            first = (
-                reader[keys][:1] if keys is not None else _vocabulary.first_line(sources["table"])
-            )
-            padding = _vocabulary.token_of_row_zero(table, first)
-        self._state.facts = {
-            "input_dtype": "int64" if table is None else table.key_dtype.name,
-            "shape": rows.shape.as_list(),
-            "padding": padding,
-        }
-        self._serve(Contents(sources, rows, table))
+            first = _vocabulary.first_line(text) if text.numbers else data.table.export()[0]
+        elif (count := reader.spec(keys).shape[0]) != spec.shape[0]:
+            raise ValueError(f"{keys!r} has {count} keys, but {name!r} has {spec.shape[0]} rows")
+        else:
+            first = reader[keys][:1]
+        padding = _vocabulary.token_of_row_zero(data.table, first)
+        return replace(data, source=replace(data.source, padding=padding))
 
     def _output_dtype(self) -> str:
         return str(self.dtype_policy.compute_dtype)
 
     def _apply(self, ids: Any) -> Any:
-        contents = self._contents()
-        assert contents.rows is not None
+        data = self._data()
+        assert data.rows is not None
         dtype = tf.as_dtype(self._output_dtype())
-        if (table := contents.table) is not None:
+        if (table := data.table) is not None:
             ids = map_values(lambda tokens: _vocabulary.find(table, tokens), ids)
         # Long sums lose too much in 16 bits.
         read_as = tf.float32 if self.combiner and dtype.size < 4 else dtype
 
-        def read(ids: Any, rows: Any = contents.rows) -> Any:
+        def read(ids: Any, rows: Any = data.rows) -> Any:
             return rows.gather(ids, None if table is None else 0, dtype=read_as)
 
         if self.combiner is None:
@@ -166,10 +159,10 @@ class CheckpointEmbedding(StoredLayer):
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
         if not self.mask_zero or self.combiner is not None or isinstance(inputs, tf.SparseTensor):
             return None
-        return DiffersFrom(None if is_guess(inputs) else self._state.facts["padding"])(inputs)
+        return DiffersFrom(None if is_guess(inputs) else to_json(self._source.padding))(inputs)
 
     def compute_output_shape(self, input_shape: Any) -> tuple[Any, ...]:
-        return (*input_shape[: -1 if self.combiner else None], *self._state.facts["shape"][1:])
+        return (*input_shape[: -1 if self.combiner else None], *self._source.shape[1:])
 
     def compute_output_spec(self, inputs: keras.KerasTensor) -> keras.KerasTensor:
         self._check_symbolic_input(inputs)
@@ -183,10 +176,10 @@ class CheckpointEmbedding(StoredLayer):
 
     def to_stock(self) -> keras.layers.Layer:
         """An equal layer made of Keras's own, with the whole embedding in memory."""
-        contents = self._contents()
+        data = self._data()
         return _stock.embedding(
-            contents.rows,
-            contents.table,
+            data.rows,
+            data.table,
             self.mask_zero,
             self.combiner,
             self.dtype_policy,

@@ -1,22 +1,24 @@
 """VocabularyLookup: the ids of Keras's StringLookup and IntegerLookup."""
 
+from dataclasses import replace
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from tensorflow_ckpt_ops._reading.reader import CheckpointReader, Source, as_reader
+from tensorflow_ckpt_ops._reading.reader import CheckpointReader, PathOrReader, as_reader
 from tensorflow_ckpt_ops._runtime.graphs import run_now
 from tensorflow_ckpt_ops._runtime.ids import map_values
-from tensorflow_ckpt_ops._saving import saved_model as _saving
-from tensorflow_ckpt_ops._tables.recipes import RecipeInitializer, from_json, to_json
+from tensorflow_ckpt_ops._saving.source import TableSource, TextTableSource
+from tensorflow_ckpt_ops._saving.stored_json import PACKAGE, from_json, to_json
 from tensorflow_ckpt_ops._tables.table import StaticHashTable
 from tensorflow_ckpt_ops.layers import _stock, _vocabulary
 from tensorflow_ckpt_ops.layers._base import StoredLayer, source_path
-from tensorflow_ckpt_ops.layers._contents import Contents, make_table
+from tensorflow_ckpt_ops.layers._data import LayerData
+from tensorflow_ckpt_ops.layers._source import LayerSource
 
 
-@keras.saving.register_keras_serializable(_saving.PACKAGE)
+@keras.saving.register_keras_serializable(PACKAGE)
 class VocabularyLookup(StoredLayer):
     """Maps tokens to ids: first the mask's, then those for unknown tokens, then the vocabulary's.
 
@@ -37,7 +39,7 @@ class VocabularyLookup(StoredLayer):
 
     def __init__(
         self,
-        vocabulary: Source,
+        vocabulary: PathOrReader,
         *,
         keys: str | None = None,
         num_oov_indices: int = 1,
@@ -72,9 +74,9 @@ class VocabularyLookup(StoredLayer):
         super().__init__(arguments, **kwargs)
         self.num_oov_indices, self.invert = int(num_oov_indices), bool(invert)
         self.mask_token = arguments["mask_token"]
-        if not self._state.sources:
+        if self._state.source is None:
             with run_now():
-                self._open(vocabulary, arguments)
+                self._serve(self._open(vocabulary, arguments))
 
     def _special_tokens(self, token_dtype: str) -> tuple[list[Any], Any]:
         """The token of each id before the vocabulary's, and the token of an unknown id."""
@@ -92,66 +94,61 @@ class VocabularyLookup(StoredLayer):
             from_json(token) for token in masks + [oov_token] * self.num_oov_indices
         ], from_json(oov_token)
 
-    def _open(self, vocabulary: Source, arguments: dict[str, Any]) -> None:
-        keys = arguments["keys"]
-        if keys is None:
-            recipe = _vocabulary.text_recipe(vocabulary, arguments, self.invert)
-            table = make_table(initializer := RecipeInitializer(recipe))
-            count = initializer.numbers
+    def _open(self, vocabulary: PathOrReader, arguments: dict[str, Any]) -> LayerData:
+        tokens: TableSource
+        if (keys := arguments["keys"]) is None:
+            tokens = _vocabulary.text_source(vocabulary, arguments, self.invert)
         else:
             reader = as_reader(vocabulary)
-            recipe = _vocabulary.checkpoint_recipe(
-                reader,
-                keys,
-                arguments,
-                self.invert,
-                vocabulary="from_ids" if self.invert else "to_ids",
-            )
+            direction = "from_ids" if self.invert else "to_ids"
+            tokens = _vocabulary.checkpoint_source(reader, arguments, direction)
             # Like stock, takes a list that starts with the special tokens to include them.
-            special, _ = self._special_tokens(recipe["stored_dtype"])
+            special, _ = self._special_tokens(tokens.stored_dtype.name)
             if tf.reshape(reader[keys][: len(special)], [-1]).numpy().tolist() == special:
-                recipe["attributes"]["skip_rows"] = len(special)
-            table = make_table(RecipeInitializer(recipe, reader.handle))
-            count = _vocabulary.numbers_in(table, self.invert, arguments["on_duplicate"])
-        token_dtype = (table.value_dtype if self.invert else table.key_dtype).name
+                tokens = replace(tokens, skip_rows=len(special))
+        token_dtype = (tokens.value_dtype if self.invert else tokens.key_dtype).name
         self._special_tokens(token_dtype)
-        self._state.facts = {
-            "input_dtype": table.key_dtype.name,
-            "token_dtype": token_dtype,
-            "count": count,
-        }
-        self._serve(Contents({"table": recipe}, None, table))
+        data = LayerData.open(
+            LayerSource(table=tokens, token_dtype=token_dtype), self._by_reference
+        )
+        assert data.table is not None
+        count = (
+            text.numbers
+            if isinstance(text := data.source.table, TextTableSource)
+            else _vocabulary.numbers_in(data.table, self.invert, arguments["on_duplicate"])
+        )
+        return replace(data, source=replace(data.source, count=count))
 
     @property
     def _first_id(self) -> int:
         return (self.mask_token is not None) + self.num_oov_indices
 
     def _table(self) -> StaticHashTable:
-        table = self._contents().table
+        table = self._data().table
         assert table is not None
         return table
 
     def vocabulary_size(self) -> int:
         """The number of ids, with the mask's and those for unknown tokens."""
-        return self._first_id + int(self._state.facts["count"])
+        return self._first_id + self._source.count
 
     def get_vocabulary(self, include_special_tokens: bool = True) -> list[Any]:
         """The token of each id. Bytes that are not UTF-8 come back as surrogate escapes."""
-        special, oov_token = self._special_tokens(self._state.facts["token_dtype"])
-        tokens = _stock.tokens_by_number(self._table(), self._state.facts["count"], self.invert)
+        special, oov_token = self._special_tokens(self._source.token_dtype)
+        tokens = _stock.tokens_by_number(self._table(), self._source.count, self.invert)
         listed = special * include_special_tokens + [
             oov_token if token is None else token for token in tokens
         ]
         return [to_json(token) for token in listed]
 
     def _output_dtype(self) -> str:
-        return "string" if self.invert and self._state.facts["token_dtype"] == "string" else "int64"
+        return "string" if self.invert and self._source.token_dtype == "string" else "int64"
 
     def _apply(self, inputs: Any) -> Any:
         return map_values(self._to_tokens if self.invert else self._to_ids, inputs)
 
     def _to_tokens(self, ids: tf.Tensor) -> tf.Tensor:
-        _, oov_token = self._special_tokens(self._state.facts["token_dtype"])
+        _, oov_token = self._special_tokens(self._source.token_dtype)
         tokens = self._table().lookup(ids - self._first_id, default_value=oov_token)
         if tokens.dtype == tf.int32:
             tokens = tf.cast(tokens, tf.int64)
@@ -194,8 +191,8 @@ class VocabularyLookup(StoredLayer):
 
     def to_stock(self) -> keras.layers.Layer:
         """An equal StringLookup or IntegerLookup, with the whole vocabulary in its config."""
-        _, oov_token = self._special_tokens(self._state.facts["token_dtype"])
-        tokens = _stock.tokens_by_number(self._table(), self._state.facts["count"], self.invert)
+        _, oov_token = self._special_tokens(self._source.token_dtype)
+        tokens = _stock.tokens_by_number(self._table(), self._source.count, self.invert)
         return _stock.lookup(
             tokens,
             from_json(self.mask_token),

@@ -1,6 +1,7 @@
 """A layer's table of tokens, from a text file or a checkpoint."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import tensorflow as tf
@@ -8,8 +9,9 @@ import tensorflow as tf
 from tensorflow_ckpt_ops._reading.reader import CheckpointReader
 from tensorflow_ckpt_ops._runtime.graphs import path_argument
 from tensorflow_ckpt_ops._runtime.ids import as_int64
+from tensorflow_ckpt_ops._saving.source import CheckpointTableSource, TextTableSource
+from tensorflow_ckpt_ops._saving.stored_json import from_json, to_json
 from tensorflow_ckpt_ops._tables.initializer import KEY_DTYPES, check_choice
-from tensorflow_ckpt_ops._tables.recipes import Recipe, RecipeInitializer, to_json
 from tensorflow_ckpt_ops._tables.table import StaticHashTable
 
 _TextFileIndex = tf.lookup.TextFileIndex
@@ -41,37 +43,32 @@ def token_options(
     }
 
 
-def _types(token_dtype: str, invert: bool) -> dict[str, Any]:
-    return (
-        {"Tkeys": "int64", "Tvalues": token_dtype}
-        if invert
-        else {"Tkeys": token_dtype, "Tvalues": "int64"}
-    )
+def _dtypes(token_dtype: Any, invert: bool) -> tuple[tf.DType, tf.DType]:
+    tokens = tf.as_dtype(token_dtype)
+    return (tf.int64, tokens) if invert else (tokens, tf.int64)
 
 
-def text_recipe(path: Any, options: Mapping[str, Any], invert: bool = False) -> Recipe:
+def text_source(path: Any, options: Mapping[str, Any], invert: bool = False) -> TextTableSource:
     """From each line to its number, or back."""
     if options["ignore_keys"]:
         raise ValueError("ignore_keys applies to `keys` in a checkpoint, not to a text file")
     token, number = _TextFileIndex.WHOLE_LINE, _TextFileIndex.LINE_NUMBER
-    attributes = _types(options["key_dtype"] or "string", invert)
-    attributes["key_index"], attributes["value_index"] = (
-        (number, token) if invert else (token, number)
+    return TextTableSource(
+        *_dtypes(options["key_dtype"] or tf.string, invert),
+        path_argument(path),
+        key_index=number if invert else token,
+        value_index=token if invert else number,
+        **{
+            key: options[key] for key in ("on_duplicate", "on_blank", "skip_lines", "validate_utf8")
+        },
     )
-    attributes |= {
-        name: options[name] for name in ("on_duplicate", "on_blank", "skip_lines", "validate_utf8")
-    }
-    return {"path": to_json(path_argument(path)), "attributes": attributes}
 
 
-def checkpoint_recipe(
-    reader: CheckpointReader,
-    keys: str,
-    options: Mapping[str, Any],
-    invert: bool = False,
-    **attributes: Any,
-) -> Recipe:
-    """From each key to its row, unless `attributes` make it a vocabulary."""
+def checkpoint_source(
+    reader: CheckpointReader, options: Mapping[str, Any], vocabulary: str = "none"
+) -> CheckpointTableSource:
+    """From each key to its row, unless `vocabulary` numbers the keys "to_ids" or "from_ids"."""
+    keys = options["keys"]
     stored = reader.spec(keys).dtype
     wanted = tf.as_dtype(options["key_dtype"] or stored)
     if stored not in KEY_DTYPES or stored.is_integer != wanted.is_integer:
@@ -81,26 +78,28 @@ def checkpoint_recipe(
         )
     if not stored.is_integer and not all(isinstance(key, str) for key in options["ignore_keys"]):
         raise TypeError("ignore_keys must be strings, as the keys are")
-    attributes |= _types(stored.name, invert) | {"on_duplicate": options["on_duplicate"]}
-    return reader._identity() | {
-        "keys": keys,
-        "ignore_keys": options["ignore_keys"],
-        "stored_dtype": stored.name,
-        "attributes": attributes,
-    }
+    return CheckpointTableSource(
+        *_dtypes(stored, invert=vocabulary == "from_ids"),
+        reader._files(),
+        from_json(keys),
+        values=None,
+        ignore_keys=tuple(map(from_json, options["ignore_keys"])),
+        vocabulary=vocabulary,
+        on_duplicate=options["on_duplicate"],
+    )
 
 
-def first_line(recipe: Recipe) -> tf.Tensor:
+def first_line(source: TextTableSource) -> tf.Tensor:
     """The token of a text file's line 0, in a vector that is empty if that line is blank."""
-    attributes = recipe["attributes"] | {"vocab_size": 1, "text_crc": -1}
-    return StaticHashTable(RecipeInitializer(recipe | {"attributes": attributes}), -1).export()[0]
+    table, _ = StaticHashTable._from_source(replace(source, vocab_size=1, text_crc=-1), -1)
+    return table.export()[0]
 
 
 def token_of_row_zero(table: StaticHashTable, candidates: tf.Tensor) -> Any:
-    """The candidate that maps to row 0, as JSON; None if it is ignored or repeated later."""
+    """The candidate that maps to row 0; None if it is ignored or repeated later."""
     candidates = tf.reshape(candidates, [-1])
     found = tf.boolean_mask(candidates, table.lookup(candidates) == 0).numpy()
-    return to_json(found[0]) if len(found) else None
+    return found.tolist()[0] if len(found) else None
 
 
 def numbers_in(table: StaticHashTable, invert: bool, on_duplicate: str) -> int:

@@ -1,0 +1,78 @@
+"""The files of a saved copy: in a temporary directory, and then as a SavedModel's assets."""
+
+import os
+import shutil
+import tempfile
+import weakref
+from collections.abc import Mapping
+from typing import Any, Self
+
+import tensorflow as tf
+
+from tensorflow_ckpt_ops._private.trackable import Revivable, Trackable, register_serializable
+from tensorflow_ckpt_ops._runtime.graphs import path_argument
+from tensorflow_ckpt_ops._saving.stored_json import PACKAGE, pack_state, unpack_state
+
+SUFFIXES = {"index": ".index", "data": ".data-00000-of-00001"}
+
+
+def cannot_save(reason: str) -> Exception:
+    error: Exception = tf.errors.FailedPreconditionError(None, None, f"cannot save: {reason}")
+    return error
+
+
+class ScratchDirectory:
+    """A temporary directory that is removed with this object, or at exit."""
+
+    def __init__(self) -> None:
+        self.path = tempfile.mkdtemp(prefix="ckpt_ops_")
+        weakref.finalize(self, self._remove, self.path, os.getpid())
+
+    @staticmethod
+    def _remove(path: str, owner: int) -> None:
+        # A forked child must leave its parent's files alone.
+        if os.getpid() == owner:
+            shutil.rmtree(path, ignore_errors=True)
+
+
+@register_serializable(PACKAGE)
+class SavedFiles(Revivable, Trackable):
+    """A checkpoint of one shard, as two assets."""
+
+    _REVIVED_WITH = tuple(SUFFIXES)
+
+    def __init__(
+        self, assets: Mapping[str, tf.saved_model.Asset], directory: ScratchDirectory | None = None
+    ) -> None:
+        self._assets = dict(assets)
+        self._directory = directory
+        self._stamps = self._stamp()
+
+    @property
+    def path(self) -> tf.Tensor:
+        return self._assets["index"].asset_path
+
+    def _stamp(self) -> list[tuple[int, int]] | None:
+        try:
+            stats = [
+                tf.io.gfile.stat(path_argument(asset.asset_path)) for asset in self._assets.values()
+            ]
+        except tf.errors.NotFoundError:
+            return None
+        return [(stat.length, stat.mtime_nsec) for stat in stats]
+
+    def _saved_children(self, cache: Any) -> dict[str, Any]:
+        # A reloaded stock table keeps these very assets, and has nothing else to save.
+        if self._stamps is None or self._stamp() != self._stamps:
+            raise cannot_save(
+                f"{path_argument(self.path)!r} was changed or deleted after the model was loaded"
+            )
+        return dict(self._assets)
+
+    def _saved_state(self) -> str:
+        return pack_state()
+
+    @classmethod
+    def _revive(cls, state: str, children: Mapping[str, Any]) -> Self:
+        unpack_state(state)
+        return cls(children)

@@ -1,0 +1,156 @@
+"""Where a tensor's or a table's data came from. A source runs the op that reads it."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, TypeAlias
+
+import tensorflow as tf
+
+from tensorflow_ckpt_ops._runtime.library import ops
+
+Text: TypeAlias = bytes | tf.Tensor
+"""A path or a name, which is a tensor where it is known only when a graph runs."""
+
+Key = bytes | int
+
+
+@dataclass(frozen=True)
+class CheckpointFiles:
+    """A checkpoint's path. With a fingerprint, any other checkpoint there is refused."""
+
+    path: Text
+    fingerprint: str = ""
+    reader: tf.Tensor | None = field(default=None, compare=False)
+    """The handle of a reader that has these files open already."""
+
+    def open(self, shared_name: str = "") -> tf.Tensor:
+        if self.reader is not None:
+            return self.reader
+        return ops.ckpt_reader(self.path, fingerprint=self.fingerprint, reader_name=shared_name)
+
+    def released(self) -> Self:
+        """The same files, without holding them open."""
+        return replace(self, reader=None)
+
+
+@dataclass(frozen=True)
+class TensorSource:
+    """One tensor of a checkpoint."""
+
+    files: CheckpointFiles
+    name: bytes = b"values"
+    """By default, the name that a saved copy has."""
+
+    def released(self) -> Self:
+        return replace(self, files=self.files.released())
+
+    def fill(self, tensor: tf.Tensor) -> Any:
+        """Binds the handle of an unbound tensor."""
+        return ops.ckpt_bind_tensor(tensor, self.files.open(), self.name)
+
+
+@dataclass(frozen=True)
+class TableSource:
+    """Keys and their values."""
+
+    key_dtype: tf.DType
+    value_dtype: tf.DType
+    on_duplicate: str = field(default="error", kw_only=True)
+
+    def fill(self, table: tf.Tensor) -> Any:
+        """Fills the table behind a handle, ours or stock's. In a graph, returns the op."""
+        raise NotImplementedError
+
+    def fill_and_pin(self, table: tf.Tensor) -> Self:
+        """Fills eagerly. Returns a source that holds nothing open, and refuses other data."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class CheckpointTableSource(TableSource):
+    """Tensors of a checkpoint. The other fields are Ckpt>InitializeTableFromCheckpoint's."""
+
+    files: CheckpointFiles
+    keys: Text = b"keys"
+    values: Text | None = b"values"
+    """By default, the names that a saved copy has."""
+    ignore_keys: tuple[Key, ...] | tf.Tensor = ()
+    vocabulary: str = "none"
+    skip_rows: int = 0
+
+    @property
+    def stored_dtype(self) -> tf.DType:
+        """The type of the tensor `keys`."""
+        return self.value_dtype if self.vocabulary == "from_ids" else self.key_dtype
+
+    def fill(self, table: tf.Tensor) -> Any:
+        return ops.ckpt_initialize_table_from_checkpoint(
+            table,
+            self.files.open(),
+            self.keys,
+            tf.convert_to_tensor([] if self.values is None else [self.values], tf.string),
+            tf.convert_to_tensor(self.ignore_keys, self.stored_dtype),
+            Tkeys=self.key_dtype,
+            Tvalues=self.value_dtype,
+            vocabulary=self.vocabulary,
+            skip_rows=self.skip_rows,
+            on_duplicate=self.on_duplicate,
+        )
+
+    def fill_and_pin(self, table: tf.Tensor) -> Self:
+        self.fill(table)
+        return replace(self, files=self.files.released())
+
+
+@dataclass(frozen=True)
+class TextTableSource(TableSource):
+    """Lines of a text file. The other fields are Ckpt>InitializeTableFromTextFile's."""
+
+    path: Text
+    key_index: int
+    value_index: int
+    value_stop: int = 0
+    vocab_size: int = -1
+    delimiter: str | bytes = "\t"
+    offset: int = 0
+    skip_lines: int = 0
+    on_blank: str = "error"
+    validate_utf8: bool = True
+    text_crc: int = -1
+    name: str | None = None
+    numbers: int = field(default=0, compare=False)
+    """How many line numbers the file gave out, as `fill_and_pin` finds."""
+
+    def _run(self, table: tf.Tensor) -> Any:
+        attributes = dict(vars(self))
+        del attributes["numbers"]
+        return ops.ckpt_initialize_table_from_text_file(
+            table,
+            attributes.pop("path"),
+            Tkeys=attributes.pop("key_dtype"),
+            Tvalues=attributes.pop("value_dtype"),
+            **attributes,
+        )
+
+    def fill(self, table: tf.Tensor) -> Any:
+        crc, _ = self._run(table)
+        return crc.op if tf.is_symbolic_tensor(crc) else None
+
+    def fill_and_pin(self, table: tf.Tensor) -> Self:
+        crc, numbers = self._run(table)
+        return replace(self, text_crc=int(crc), numbers=int(numbers))
+
+
+@dataclass(frozen=True)
+class DatasetTableSource(TableSource):
+    """Elements of a dataset. It may give others when it runs again, so it cannot be pinned."""
+
+    dataset: tf.data.Dataset
+
+    def fill(self, table: tf.Tensor) -> Any:
+        dataset = tf.data.experimental.to_variant(self.dataset)
+        return ops.ckpt_initialize_table_from_dataset(
+            table, dataset, on_duplicate=self.on_duplicate
+        )
+
+
+Source = TensorSource | TableSource

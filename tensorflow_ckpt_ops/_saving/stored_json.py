@@ -1,0 +1,106 @@
+"""Sources and states as the JSON that SavedModels and Keras configs store, in format 1."""
+
+import dataclasses
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tensorflow_ckpt_ops._saving.source import (
+    CheckpointFiles,
+    CheckpointTableSource,
+    Source,
+    TableSource,
+    TensorSource,
+    TextTableSource,
+)
+from tfckpt import _names
+
+PACKAGE = "tensorflow_ckpt_ops"
+FORMAT_VERSION = 1
+
+Json = dict[str, Any]
+
+
+def check_format(state: Mapping[str, Any]) -> None:
+    if state["format"] != FORMAT_VERSION:
+        raise ValueError(
+            f"this was saved in format {state['format']}; upgrade {PACKAGE} to load it"
+        )
+
+
+def pack_state(**state: Any) -> str:
+    return json.dumps({"format": FORMAT_VERSION, **state})
+
+
+def unpack_state(text: str) -> Json:
+    state: Json = json.loads(text)
+    check_format(state)
+    return state
+
+
+def to_json(key: Any) -> Any:
+    """A key, name or path of any bytes, or an integer, as a JSON value."""
+    if tf.is_tensor(key):
+        key = key.numpy()
+    if isinstance(key, np.generic | np.ndarray):
+        key = key.item()
+    return _names.decode(key) if isinstance(key, bytes) else key
+
+
+def from_json(key: Any) -> Any:
+    return _names.encode(key) if isinstance(key, str) else key
+
+
+def _files_json(files: CheckpointFiles) -> Json:
+    return {"path": to_json(files.path), "fingerprint": files.fingerprint}
+
+
+def _parse_files(stored: Json) -> CheckpointFiles:
+    return CheckpointFiles(from_json(stored["path"]), stored["fingerprint"])
+
+
+def _attributes(source: TableSource, *left_out: str) -> Json:
+    """The op's attributes: the two types, and the other fields where they lack their default."""
+    return {"Tkeys": source.key_dtype.name, "Tvalues": source.value_dtype.name} | {
+        field.name: getattr(source, field.name)
+        for field in dataclasses.fields(source)[2:]
+        if field.name not in left_out and getattr(source, field.name) != field.default
+    }
+
+
+def source_json(source: Source) -> Json:
+    if isinstance(source, TensorSource):
+        return _files_json(source.files) | {"name": to_json(source.name)}
+    if isinstance(source, TextTableSource):
+        return {"path": to_json(source.path), "attributes": _attributes(source, "path", "numbers")}
+    assert isinstance(source, CheckpointTableSource)
+    return _files_json(source.files) | {
+        "keys": to_json(source.keys),
+        "values": [] if source.values is None else [to_json(source.values)],
+        "ignore_keys": [to_json(key) for key in source.ignore_keys],
+        "stored_dtype": source.stored_dtype.name,
+        "attributes": _attributes(source, "files", "keys", "values", "ignore_keys"),
+    }
+
+
+def parse_tensor_source(stored: Json) -> TensorSource:
+    return TensorSource(_parse_files(stored), from_json(stored["name"]))
+
+
+def parse_table_source(stored: Json) -> TableSource:
+    attributes = dict(stored["attributes"])
+    key_dtype, value_dtype = (tf.as_dtype(attributes.pop(name)) for name in ("Tkeys", "Tvalues"))
+    if "keys" not in stored:
+        return TextTableSource(key_dtype, value_dtype, from_json(stored["path"]), **attributes)
+    return CheckpointTableSource(
+        key_dtype,
+        value_dtype,
+        _parse_files(stored),
+        from_json(stored["keys"]),
+        next(map(from_json, stored.get("values", [])), None),
+        tuple(map(from_json, stored["ignore_keys"])),
+        **attributes,
+    )

@@ -1,0 +1,72 @@
+"""Where a layer's data came from, and what the layer knows of it without opening it."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import tensorflow as tf
+
+from tensorflow_ckpt_ops._saving.source import (
+    CheckpointFiles,
+    CheckpointTableSource,
+    Key,
+    TableSource,
+    TensorSource,
+)
+from tensorflow_ckpt_ops._saving.stored_json import (
+    Json,
+    from_json,
+    parse_table_source,
+    parse_tensor_source,
+    source_json,
+    to_json,
+)
+
+
+@dataclass(frozen=True)
+class LayerSource:
+    """An embedding's rows, a table of tokens, or both."""
+
+    rows: TensorSource | None = None
+    table: TableSource | None = None
+    shape: tuple[int, ...] = ()
+    """Of the rows."""
+    padding: Key | None = 0
+    """The id or token of row 0, if it has one."""
+    token_dtype: str = "int64"
+    count: int = 0
+    """How many ids a vocabulary gives to its tokens."""
+
+    @property
+    def input_dtype(self) -> tf.DType:
+        return tf.int64 if self.table is None else self.table.key_dtype
+
+    def part_names(self) -> list[str]:
+        return [name for name in ("rows", "table") if getattr(self, name) is not None]
+
+    def copied_to(self, copies: dict[str, CheckpointFiles]) -> Self:
+        """The same data, in the saved copy of each part."""
+        table = self.table and CheckpointTableSource(
+            self.table.key_dtype, self.table.value_dtype, copies["table"]
+        )
+        return replace(self, rows=self.rows and TensorSource(copies["rows"]), table=table)
+
+    def sources_json(self) -> Json:
+        return {name: source_json(getattr(self, name)) for name in self.part_names()}
+
+    def facts_json(self) -> Json:
+        return {"input_dtype": self.input_dtype.name} | (
+            {"token_dtype": self.token_dtype, "count": self.count}
+            if self.rows is None
+            else {"shape": list(self.shape), "padding": to_json(self.padding)}
+        )
+
+    @classmethod
+    def parse(cls, sources: Json, facts: Json) -> Self:
+        return cls(
+            parse_tensor_source(sources["rows"]) if "rows" in sources else None,
+            parse_table_source(sources["table"]) if "table" in sources else None,
+            tuple(facts.get("shape", ())),
+            from_json(facts.get("padding", 0)),
+            facts.get("token_dtype", "int64"),
+            facts.get("count", 0),
+        )
