@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "absl/hash/hash.h"
 #include "absl/numeric/bits.h"
 #include "absl/numeric/int128.h"
+#include "cc/table/key_hash.h"
 
 namespace ckpt {
 namespace {
@@ -13,15 +13,6 @@ constexpr int kRowBits = 40;
 constexpr uint64_t kRowMask = (uint64_t{1} << kRowBits) - 1;
 // The most rows in one call of Insert.
 constexpr int64_t kInsertRows = 2048;
-
-// The slot takes the high bits of the hash and the tag the low ones, so both
-// ends must be well mixed, even for strided integers.
-template <typename Key>
-uint64_t Hash(Key key) {
-  const absl::uint128 product =
-      absl::uint128(absl::Hash<Key>()(key)) * uint64_t{0x9e3779b97f4a7c15};
-  return absl::Uint128High64(product) ^ absl::Uint128Low64(product);
-}
 
 uint64_t Tag(uint64_t hash) { return hash << kRowBits; }
 bool HasTag(uint64_t slot, uint64_t hash) {
@@ -48,28 +39,6 @@ Key KeyAt(const Column& keys, int64_t row) {
   }
 }
 
-bool Equal(int64_t a, int64_t b) { return a == b; }
-
-// memcmp reads 32 bytes at a time, into a cache line that was not prefetched.
-[[gnu::always_inline]] inline bool Equal(std::string_view a,
-                                         std::string_view b) {
-  const size_t size = a.size();
-  if (size != b.size()) return false;
-  if (size > 32) return a == b;
-  const auto same = [&](size_t at, auto left) {
-    auto right = left;
-    std::memcpy(&left, a.data() + at, sizeof left);
-    std::memcpy(&right, b.data() + at, sizeof right);
-    return left == right;
-  };
-  if (size > 16)
-    return same(0, absl::uint128()) && same(size - 16, absl::uint128());
-  if (size >= 8) return same(0, uint64_t()) && same(size - 8, uint64_t());
-  if (size >= 4) return same(0, uint32_t()) && same(size - 4, uint32_t());
-  return size == 0 || (a[0] == b[0] && a[size / 2] == b[size / 2] &&
-                       a[size - 1] == b[size - 1]);
-}
-
 }  // namespace
 
 uint64_t KeyIndex::Home(uint64_t hash) const {
@@ -92,8 +61,8 @@ void KeyIndex::Insert(int64_t begin, int64_t end, bool keep_last) {
     for (uint64_t position = Home(hash);;) {
       uint64_t slot = __atomic_load_n(slots + position, __ATOMIC_RELAXED);
       if (slot != 0 &&
-          !(HasTag(slot, hash) &&
-            Equal(KeyAt<Key>(keys_, RowOf(slot)), KeyAt<Key>(keys_, row)))) {
+          !(HasTag(slot, hash) && KeysEqual(KeyAt<Key>(keys_, RowOf(slot)),
+                                            KeyAt<Key>(keys_, row)))) {
         position = Next(position);
       } else if (slot != 0 && (RowOf(slot) > row) == keep_last) {
         return LeaveOut(row);
@@ -107,7 +76,7 @@ void KeyIndex::Insert(int64_t begin, int64_t end, bool keep_last) {
   };
   uint64_t hashes[kInsertRows];
   for (int64_t row = begin; row < end; ++row)
-    hashes[row - begin] = Hash(KeyAt<Key>(keys_, row));
+    hashes[row - begin] = HashKey(KeyAt<Key>(keys_, row));
   for (int64_t row = begin - kAhead; row < end; ++row) {
     if (row + kAhead < end)
       PrefetchProbe(slots + Home(hashes[row + kAhead - begin]));
@@ -182,7 +151,7 @@ void KeyIndex::FindAll(const Element* keys, uint64_t count,
   // Until a stage's first key arrives, its `i` wraps around to past `count`.
   for (uint64_t step = 0; step < count + 3 * kLag; ++step) {
     if (const uint64_t i = step; i < count) {
-      hashes[i % kInFlight] = Hash(Key(keys[i]));
+      hashes[i % kInFlight] = HashKey(Key(keys[i]));
       positions[i % kInFlight] = Home(hashes[i % kInFlight]);
       PrefetchProbe(slots + positions[i % kInFlight]);
     }
@@ -197,7 +166,7 @@ void KeyIndex::FindAll(const Element* keys, uint64_t count,
     }
     if (const uint64_t i = step - 3 * kLag; i < count) {
       while (rows[i] != kNoRow &&
-             !Equal(KeyAt<Key>(keys_, rows[i]), Key(keys[i])))
+             !KeysEqual(KeyAt<Key>(keys_, rows[i]), Key(keys[i])))
         rows[i] = candidate(i);
     }
   }
