@@ -8,7 +8,7 @@ PY := $(VENV)/bin/python
 BAZEL := $(PY) bazel/find_bazel.py
 export TF_CPP_MIN_LOG_LEVEL ?= 2
 
-.PHONY: build test lint format demo bench wheel check-wheel check-git check-manual install sanitize tsan fuzz soak clean
+.PHONY: build build-tests test lint format demo bench wheel check-wheel check-git check-manual install sanitize tsan fuzz soak clean
 .NOTPARALLEL:
 
 build: $(VENV)/ready
@@ -25,14 +25,18 @@ $(VENV)/ready: requirements-build.txt requirements-dev.txt
 	chmod +x $(VENV)/bin/tfckpt
 	touch $@
 
-test: build
+build-tests: build
+	$(PY) bazel/build_tests.py
+
+test: build-tests
+	$(BAZEL) test //cc/...
 	$(PY) -m pytest $(PYTEST_FLAGS)
 
 CC_FILES = $(shell find cc python tensorflow_ckpt_ops examples -name "*.cc" -o -name "*.h")
 
 # Makes compiler warnings errors.
 lint: export CKPT_STRICT = 1
-lint: build
+lint: build-tests
 	$(BAZEL) build //examples:serve_rows
 	$(PY) -m ruff check .
 	$(PY) -m ruff format --check .
@@ -50,7 +54,7 @@ demo: build
 bench: build
 	$(PY) -m benchmarks $(BENCH_FLAGS)
 
-soak: build
+soak: build-tests
 	$(PY) -m pytest -m soak -s
 
 wheel: $(VENV)/ready

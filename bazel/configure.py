@@ -8,6 +8,8 @@ import sysconfig
 from find_bazel import CACHE, ROOT
 
 CONFIGURATION = ROOT / ".bazelrc.configured"
+# Only the tests need it, so build_tests.py installs it.
+DOCTEST = CACHE / "doctest-2"
 
 
 def configure() -> str:
@@ -26,6 +28,7 @@ def configure() -> str:
         "CKPT_TF_DEFINES": ",".join(defines),
         "CKPT_PYTHON_INCLUDE": sysconfig.get_path("include"),
         "CKPT_PYBIND11_INCLUDE": pybind11.get_include(),
+        "CKPT_DOCTEST_INCLUDE": str(DOCTEST / "include"),
     }
     options = [f"--repo_env={name}={value}" for name, value in settings.items()]
     options.append(f"--disk_cache={CACHE / 'objects'}")

@@ -17,7 +17,12 @@ COPTS = [
 # The core, lowest layer first. A layer is visible only to those after it, and to the faces.
 LAYERS = ["base", "io", "catalog", "read", "formats", "checkpoint", "table", "literal"]
 
-_ABOVE_THE_CORE = ["//cc/fuzz:__pkg__", "//cc/tf:__subpackages__", "//python/tfckpt:__pkg__"]
+_ABOVE_THE_CORE = [
+    "//cc/fuzz:__pkg__",
+    "//cc/testing:__pkg__",
+    "//cc/tf:__subpackages__",
+    "//python/tfckpt:__pkg__",
+]
 
 def _one_unit(ctx):
     unit = ctx.actions.declare_file(ctx.label.name + ".cc")
@@ -50,13 +55,27 @@ def ckpt_library(name, deps, **kwargs):
     )
 
 def ckpt_layer(name, deps = []):
-    """A layer of the core, from all the files of the calling package."""
+    """A layer of the core and its tests, from all the files of the calling package."""
     later = LAYERS[LAYERS.index(name) + 1:]
     ckpt_library(
         name,
         deps + ["@installed_tensorflow//:framework"],
         visibility = ["//cc/%s:__pkg__" % layer for layer in later] + _ABOVE_THE_CORE,
     )
+
+    tests = native.glob(["*_test.cc"], allow_empty = True)
+    if tests:
+        one_unit(name = name + "_test_unit", srcs = tests)
+        native.cc_library(name = name + "_test_sources", textual_hdrs = tests)
+        native.cc_test(
+            name = name + "_test",
+            size = "small",
+            srcs = [name + "_test_unit"],
+            # Tests compile in half the time without optimization.
+            copts = COPTS + ["-O0", "-U_FORTIFY_SOURCE"],
+            linkstatic = True,
+            deps = [name, name + "_test_sources", "//cc/testing"],
+        )
 
 def ckpt_feature(name, deps):
     """Ops and their kernels, from all the files of the calling package."""

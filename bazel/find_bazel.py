@@ -24,16 +24,26 @@ def _on_path() -> str | None:
     return None
 
 
-async def _install(prefix: Path) -> None:
+async def _install(specs: list[str], prefix: Path) -> None:
     import rattler
 
-    print(f"Installing Bazel {VERSION} from conda-forge into {prefix}", file=sys.stderr)
+    print(f"Installing {specs[0]} from conda-forge into {prefix}", file=sys.stderr)
     records = await rattler.solve(
         ["conda-forge"],
-        [f"bazel =={VERSION}", "openjdk 21.*"],
+        specs,
         virtual_packages=rattler.VirtualPackage.detect(),
     )
     await rattler.install(records, target_prefix=prefix, show_progress=False)
+
+
+def install_once(specs: list[str], prefix: Path) -> None:
+    """Installs conda-forge's packages under `prefix`, unless they are there."""
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with open(CACHE / "install.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (prefix / "installed").exists():
+            asyncio.run(_install(specs, prefix))
+            (prefix / "installed").touch()
 
 
 def bazel_command() -> list[str]:
@@ -41,12 +51,7 @@ def bazel_command() -> list[str]:
     if found := _on_path():
         return [found]
     prefix = CACHE / f"bazel-{VERSION}"
-    CACHE.mkdir(parents=True, exist_ok=True)
-    with open(CACHE / "install.lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (prefix / "installed").exists():
-            asyncio.run(_install(prefix))
-            (prefix / "installed").touch()
+    install_once([f"bazel =={VERSION}", "openjdk 21.*"], prefix)
     return [
         str(prefix / "bin/bazel-real"),
         f"--server_javabase={prefix / 'lib/jvm'}",

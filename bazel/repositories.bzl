@@ -1,4 +1,4 @@
-"""Repositories over the TensorFlow and Python that configure.sh found."""
+"""Repositories over the TensorFlow, Python and doctest that configure.sh found."""
 
 _TENSORFLOW_BUILD = """
 package(default_visibility = ["//visibility:public"])
@@ -35,6 +35,15 @@ cc_library(
 )
 """
 
+_DOCTEST_BUILD = """
+cc_library(
+    name = "doctest",
+    hdrs = ["include/doctest/doctest.h"],
+    includes = ["include"],
+    visibility = ["//visibility:public"],
+)
+"""
+
 def _setting(ctx, name):
     value = ctx.getenv(name)
     if not value:
@@ -54,5 +63,10 @@ def _python_repository(ctx):
     ctx.symlink(_setting(ctx, "CKPT_PYBIND11_INCLUDE"), "pybind11")
     ctx.file("BUILD", _PYTHON_BUILD)
 
+def _doctest_repository(ctx):
+    ctx.symlink(_setting(ctx, "CKPT_DOCTEST_INCLUDE"), "include")
+    ctx.file("BUILD", _DOCTEST_BUILD)
+
+doctest_repository = repository_rule(_doctest_repository, local = True)
 tensorflow_repository = repository_rule(_tensorflow_repository, local = True)
 python_repository = repository_rule(_python_repository, local = True)

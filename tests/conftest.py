@@ -5,6 +5,7 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 import numpy as np
 import pytest
 
+from support.remote import RemoteStore
 from support.writers import write_v2
 
 
@@ -29,3 +30,10 @@ def prefix(tmp_path, matrix, words):
     return write_v2(
         tmp_path / "source" / "model", {"m": matrix, "words": words, "step": np.int64(7)}
     )
+
+
+@pytest.fixture
+def remote(tmp_path):
+    store = RemoteStore(tmp_path)
+    yield store
+    store.reset()

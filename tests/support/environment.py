@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
+TEST_LIBRARIES = ROOT / "build/testing"
 CORPUS = Path(os.environ.get("CKPT_CORPUS", ROOT.parent / "shared" / "corpus"))
 needs_corpus = pytest.mark.skipif(
     not CORPUS.is_dir(), reason="the corpus of real files is absent; CKPT_CORPUS names its folder"

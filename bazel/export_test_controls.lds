@@ -1,0 +1,1 @@
+{ global: testfs_*; local: *; };

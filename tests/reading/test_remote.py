@@ -1,0 +1,54 @@
+"""Files behind requests that cost time, and may fail."""
+
+import threading
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from support.faces import both_faces
+from support.values import assert_same
+from support.writers import write_safetensors, write_v1, write_v2
+
+pytestmark = both_faces
+VALUES = np.arange(1 << 21, dtype=np.float32).reshape(-1, 64)
+
+
+@pytest.mark.parametrize("write", [write_v2, write_v1, write_safetensors])
+def test_every_format(face, write, remote, matrix):
+    write(remote.directory / "c", {"m": matrix, "n": -matrix}, shards=2)
+    assert_same(face.read(face.open(remote.url()), "n"), -matrix)
+
+
+def test_rows_cost_only_their_own_bytes(face, remote):
+    write_v2(remote.url("c"), {"m": VALUES})
+    tensor = face.open(remote.url("c"))["m"]
+    remote.reset()
+    ids = [30_000, 5, 6, 15_000]
+    assert_same(tensor[ids], VALUES[ids])
+    assert (remote.count("read"), remote.count("bytes_read")) == (3, 4 * 256)
+
+
+@pytest.mark.parametrize("code", [tf.errors.UNAVAILABLE, tf.errors.OK], ids=["fails", "short"])
+def test_a_bad_read_is_an_error_and_the_next_is_right(face, code, remote):
+    write_v2(remote.url("c"), {"m": VALUES})
+    tensor = face.open(remote.url("c"))["m"]
+    remote.fail("read", code=code, after=1)
+    with pytest.raises((OSError, tf.errors.OpError), match="c.data-00000"):
+        tensor[[1, 20_000]]
+    assert_same(tensor[[1, 20_000]], VALUES[[1, 20_000]])
+
+
+def test_threads_wait_for_their_requests_side_by_side(face, remote, matrix):
+    tensor = face.open(write_v2(remote.url("c"), {"m": matrix}))["m"]
+    remote.set_latency(0.01)
+
+    def read_until_overlap():
+        for _ in range(200):
+            if remote.count("most_at_once") < 2:
+                tensor[0]
+
+    (other := threading.Thread(target=read_until_overlap)).start()
+    read_until_overlap()
+    other.join()
+    assert remote.count("most_at_once") == 2
