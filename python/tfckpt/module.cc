@@ -3,7 +3,6 @@
 #include <optional>
 
 #include "absl/cleanup/cleanup.h"
-#include "cc/base/crc32c.h"
 #include "cc/read/scan.h"
 #include "cc/read/stored_rows.h"
 #include "cc/read/subscript.h"
@@ -236,10 +235,6 @@ PYBIND11_MODULE(_native, module) {
       .def("extract", &PyCheckpoint::Extract)
       .def("write_raw", &PyCheckpoint::WriteRaw)
       .def("write_text_literal", &PyCheckpoint::WriteTextLiteral);
-  // Lets the tests reach the path that this CPU would not choose.
-  module.def("crc32c", [](uint32_t crc, std::string_view data, bool portable) {
-    return portable ? ExtendCrcPortable(crc, data) : ExtendCrc(crc, data);
-  });
 }
 
 }  // namespace

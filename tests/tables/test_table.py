@@ -256,7 +256,7 @@ def test_a_dataset_may_fill_another_table():
     assert ckpt.StaticHashTable(ckpt.DatasetInitializer(dataset), 0).lookup(2) == 4
 
 
-def test_keys_of_every_length_that_differ_in_one_byte():
+def test_keys_of_every_length_are_found():
     keys = [b"a" * at + b"b" + b"a" * (size - at - 1) for size in range(40) for at in range(size)]
     table = ckpt.StaticHashTable(
         tf.lookup.KeyValueTensorInitializer(keys, np.arange(len(keys))), -1

@@ -1,0 +1,40 @@
+#include "cc/base/workers.h"
+
+#include <new>
+
+#include "cc/testing/testing.h"
+
+namespace ckpt {
+namespace {
+
+TEST("the lowest failing task gives the error, on any number of threads") {
+  for (int threads : {1, 4}) {
+    const Status status =
+        ThreadWorkers(threads).ForEach(1000, [](int64_t task) {
+          return task % 100 == 37 ? DataLoss("task ", task) : OkStatus();
+        });
+    EXPECT(status == DataLoss("task 37"));
+  }
+}
+
+TEST("a loop ends though no helper ever starts") {
+  std::vector<std::function<void()>> queued;
+  const Workers busy(4, [&](std::function<void()> work) {
+    queued.push_back(std::move(work));
+  });
+  int64_t sum = 0;
+  ASSERT_OK(busy.ForRanges(10, 3, [&](int64_t begin, int64_t end) {
+    for (; begin < end; ++begin) sum += begin;
+    return OkStatus();
+  }));
+  for (const auto& late : queued) late();
+  EXPECT(sum == 45);
+}
+
+TEST("running out of memory in a task is an error") {
+  EXPECT(absl::IsResourceExhausted(ThreadWorkers(2).ForEach(
+      8, [](int64_t) -> Status { throw std::bad_alloc(); })));
+}
+
+}  // namespace
+}  // namespace ckpt
