@@ -1,7 +1,4 @@
-"""Every op, called with arguments that the Python API would never pass. Nothing may abort."""
-
-import contextlib
-import os
+"""Every op, with one argument of a valid call changed to what Python would never pass."""
 
 import numpy as np
 import pytest
@@ -27,134 +24,215 @@ TYPES = [
     tf.qint8,
 ]
 SHAPES = [None, [], [4], [10, 4], [None, 4], [0], [2**31, 2**31]]
+TEXTS = [
+    "",
+    "m",
+    "words",
+    "step",
+    "text",
+    "literal",
+    "out",
+    "i.n",
+    "..",
+    "\t",
+    "_bad name",
+    "\0",
+    b"\xff",
+]
+PAIRS = tf.data.Dataset.range(3).map(lambda n: (n, n))
 
 
-@pytest.fixture
-def inputs(prefix, tmp_path, monkeypatch):
-    """Candidates for an input of each dtype, the plausible ones first."""
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "text").write_text("1\t2\n3\t4\n")
-    ckpt.write_text_literal("literal", [1.0])
+def text_table():
+    return ops.ckpt_table(key_dtype=tf.string, value_dtype=tf.int64)
+
+
+def int64(*values):
+    return [tf.constant(value, tf.int64) for value in values]
+
+
+def valid_calls(prefix):
+    """For each op, a function that gives new inputs and attributes that it accepts."""
+
+    def reader():
+        return ops.ckpt_reader(prefix)
+
+    def tensor():
+        return ops.ckpt_tensor(reader(), "m", dtype=tf.float32)
+
+    def table():
+        initializer = ckpt.CheckpointInitializer(prefix, "words", "m")
+        return ckpt.StaticHashTable(initializer, 0).resource_handle
+
+    floats, lines = {"dtype": tf.float32}, {"Tkeys": tf.string, "Tvalues": tf.int64}
+    return {
+        "BindTensor": lambda: ([ops.ckpt_unbound_tensor(**floats), reader(), "m"], {}),
+        "CheckpointDataset": lambda: (
+            [reader(), ["m"], *int64(2, 2, 1, 0)],
+            {"output_types": [tf.float32], "output_shapes": [tf.TensorShape([None, 4])]},
+        ),
+        **dict.fromkeys(
+            ["Close", "CopyReader", "Identify", "List", "Verify"], lambda: ([reader()], {})
+        ),
+        **dict.fromkeys(["Contains", "Describe"], lambda: ([reader(), "m"], {})),
+        "Extract": lambda: ([reader(), ["m"], ["n"], "out"], {}),
+        "Gather": lambda: (
+            [tensor(), *int64([1, 99]), 0.0],
+            {**floats, "Tids": tf.int64, "Tfallback": [tf.float32]},
+        ),
+        "InitializeTableFromCheckpoint": lambda: (
+            [text_table(), reader(), "words", tf.constant([], tf.string), ["w1"]],
+            {**lines, "Tstored": tf.string},
+        ),
+        "InitializeTableFromDataset": lambda: (
+            [
+                ops.ckpt_table(key_dtype=tf.int64, value_dtype=tf.int64),
+                tf.data.experimental.to_variant(PAIRS),
+            ],
+            {},
+        ),
+        "InitializeTableFromTextFile": lambda: (
+            [text_table(), "text"],
+            {**lines, "key_index": 0, "value_index": 1},
+        ),
+        "Prefetch": lambda: ([tensor(), *int64([1])], {"N": 1}),
+        "Read": lambda: ([tensor()], floats),
+        "ReadTextLiteral": lambda: (["literal"], floats),
+        "Reader": lambda: ([prefix], {}),
+        "RecordReader": lambda: ([], {}),
+        "SaveTable": lambda: ([table(), "out"], {}),
+        **dict.fromkeys(["SaveTensor", "StreamTextLiteral"], lambda: ([tensor(), "out"], floats)),
+        **dict.fromkeys(["Shape", "VerifyTensor"], lambda: ([tensor()], {})),
+        "Slice": lambda: ([tensor(), *int64([0, 9, 2, 1])], {**floats, "kinds": "si"}),
+        "Table": lambda: ([], {"key_dtype": tf.string, "value_dtype": tf.int64}),
+        "TableFind": lambda: ([table(), ["w1", "x"], 0.0], {**lines, "Tvalues": tf.float32}),
+        "Tensor": lambda: ([reader(), "m"], floats),
+        "UnboundTensor": lambda: ([], floats),
+        "WriteTextLiteral": lambda: (["out", [[1.0, 2.0]]], floats),
+    }
+
+
+def other_scalars(prefix):
+    """Values of each dtype that an input could be given by mistake."""
     reader, closed = ckpt.CheckpointReader(prefix), ckpt.CheckpointReader(prefix)
     closed_tensor = closed["m"]
     closed.close()
-    pairs = tf.data.Dataset.range(3).map(lambda n: (n, n))
-
-    def candidates():
-        texts = [prefix, "m", "words", "step", "text", "literal", "out", "", "\0", b"\xff"]
-        handles = [
-            reader.handle,
-            *(reader[name].handle for name in reader),
-            closed.handle,
-            closed_tensor.handle,
-            ckpt.StaticHashTable(
-                ckpt.CheckpointInitializer(reader, "words", "m"), 0
-            ).resource_handle,
-            *(ops.ckpt_table(key_dtype=key, value_dtype=tf.int64) for key in (tf.string, tf.int64)),
-            tf.raw_ops.AnonymousHashTable(key_dtype=tf.int64, value_dtype=tf.int64),
-            tf.raw_ops.AnonymousMutableHashTable(key_dtype=tf.int64, value_dtype=tf.int64),
-            ops.ckpt_unbound_tensor(dtype=tf.float32),
-            ops.ckpt_record_reader(),
-            tf.Variable(1.0).handle,
-        ]
-        datasets = [
-            pairs,
-            pairs.batch(2),
-            tf.data.Dataset.range(2),
-            pairs.map(lambda a, b: (1.0, b)),
-        ]
-        return {
-            tf.string: [tf.constant(text) for text in texts],
-            tf.int64: [tf.constant(number, tf.int64) for number in NUMBERS],
-            tf.int32: [tf.constant(number) for number in (0, -1, 2**31 - 1)],
-            tf.resource: handles,
-            tf.variant: [
-                *map(tf.data.experimental.to_variant, datasets),
-                tf.raw_ops.OptionalNone(),
-            ],
-            tf.float32: [tf.constant(1.0)],
-            tf.bool: [tf.constant(True)],
-            tf.complex64: [tf.constant(1j, tf.complex64)],
-            tf.qint8: [tf.bitcast(np.int8(1), tf.qint8)],
-        }
-
-    return candidates
+    handles = [
+        *(reader[name].handle for name in reader),
+        ckpt.CheckpointReader(prefix).handle,
+        closed.handle,
+        closed_tensor.handle,
+        ckpt.StaticHashTable(ckpt.CheckpointInitializer(reader, "words", "m"), 0).resource_handle,
+        *(ops.ckpt_table(key_dtype=key, value_dtype=tf.int64) for key in (tf.string, tf.int64)),
+        *(
+            tf.raw_ops.AnonymousHashTable(key_dtype=key, value_dtype=tf.int64)
+            for key in (tf.string, tf.int64)
+        ),
+        tf.raw_ops.AnonymousMutableHashTable(key_dtype=tf.int64, value_dtype=tf.int64),
+        ops.ckpt_unbound_tensor(dtype=tf.float32),
+        ops.ckpt_record_reader(),
+        tf.Variable(1.0).handle,
+    ]
+    datasets = [
+        PAIRS.batch(2),
+        PAIRS.repeat(),
+        tf.data.Dataset.range(2),
+        PAIRS.map(lambda a, b: (1.0, b)),
+    ]
+    return {
+        tf.string: [tf.constant(text) for text in TEXTS],
+        tf.int64: int64(*NUMBERS),
+        tf.int32: [tf.constant(number) for number in (0, -1, 2**31 - 1)],
+        tf.resource: handles,
+        tf.variant: [*map(tf.data.experimental.to_variant, datasets), tf.raw_ops.OptionalNone()],
+        tf.float32: [tf.constant(np.nan)],
+        tf.bool: [tf.constant(True)],
+        tf.complex64: [tf.constant(1j, tf.complex64)],
+        tf.qint8: [tf.bitcast(np.int8(1), tf.qint8)],
+    }
 
 
-def pick(rng, choices):
-    return choices[rng.integers(len(choices))]
+def other_inputs(valid, scalars):
+    """The input with other values, with one element changed, and in other shapes."""
+    yield from scalars[valid.dtype]
+    flat = tf.reshape(valid, [-1])
+    yield flat
+    if valid.dtype == tf.resource:
+        return
+    for scalar in scalars[valid.dtype]:
+        yield tf.reshape(scalar, [1])
+        for at in range(len(flat) if valid.shape.rank else 0):
+            yield tf.reshape(tf.concat([flat[:at], [scalar], flat[at + 1 :]], 0), valid.shape)
+    yield from (tf.reshape(flat[:0], shape) for shape in ([0], [0, 2**40]))
+    yield from (tf.stack([valid] * count) for count in (2, 3))
 
 
-def random_attribute(rng, attribute):
-    if attribute.HasField("default_value") and rng.random() < 0.7:
-        return None
+def other_attributes(attribute):
     allowed = attribute.allowed_values.list
     kind = attribute.type.removeprefix("list(").removesuffix(")")
     choices = {
-        "type": list(allowed.type) or [dtype.as_datatype_enum for dtype in TYPES[:3] * 4 + TYPES],
-        "string": list(allowed.s) or ["", "i", "s", "ss", "i.n", "..", "x", "\t", "_bad name"],
-        "int": [0, 1, 2] if attribute.name == "N" else NUMBERS[:5] * 4 + NUMBERS,
+        "type": [tf.as_dtype(number) for number in allowed.type] or TYPES,
+        "string": [*allowed.s, *TEXTS, "s", "ss", "iii", "." * 300, "n" * 300],
+        "int": [0, 2] if attribute.name == "N" else NUMBERS,
         "bool": [False, True],
         "shape": [tf.TensorShape(shape) for shape in SHAPES],
     }[kind]
     if attribute.type.startswith("list"):
-        return [pick(rng, choices) for _ in range(pick(rng, [0, 1, 1, 1, 2]))]
-    return pick(rng, choices)
+        return [[], *([choice] * count for choice in choices for count in (1, 2))]
+    return choices
 
 
-def random_input(rng, scalars):
-    tensor = pick(rng, scalars)
-    if rng.random() < 0.7:
-        return tensor
-    if tensor.dtype == tf.resource:
-        return tf.reshape(tensor, [1])
-    shape = pick(rng, [[0], [1], [1], [3], [3], [2, 2], [0, 2**40]])
-    if 0 in shape:
-        return tf.reshape(tf.reshape(tensor, [1])[:0], shape)
-    return tf.reshape(tf.stack([pick(rng, scalars) for _ in range(np.prod(shape))]), shape)
+def changed_calls(op, valid, scalars):
+    """Calls that differ from a valid one in one input or attribute. A type changes its inputs."""
+    for position, tensor in enumerate(valid()[0]):
+        for other in other_inputs(tf.convert_to_tensor(tensor), scalars):
+            inputs, attributes = valid()
+            yield [*inputs[:position], other, *inputs[position + 1 :]], attributes
+    for attribute in op.attr:
+        for value in other_attributes(attribute):
+            inputs, attributes = valid()
+            for position, argument in reversed(list(enumerate(op.input_arg))):
+                if attribute.name == argument.type_attr:
+                    inputs[position] = scalars[value][0]
+                elif attribute.name == argument.type_list_attr:
+                    inputs[position:] = [scalars[dtype][0] for dtype in value]
+                elif attribute.name == argument.number_attr:
+                    inputs[position:] *= value
+            yield inputs, {**attributes, attribute.name: value}
 
 
-def call_at_random(rng, op, scalars):
-    attributes = {a.name: value for a in op.attr if (value := random_attribute(rng, a)) is not None}
-    arguments = []
-    for argument in op.input_arg:
-        dtypes = attributes.get(
-            argument.type_list_attr,
-            [attributes.get(argument.type_attr, argument.type)]
-            * attributes.get(argument.number_attr, 1),
-        )
-        arguments += [
-            random_input(
-                rng, scalars[tf.as_dtype(dtype) if rng.random() < 0.98 else pick(rng, TYPES)]
-            )
-            for dtype in dtypes
-        ]
-    flat = tuple(item for pair in attributes.items() for item in pair)
-    results = quick_execute(op.name.encode(), len(op.output_arg), arguments, flat, context())
-    if op.name.endswith("Dataset") and results:
-        specs = tuple(
-            tf.TensorSpec(s, d)
-            for s, d in zip(attributes["output_shapes"], attributes["output_types"], strict=True)
-        )
-        list(tf.data.experimental.from_variant(results[0], specs).take(2))
+def call(op, inputs, attributes):
+    flat = tf.nest.map_structure(
+        lambda value: value.as_datatype_enum if isinstance(value, tf.DType) else value,
+        tuple(item for pair in attributes.items() for item in pair),
+    )
+    tensors = [tf.convert_to_tensor(value) for value in inputs]
+    results = quick_execute(op.name.encode(), len(op.output_arg), tensors, flat, context())
+    if op.name == "Ckpt>CheckpointDataset":
+        specs = tuple(map(tf.TensorSpec, attributes["output_shapes"], attributes["output_types"]))
+        list(tf.data.experimental.from_variant(results[0], specs))
 
 
 @pytest.mark.parametrize("op", op_definitions().op, ids=lambda op: op.name)
-def test_nothing_aborts(op, inputs, prefix, matrix):
-    rng, refusals = np.random.default_rng(0), 0
-    for _ in range(4):
-        scalars = inputs()
-        for _ in range(300):
-            try:
-                call_at_random(rng, op, scalars)
-            except tf.errors.OpError as error:
-                assert not isinstance(error, tf.errors.OutOfRangeError)  # noqa: PT017
-                refusals += 1
-        if op.name == "Ckpt>Close":
-            break
-    assert refusals > 0 or not op.input_arg
-    with contextlib.suppress(tf.errors.NotFoundError):  # Extract may have replaced it.
-        assert_same(ckpt.CheckpointReader(os.fspath(prefix)).read("m"), matrix)
+def test_nothing_aborts(op, prefix, matrix, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "text").write_text("1\t2\n3\t4\n")
+    ckpt.write_text_literal("literal", [1.0])
+    valid = valid_calls(prefix)[op.name.removeprefix("Ckpt>")]
+    call(op, *valid())
+    accepted, codes = 0, set()
+    for inputs, attributes in changed_calls(op, valid, other_scalars(prefix)):
+        try:
+            call(op, inputs, attributes)
+            accepted += 1
+        except tf.errors.OpError as error:
+            codes.add(error.error_code)
+        except UnicodeDecodeError:
+            # TensorFlow itself refused an attribute, and quoted its bytes.
+            assert b"\xff" in [value for value in attributes.values() if isinstance(value, bytes)]
+    assert accepted > 0
+    assert codes or not op.input_arg
+    assert not codes & {tf.errors.OUT_OF_RANGE, tf.errors.INTERNAL}
+    assert_same(ckpt.CheckpointReader(prefix).read("m"), matrix)
 
 
 @pytest.mark.parametrize("position", range(4))
