@@ -1,51 +1,60 @@
 """Programs and files from earlier releases keep working."""
 
-import json
+import shutil
+from pathlib import Path
 
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from google.protobuf import text_format
 
 import tensorflow_ckpt_ops as ckpt
 from released import write_stored
-from support.compatibility import RELEASED, OpList, op_definitions, signatures
+from support import compatibility
+from support.compatibility import RELEASED
 from support.values import assert_same
 
 RECORD = "record it with `python -m support.compatibility` in tests/"
 
 
-def test_ops_only_gain_attributes_with_defaults():
-    released = {
-        op.name: op for op in text_format.Parse((RELEASED / "ops.pbtxt").read_text(), OpList()).op
-    }
-    current = {op.name: op for op in op_definitions().op}
-    assert released.keys() == current.keys(), f"an op is gone, or is new: {RECORD}"
-    for name, old in released.items():
-        new = current[name]
-        for argument in new.output_arg:
-            argument.ClearField("experimental_full_type")
-        assert (new.input_arg, new.output_arg, new.is_stateful) == (
-            old.input_arg,
-            old.output_arg,
-            old.is_stateful,
-        ), name
-        assert all(attribute in new.attr for attribute in old.attr), name
-        assert all(
-            attribute in old.attr or attribute.HasField("default_value") for attribute in new.attr
-        ), name
+def test_nothing_that_was_released_breaks():
+    assert compatibility.breaking_changes() == []
 
 
-def test_functions_only_gain_optional_arguments():
-    released, current = json.loads((RELEASED / "signatures.json").read_text()), signatures()
-    assert released.keys() == current.keys(), f"a name is gone, or is new: {RECORD}"
-    for name, old in released.items():
-        new = current[name]
-        positional = [p for p in old if " = " not in p and not p.startswith("*")]
-        assert new[: len(positional)] == positional, name
-        assert set(old) <= set(new), name
-        assert all("=" in p or p.startswith("*") for p in set(new) - set(old)), name
+def test_the_record_is_complete():
+    assert compatibility.released_ops() == compatibility.op_definitions(), RECORD
+    assert compatibility.released_signatures() == compatibility.signatures(), RECORD
+
+
+@pytest.mark.parametrize(
+    ("file", "now", "before", "problem"),
+    [
+        ("ops.pbtxt", '"Ckpt>Close"', '"Ckpt>Shut"', "Shut: it is gone"),
+        ("ops.pbtxt", '"reopen"', '"again"', "attribute again"),
+        ("ops.pbtxt", '"kinds"', '"other"', "kinds has no default"),
+        ("ops.pbtxt", '"bounds"', '"limits"', "inputs"),
+        ("signatures.json", '"tfckpt.open"', '"tfckpt.load"', "load: it is gone"),
+        ("signatures.json", '"mmap=True"', '"mmap=False"', "mmap=False changed"),
+        ("signatures.json", '"names", "destination"', '"destination", "names"', "positional"),
+        ("signatures.json", '["path", "dtype"]', '["path"]', "dtype has no default"),
+    ],
+)
+def test_recording_refuses_a_break(file, now, before, problem, tmp_path):
+    compatibility_files = [
+        shutil.copy(RELEASED / name, tmp_path) for name in ("ops.pbtxt", "signatures.json")
+    ]
+    (tmp_path / file).write_text((RELEASED / file).read_text().replace(now, before))
+    earlier = [Path(path).read_text() for path in compatibility_files]
+    with pytest.raises(SystemExit, match=problem):
+        compatibility.record(tmp_path)
+    assert [Path(path).read_text() for path in compatibility_files] == earlier
+
+
+def test_recording_takes_an_addition(tmp_path):
+    (tmp_path / "ops.pbtxt").write_text("")
+    (tmp_path / "signatures.json").write_text('{"tfckpt.open": ["path"]}')
+    compatibility.record(tmp_path)
+    assert compatibility.released_signatures(tmp_path) == compatibility.signatures()
 
 
 @pytest.fixture(params=sorted(RELEASED.glob("format_*")), ids=lambda path: path.name)

@@ -1,5 +1,7 @@
 """What users' programs depend on. Run as a script, it records that in tests/released/.
 
+It refuses to record a change that would break them.
+
 python -m support.compatibility      # from tests/, after adding an op or an argument
 """
 
@@ -8,6 +10,7 @@ import json
 import re
 from pathlib import Path
 
+from google.protobuf import text_format
 from tensorflow.core.framework.op_def_pb2 import OpList
 from tensorflow.python.framework import op_def_registry
 
@@ -26,7 +29,11 @@ def op_definitions():
         for name in dir(ops)
         if re.fullmatch(r"ckpt_\w+(?<!_eager_fallback)", name)
     )
-    return OpList(op=[op_def_registry.get(name) for name in names])
+    definitions = OpList(op=[op_def_registry.get(name) for name in names])
+    for op in definitions.op:
+        for argument in op.output_arg:
+            argument.ClearField("experimental_full_type")
+    return definitions
 
 
 def _parameters(function):
@@ -67,13 +74,63 @@ def signatures():
     return dict(sorted(found.items()))
 
 
-if __name__ == "__main__":
+def released_ops(directory=RELEASED):
+    return text_format.Parse((directory / "ops.pbtxt").read_text(), OpList())
+
+
+def released_signatures(directory=RELEASED):
+    return json.loads((directory / "signatures.json").read_text())
+
+
+def _op_breaks(old, new):
+    if (new.input_arg, new.output_arg, new.is_stateful) != (
+        old.input_arg,
+        old.output_arg,
+        old.is_stateful,
+    ):
+        yield "its inputs, outputs or statefulness changed"
+    yield from (f"attribute {a.name} changed or is gone" for a in old.attr if a not in new.attr)
+    known = {attribute.name for attribute in old.attr}
+    for attribute in new.attr:
+        if attribute.name not in known and not attribute.HasField("default_value"):
+            yield f"the new attribute {attribute.name} has no default"
+
+
+def _signature_breaks(old, new):
+    positional = [p for p in old if " = " not in p and not p.startswith("*")]
+    if new[: len(positional)] != positional:
+        yield "its positional parameters changed"
+    yield from (f"parameter {p} changed or is gone" for p in old if p not in new)
+    for parameter in new:
+        if parameter not in old and "=" not in parameter and not parameter.startswith("*"):
+            yield f"the new parameter {parameter} has no default"
+
+
+def breaking_changes(directory=RELEASED):
+    """What would stop a program that was written against the record in `directory`."""
+    old_ops, new_ops = (
+        {op.name: op for op in ops.op} for ops in (released_ops(directory), op_definitions())
+    )
+    return [
+        f"{name}: {problem}"
+        for old, new, breaks in [
+            (old_ops, new_ops, _op_breaks),
+            (released_signatures(directory), signatures(), _signature_breaks),
+        ]
+        for name in old
+        for problem in (breaks(old[name], new[name]) if name in new else ["it is gone"])
+    ]
+
+
+def record(directory=RELEASED):
+    if problems := breaking_changes(directory):
+        raise SystemExit("\n  ".join(["Nothing was recorded, since these break users:", *problems]))
     lines = [
         f"{json.dumps(name)}: {json.dumps(parameters)}" for name, parameters in signatures().items()
     ]
-    (RELEASED / "signatures.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
-    definitions = op_definitions()
-    for op in definitions.op:
-        for argument in op.output_arg:
-            argument.ClearField("experimental_full_type")
-    (RELEASED / "ops.pbtxt").write_text(str(definitions))
+    (directory / "signatures.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    (directory / "ops.pbtxt").write_text(str(op_definitions()))
+
+
+if __name__ == "__main__":
+    record()
