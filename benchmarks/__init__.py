@@ -4,6 +4,8 @@ import importlib
 
 from benchmarks.report import Row
 
+SUITES = ["reading", "formats", "tables", "growth", "streaming", "layers", "tools"]
+
 
 def run_suite(name: str, scale: float) -> list[Row]:
     return list(importlib.import_module(f"benchmarks.{name}").run(scale))

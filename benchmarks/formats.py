@@ -11,9 +11,11 @@ import tensorstore
 
 import tensorflow_ckpt_ops as ckpt
 import tfckpt
-from benchmarks import data
-from benchmarks.measure import race, rounds_at
+from benchmarks import data, peers
+from benchmarks.measure import race, relay, rounds_at
 from benchmarks.report import Row
+
+_HEADER_BYTES = 128
 
 
 def _safetensors(prefix: str, ids: np.ndarray, rounds: int) -> Iterator[Row]:
@@ -22,7 +24,7 @@ def _safetensors(prefix: str, ids: np.ndarray, rounds: int) -> Iterator[Row]:
         array = tfckpt.open(prefix)["m"]
         header = json.dumps(
             {"m": {"dtype": "F32", "shape": array.shape, "data_offsets": [0, array.nbytes]}}
-        ).ljust(120)
+        ).ljust(_HEADER_BYTES - 8)
         with open(path, "wb") as file, open(prefix + ".data-00000-of-00001", "rb") as values:
             file.write(len(header).to_bytes(8, "little") + header.encode())
             shutil.copyfileobj(values, file, 1 << 24)
@@ -33,18 +35,18 @@ def _safetensors(prefix: str, ids: np.ndarray, rounds: int) -> Iterator[Row]:
             return np.concatenate([tensor[i : i + 1] for i in ids.tolist()])
 
     path = data.cached(prefix + ".safetensors", write)
-    times = race(
-        {
-            "ours": lambda: np.asarray(tfckpt.open(path)["m"]),
-            "theirs": lambda: safetensors.numpy.load_file(path)["m"],
-        },
-        rounds,
-    )
-    yield Row(
-        "Whole read of safetensors", times["ours"], "safetensors", times["theirs"], at_least=3
-    )
-    times = race({"ours": lambda: tfckpt.open(path)["m"][ids], "theirs": their_rows}, rounds)
-    yield Row("Open, then 4,096 rows of safetensors", times["ours"], "safetensors", times["theirs"])
+    jobs = {
+        "ours": lambda: np.asarray(tfckpt.open(path)["m"]),
+        "threaded pread": lambda: peers.threaded_read(path, _HEADER_BYTES),
+        "safetensors": lambda: safetensors.numpy.load_file(path)["m"],
+    }
+    yield Row.of("Whole read of safetensors", race(jobs, rounds), "safetensors", usual_at_least=3)
+    jobs = {
+        "ours": lambda: tfckpt.open(path)["m"][ids],
+        **peers.first_rows(path, ids, _HEADER_BYTES),
+        "safetensors": their_rows,
+    }
+    yield Row.of("Open, then 4,096 rows of safetensors", relay(jobs, 3), "safetensors")
 
 
 def _tensorstore(prefix: str, ids: np.ndarray, rounds: int) -> Iterator[Row]:
@@ -70,7 +72,10 @@ def _tensorstore(prefix: str, ids: np.ndarray, rounds: int) -> Iterator[Row]:
             store[start : min(start + 262_144, len(array))] = array[start : start + 262_144]
 
     path = data.cached(prefix + ".zarr", write)
-    for work, index in [("Whole read, verified", ...), ("Open, then 4,096 rows", ids)]:
+    for work, index in [
+        ("Whole read, beside zarr3", ...),
+        ("Open, then 4,096 rows, beside zarr3", ids),
+    ]:
         times = race(
             {
                 "ours": lambda i=index: tfckpt.open(prefix)["m"][i],
@@ -78,7 +83,7 @@ def _tensorstore(prefix: str, ids: np.ndarray, rounds: int) -> Iterator[Row]:
             },
             rounds,
         )
-        yield Row(work, times["ours"], "TensorStore, zarr3", times["theirs"])
+        yield Row(work, times["ours"], "TensorStore", times["theirs"])
 
 
 def _many_tensors(count: int, rounds: int) -> Iterator[Row]:

@@ -26,7 +26,9 @@ def _fill(count: int) -> tuple[float, int]:
 
 def run(scale: float) -> Iterator[Row]:
     # It has its own factor of ten, and a hundred would not fit in memory.
-    count = int(5_000_000 * min(scale, 1))
+    if scale > 1:
+        return
+    count = int(5_000_000 * scale)
     small, large, peer = _fill(count), _fill(10 * count), f"ten times ours for {count:,}"
     yield Row(f"Fill {10 * count:,} keys from a text file", large[0], peer, 10 * small[0])
-    yield Row("Its private memory", large[1], peer, 10 * small[1], "B")
+    yield Row("Its private memory", large[1], peer, 10 * small[1], unit="B")

@@ -1,13 +1,14 @@
 """Tokens to vectors, with 1,000,000 tokens of 256 floats."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 
 import keras
 import numpy as np
 import tensorflow as tf
 
 import tensorflow_ckpt_ops as ckpt
-from benchmarks import data
+from benchmarks import data, peers
 from benchmarks.measure import added_memory, race, relay, rounds_at
 from benchmarks.report import Row
 
@@ -32,30 +33,27 @@ def run(scale: float) -> Iterator[Row]:
         lookup = keras.layers.StringLookup(vocabulary=vocabulary, num_oov_indices=0)
         return keras.Sequential([keras.Input([], dtype="string"), lookup, embedding])
 
-    few, peer = data.tokens(rng.integers(0, count, 32)), "StringLookup, Embedding"
-    jobs = {"ours": lambda: ours()(few), "stock": lambda: stock()(few)}
-    times = race(jobs, rounds_at(scale))
-    yield Row(
+    def mapped() -> Callable[[tf.Tensor], tf.Tensor]:
+        # The data file is just the matrix, so an expert can map it instead of restoring it.
+        table = peers.dense_table(*peers.numbered_lines(vocabulary))
+        rows = tf.raw_ops.ImmutableConst(
+            dtype=tf.float32, shape=[count, 256], memory_region_name=prefix + ".data-00000-of-00001"
+        )
+        return lambda tokens: tf.gather(rows, table.lookup(tokens))
+
+    few, usual = data.tokens(rng.integers(0, count, 32)), "StringLookup, Embedding"
+    models = {"ours": ours, usual: stock, "DenseHashTable, ImmutableConst": mapped}
+    jobs = {name: lambda make=make: make()(few) for name, make in models.items()}
+    yield Row.of(
         "From nothing to the first prediction",
-        times["ours"],
-        peer,
-        times["stock"],
-        at_least=10,
+        race(jobs, rounds_at(scale)),
+        usual,
+        usual_at_least=10,
         headline="Keras: load, then predict",
     )
-    yield Row(
-        "Its private memory",
-        added_memory(jobs["ours"]),
-        peer,
-        added_memory(jobs["stock"]),
-        "B",
-        at_least=5,
-    )
+    memory = {name: added_memory(job) for name, job in jobs.items()}
+    yield Row.of("Its private memory", memory, usual, unit="B", usual_at_least=5)
 
-    first, second, batch = (
-        tf.function(ours()),
-        tf.function(stock()),
-        data.tokens(rng.integers(0, count, 65_536)),
-    )
-    times = relay({"ours": lambda: first(batch), "stock": lambda: second(batch)}, 5)
-    yield Row("A steady batch of 65,536 tokens", times["ours"], peer, times["stock"], at_least=1.5)
+    batch = data.tokens(rng.integers(0, count, 65_536))
+    traced = {name: functools.partial(tf.function(make()), batch) for name, make in models.items()}
+    yield Row.of("A steady batch of 65,536 tokens", relay(traced, 5), usual, usual_at_least=1.5)

@@ -7,8 +7,9 @@ import statistics
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -63,6 +64,21 @@ def relay(
     return {name: statistics.median(leg[name] for leg in legs) for name in jobs}
 
 
+def per_batch(functions: dict[str, Callable[[Any], Any]], batches: list[Any]) -> dict[str, float]:
+    """The seconds of one call of each function, over several batches in turn."""
+
+    def each_batch(function: Callable[[Any], Any]) -> Any:
+        # Each result is dropped before the next, or every side would mostly time page faults.
+        for batch in batches[1:]:
+            function(batch)
+        return function(batches[0])
+
+    for batch in batches:
+        race({name: partial(function, batch) for name, function in functions.items()}, 0)
+    times = relay({name: partial(each_batch, function) for name, function in functions.items()}, 5)
+    return {name: seconds / len(batches) for name, seconds in times.items()}
+
+
 def rounds_at(scale: float, rounds: int = 5) -> int:
     return rounds if scale <= 1 else 1
 
@@ -71,23 +87,38 @@ def _field(file: str, name: str) -> int:
     return int(Path(file).read_text().split(name)[1].split()[0])
 
 
+class MemoryPeak:
+    """The peak of private memory that a `with` block adds, in `bytes`. Mapped files are free."""
+
+    def __enter__(self) -> Self:
+        # Otherwise the block could live on memory that was freed and never given back.
+        gc.collect()
+        ctypes.CDLL(None).malloc_trim(0)
+        self.bytes, self._before, self._done = 0, self._now(), threading.Event()
+        self._sampler = threading.Thread(target=self._sample)
+        self._sampler.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._done.set()
+        self._sampler.join()
+
+    @staticmethod
+    def _now() -> int:
+        return _field("/proc/self/status", "RssAnon:") * 1024
+
+    def _sample(self) -> None:
+        ended = False
+        while not ended:
+            ended = self._done.wait(0.002)
+            self.bytes = max(self.bytes, self._now() - self._before)
+
+
 def added_memory(job: Job) -> int:
-    """The peak of private memory that a job adds. Mapped files do not count."""
-    gc.collect()
-    ctypes.CDLL(None).malloc_trim(0)
-    samples, done = [_field("/proc/self/status", "RssAnon:")], threading.Event()
-
-    def sample() -> None:
-        while not done.wait(0.002):
-            samples.append(_field("/proc/self/status", "RssAnon:"))
-
-    (sampler := threading.Thread(target=sample)).start()
-    result = job()
-    samples.append(_field("/proc/self/status", "RssAnon:"))
-    done.set()
-    sampler.join()
+    with MemoryPeak() as peak:
+        result = job()
     del result
-    return (max(samples) - samples[0]) * 1024
+    return peak.bytes
 
 
 def evict(file: str) -> None:

@@ -1,85 +1,70 @@
 """Whole reads and gathers on float32 [4,000,000, 64]."""
 
+import functools
 import mmap
 import statistics
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import tensorflow as tf
 
 import tensorflow_ckpt_ops as ckpt
 import tfckpt
-from benchmarks import data
-from benchmarks.measure import added_memory, cold, digest, evict, race, relay, rounds_at
+from benchmarks import data, peers
+from benchmarks.measure import added_memory, cold, digest, evict, per_batch, race, relay, rounds_at
 from benchmarks.report import Row
 
 
 def _whole(prefix: str, file: str, rounds: int) -> Iterator[Row]:
-    times = race(
-        {
-            "TensorFlow": lambda: ckpt.CheckpointReader(prefix).read("m"),
-            "NumPy": lambda: np.asarray(tfckpt.open(prefix)["m"]),
-            "RestoreV2": lambda: data.restore(prefix),
-            "load_checkpoint": lambda: tf.train.load_checkpoint(prefix).get_tensor("m"),
-            "np.fromfile, unverified": lambda: np.fromfile(file, np.float32).reshape(-1, 64),
-        },
-        rounds,
-    )
-    stock = min("RestoreV2", "load_checkpoint", key=times.get)
+    verified = {
+        "RestoreV2": lambda: data.restore(prefix),
+        "load_checkpoint": lambda: tf.train.load_checkpoint(prefix).get_tensor("m"),
+    }
+    unverified = {
+        "threaded pread": lambda: peers.threaded_read(file),
+        "np.fromfile": lambda: np.fromfile(file, np.float32).reshape(-1, 64),
+    }
+    ours = {
+        "TensorFlow": lambda: ckpt.CheckpointReader(prefix).read("m"),
+        "NumPy": lambda: np.asarray(tfckpt.open(prefix)["m"]),
+    }
+    times = race(ours | verified | unverified, rounds)
+
+    def costs(face: str, others: Iterable[str]) -> dict[str, float]:
+        return {"ours": times[face]} | {name: times[name] for name in others}
+
     for face, headline in [("TensorFlow", "Read 1 GB, verified"), ("NumPy", "")]:
-        yield Row(
+        yield Row.of(
             f"Whole read, verified, {face} face",
-            times[face],
-            stock,
-            times[stock],
+            costs(face, verified),
             at_least=2.5,
             headline=headline,
         )
-    yield Row(
-        "The same",
-        times["NumPy"],
-        "np.fromfile, unverified",
-        times["np.fromfile, unverified"],
-        at_least=1,
+    yield Row.of(
+        "The same, against unverified reads",
+        costs("NumPy", unverified),
+        "np.fromfile",
+        usual_at_least=1,
     )
-
-
-def _plain_mapping(file: str, ids: np.ndarray, advice: int = mmap.MADV_NORMAL) -> np.ndarray:
-    mapped = np.memmap(file, np.float32, "r")
-    mapped.base.madvise(advice)
-    return mapped.reshape(-1, 64)[ids]
 
 
 def _first_gather(prefix: str, file: str, ids: np.ndarray, rounds: int) -> Iterator[Row]:
+    usual = "RestoreV2, tf.gather"
+    experts = peers.first_rows(file, ids)
     jobs = {
         "ours": lambda: ckpt.CheckpointReader(prefix)["m"].gather(ids),
-        "RestoreV2, tf.gather": lambda: tf.gather(data.restore(prefix), ids),
+        **{name: lambda job=job: tf.constant(job()) for name, job in experts.items()},
     }
-    times, stock = race(jobs, rounds), "RestoreV2, tf.gather"
-    yield Row(
-        "Open, then gather 4,096 rows",
-        times["ours"],
-        stock,
-        times[stock],
-        at_least=50,
-        headline="Open, then gather 4,096 rows",
+    restoring = {"ours": jobs["ours"], usual: lambda: tf.gather(data.restore(prefix), ids)}
+    work = "Open, then gather 4,096 rows"
+    yield Row.of(
+        work, race(restoring, rounds) | relay(jobs, 5), usual, usual_at_least=50, headline=work
     )
-    yield Row(
-        "Its private memory",
-        added_memory(jobs["ours"]),
-        stock,
-        added_memory(jobs[stock]),
-        "B",
-        under=20e6,
+    memory = {name: added_memory(job) for name, job in (jobs | restoring).items()}
+    yield Row.of("Its private memory", memory, usual, unit="B", under=20e6)
+    yield Row.of(
+        "The same, NumPy face", relay({"ours": lambda: tfckpt.open(prefix)["m"][ids], **experts}, 5)
     )
-    times = race(
-        {
-            "ours": lambda: tfckpt.open(prefix)["m"][ids],
-            "np.memmap": lambda: _plain_mapping(file, ids),
-        },
-        9,
-    )
-    yield Row("The same, NumPy face", times["ours"], "np.memmap", times["np.memmap"])
 
 
 def _steady(prefix: str, rows: int, rng: np.random.Generator) -> Iterator[Row]:
@@ -88,58 +73,42 @@ def _steady(prefix: str, rows: int, rng: np.random.Generator) -> Iterator[Row]:
     variable.assign(data.restore(prefix))
     # Several sets of ids, so that the rows are not in the CPU's cache.
     batches = [tf.constant(rng.integers(0, rows, 65_536)) for _ in range(8)]
-
-    def each_batch(function: tf.types.experimental.PolymorphicFunction) -> tf.Tensor:
-        # Each result is dropped before the next, or both sides would mostly time page faults.
-        for ids in batches[1:]:
-            function(ids)
-        return function(batches[0])
-
-    ours, stock = tf.function(tensor.gather), tf.function(lambda ids: tf.gather(variable, ids))
-    times = relay({"ours": lambda: each_batch(ours), "stock": lambda: each_batch(stock)}, 5)
-    yield Row(
+    gathers = {
+        "ours": tensor.gather,
+        "tf.gather in RAM": lambda ids: tf.gather(variable, ids),
+        "ResourceGather in RAM": lambda ids: tf.raw_ops.ResourceGather(
+            resource=variable.handle, indices=ids, dtype=tf.float32
+        ),
+    }
+    yield Row.of(
         "Gather 65,536 rows, steady, in tf.function",
-        times["ours"] / 8,
-        "tf.gather in RAM",
-        times["stock"] / 8,
+        per_batch({name: tf.function(gather) for name, gather in gathers.items()}, batches),
         at_least=1.1,
-        headline="Gather 65,536 rows (stock: from RAM)",
+        headline="Gather 65,536 rows (peer: from RAM)",
     )
     few = batches[0][:8]
-    times = relay(
-        {"ours": lambda: tensor.gather(few), "stock": lambda: tf.gather(variable, few)}, 501
-    )
-    yield Row(
-        "Gather 8 rows, eagerly", times["ours"], "tf.gather in RAM", times["stock"], at_least=1
-    )
+    times = relay({name: functools.partial(gather, few) for name, gather in gathers.items()}, 501)
+    yield Row.of("Gather 8 rows, eagerly", times, "tf.gather in RAM", usual_at_least=1)
 
 
 def _cold(prefix: str, file: str, ids: np.ndarray) -> Iterator[Row]:
-    jobs = [
-        lambda: ckpt.CheckpointReader(prefix)["m"].gather(ids),
-        lambda: _plain_mapping(file, ids, mmap.MADV_RANDOM),
-    ]
-    runs = [[cold(job, file) for job in jobs] for _ in range(5)]
-    if any(digest(ours[2]) != digest(plain[2]) for ours, plain in runs):
+    usual = "np.memmap, MADV_RANDOM"
+    jobs = {
+        "ours": lambda: ckpt.CheckpointReader(prefix)["m"].gather(ids),
+        "fadvise, pread": lambda: peers.pread_rows(file, ids, announce=True),
+        usual: lambda: peers.mapped_rows(file, ids, advice=mmap.MADV_RANDOM),
+    }
+    runs = [{name: cold(job, file) for name, job in jobs.items()} for _ in range(5)]
+    if len({digest(result) for run in runs for _, _, result in run.values()}) != 1:
         raise AssertionError("the cold gathers differ")
     seconds, read = (
-        [statistics.median(run[side][field] for run in runs) for side in (0, 1)] for field in (0, 1)
+        {name: statistics.median(run[name][field] for run in runs) for name in jobs}
+        for field in (0, 1)
     )
-    yield Row(
-        "Gather 4,096 rows, cold cache",
-        seconds[0],
-        "np.memmap, MADV_RANDOM",
-        seconds[1],
-        at_least=3,
-    )
-    yield Row(
-        "Its bytes from disk",
-        read[0],
-        "np.memmap",
-        cold(lambda: _plain_mapping(file, ids), file)[1],
-        "B",
-        under=40e6,
-    )
+    work = "Gather 4,096 rows, cold cache"
+    yield Row.of(work, seconds, usual, usual_at_least=3, headline=work)
+    read["np.memmap"] = cold(lambda: peers.mapped_rows(file, ids), file)[1]
+    yield Row.of("Its bytes from disk", read, "np.memmap", unit="B", under=40e6)
 
 
 def run(scale: float) -> Iterator[Row]:

@@ -1,31 +1,56 @@
-"""A benchmark's results, as Markdown and as a chart."""
+"""A benchmark's results: kept under build/, and shown as Markdown and as a chart."""
 
 import dataclasses
+import json
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any, Self
+
+RESULTS = Path(__file__).resolve().parent.parent / "build" / "bench" / "results"
+LARGE = 10
 
 
 @dataclasses.dataclass
 class Row:
-    """Our cost and a peer's, in seconds or bytes. Less is better."""
+    """Our cost and others', in seconds or bytes. Less is better.
+
+    The peer is the best of the code that an expert would write. The usual way may stand beside
+    it. `at_least` is the target against the peer, and `usual_at_least` against the usual way.
+    """
 
     work: str
     ours: float
     peer: str = ""
-    theirs: float | None = None
+    theirs: float = 0
+    usual: str = ""
+    usual_cost: float = 0
     unit: str = "s"
-    at_least: float | None = None
-    under: float | None = None
+    at_least: float = 0
+    usual_at_least: float = 0
+    under: float = 0
     headline: str = ""
+
+    @classmethod
+    def of(cls, work: str, costs: Mapping[str, float], usual: str = "", **fields: Any) -> Self:
+        """`costs` has "ours". The peer is the cheapest of the others, the usual way included."""
+        others = {name: cost for name, cost in costs.items() if not name.startswith("ours")}
+        peer = min(others, key=others.__getitem__)
+        return cls(work, costs["ours"], peer, others[peer], usual, others.get(usual, 0), **fields)
+
+    def _ratio(self, cost: float) -> float:
+        floor = 1e-9 if self.unit == "s" else 1e6
+        return max(cost, floor) / max(self.ours, floor)
 
     @property
     def ratio(self) -> float:
-        return self.theirs / max(self.ours, 1e-9 if self.unit == "s" else 1e6)
+        return self._ratio(self.theirs)
 
     @property
     def missed(self) -> bool:
-        return bool(
-            (self.at_least and self.ratio < self.at_least)
-            or (self.under and self.ours >= self.under)
+        return (
+            self.ratio < self.at_least
+            or self._ratio(self.usual_cost) < self.usual_at_least
+            or 0 < self.under <= self.ours
         )
 
     def amount(self, value: float) -> str:
@@ -34,31 +59,69 @@ class Row:
         factor, unit = (1, "s") if value >= 1 else (1e3, "ms") if value >= 1e-3 else (1e6, "µs")
         return f"{value * factor:.3g} {unit}"
 
+    def ratio_text(self, name: str, cost: float) -> str:
+        ratio = self._ratio(cost)
+        return f"{ratio:,.{2 * (ratio < 10)}f}x" if name else ""
 
-def print_table(title: str, rows: list[Row]) -> None:
-    print(f"\n### {title.capitalize()}\n")
-    print("| Work | Ours | Peer | Peer's | Ratio | Target |\n|---|--:|---|--:|--:|---|")
-    for row in rows:
-        target = (
-            f"{row.at_least:.3g}x"
-            if row.at_least
-            else f"under {row.amount(row.under)}"
-            if row.under
-            else ""
-        )
-        compared = (
-            [row.amount(row.theirs), f"{row.ratio:.2f}x" if row.ratio < 10 else f"{row.ratio:.0f}x"]
-            if row.peer
-            else ["", ""]
-        )
-        cells = [
-            row.work,
-            row.amount(row.ours),
-            row.peer,
-            *compared,
-            target + " **missed**" * row.missed,
+    def cells(self) -> list[str]:
+        targets = [
+            f"{self.at_least:.3g}x" * bool(self.at_least),
+            f"{self.usual_at_least:.3g}x the usual" * bool(self.usual_at_least),
+            f"under {self.amount(self.under)}" * bool(self.under),
         ]
-        print(f"| {' | '.join(cells)} |", flush=True)
+        return [
+            self.work,
+            self.amount(self.ours),
+            self.peer and f"{self.peer}: {self.amount(self.theirs)}",
+            self.ratio_text(self.peer, self.theirs),
+            self.usual and f"{self.usual}: {self.amount(self.usual_cost)}",
+            self.ratio_text(self.usual, self.usual_cost),
+            ", ".join(filter(None, targets)) + " **missed**" * self.missed,
+        ]
+
+    def large_cells(self) -> list[str]:
+        return [
+            self.amount(self.ours) + " **missed**" * self.missed,
+            self.ratio_text(self.peer, self.theirs),
+            self.ratio_text(self.usual, self.usual_cost),
+        ]
+
+
+def keep(suite: str, scale: float, rows: list[Row]) -> None:
+    RESULTS.mkdir(parents=True, exist_ok=True)
+    text = json.dumps([dataclasses.asdict(row) for row in rows])
+    (RESULTS / f"{suite}-{scale:g}.json").write_text(text)
+
+
+def kept(suite: str, scale: float) -> list[Row]:
+    """The rows of the suite's last run at this scale, if there was one."""
+    path = RESULTS / f"{suite}-{scale:g}.json"
+    return [Row(**row) for row in json.loads(path.read_text())] if path.exists() else []
+
+
+def table(suite: str, scale: float = 1) -> str:
+    """The suite's last results. At the usual scale, those of the large one stand beside them."""
+    rows, large = kept(suite, scale), kept(suite, LARGE * scale)
+    headings = ["Work", "Ours", "Best peer", "Ratio", "Usual way", "Ratio", "Target"]
+    lines = [row.cells() for row in rows or large]
+    if len(large) == len(rows):
+        headings += ["Ours, large", "To the best", "To the usual"]
+        lines = [line + row.large_cells() for line, row in zip(lines, large, strict=True)]
+    rules = [
+        "---" if name in ("Work", "Best peer", "Usual way", "Target") else "--:"
+        for name in headings
+    ]
+    used = [i for i in range(len(headings)) if any(line[i] for line in lines)]
+    text = "".join(
+        f"| {' | '.join(line[i] for i in used)} |\n" for line in [headings, rules, *lines]
+    )
+    return f"## {suite.capitalize()}\n\n{text}"
+
+
+def replace_tables(page: Path, suites: Sequence[str]) -> None:
+    """The tables end the page, from the first suite's heading on."""
+    before = page.read_text().partition(f"## {suites[0].capitalize()}\n")[0]
+    page.write_text(before + "\n".join(map(table, suites)))
 
 
 def draw_chart(rows: list[Row], path: Path) -> None:
@@ -71,9 +134,12 @@ def draw_chart(rows: list[Row], path: Path) -> None:
     axes.bar_label(bars, [f"{row.ratio:,.{int(row.ratio < 10)}f}x" for row in rows], padding=4)
     axes.set(
         xscale="log",
-        xlim=(0.7 * min(rows[0].ratio, 1), 2.5 * rows[-1].ratio),
-        xlabel="Times faster than stock TensorFlow (log scale)",
+        xlim=(0.7 * min(rows[0].ratio, 1), 1.5 * rows[-1].ratio),
+        xlabel="Times faster than the best code without this package (log scale)",
     )
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.set_xticks([x for x in (1, 2, 5, 10, 20, 50) if x < axes.get_xlim()[1]])
+    axes.minorticks_off()
     axes.xaxis.set_major_formatter("{x:,.0f}x")
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, dpi=110)

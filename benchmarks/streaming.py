@@ -1,5 +1,6 @@
 """Passes over float32 [4,000,000, 64], against stock on the same data already in RAM."""
 
+import functools
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -27,64 +28,77 @@ def _row_sums(dataset: tf.data.Dataset) -> np.ndarray:
     return np.concatenate([np.asarray(batch).view(np.uint64).sum(1) for batch in dataset])
 
 
+def _shuffled_ids(matrix: tf.Tensor, rows: int) -> tf.data.Dataset:
+    """Shuffles the ids anew for each pass, and gathers each batch. `rows` make whole batches."""
+
+    def batches(_: tf.Tensor) -> tf.data.Dataset:
+        ids = tf.random.shuffle(tf.range(len(matrix)))
+        whole = tf.data.Dataset.from_tensor_slices(tf.reshape(ids[:rows], [-1, 1024]))
+        return whole.concatenate(tf.data.Dataset.from_tensors(ids[rows:]))
+
+    return (
+        tf.data.Dataset.range(1)
+        .flat_map(batches)
+        .map(lambda ids: tf.gather(matrix, ids), tf.data.AUTOTUNE)
+    )
+
+
 def run(scale: float) -> Iterator[Row]:
-    rows = int(4_000_000 * scale)
-    prefix = data.matrix(rows)
-    memory = added_memory(lambda: _consume(ckpt.CheckpointDataset(prefix, "m", 1024)))
-    in_ram = tf.data.Dataset.from_tensor_slices(data.restore(prefix))
-    rounds = 3 if scale <= 1 else 0
+    # Whole batches, so that the matrix can be reshaped into them.
+    rows = int(4_000_000 * scale) // 1024 * 1024
+    prefix = data.matrix(int(4_000_000 * scale))
+
+    def ours(**options: bool) -> tf.data.Dataset:
+        return ckpt.CheckpointDataset(prefix, "m", 1024, **options)
+
+    memory = added_memory(lambda: _consume(ours()))
+    matrix, rounds = data.restore(prefix), 3 if scale <= 1 else 0
+    in_ram, usual = tf.data.Dataset.from_tensor_slices(matrix), "from_tensor_slices, batch"
+    rest = tf.data.Dataset.from_tensors(matrix[rows:])
 
     def compare(
-        ours: tf.data.Dataset,
-        stock: tf.data.Dataset,
-        order: np.ufunc,
-        rounds: int,
+        fast: dict[str, tf.data.Dataset],
+        slow: tf.data.Dataset | None,
+        order: Callable[[np.ndarray], np.ndarray] = np.asarray,
         consume: Callable[..., tf.data.Dataset] = _consume,
-    ) -> tuple[float, str, float]:
-        warm(prefix + ".data-00000-of-00001")
-        times = race(
-            {"ours": lambda: consume(ours), "stock": lambda: consume(stock)},
-            rounds,
-            lambda dataset: order(_row_sums(dataset)).tobytes(),
-        )
-        return times["ours"], "from_tensor_slices", times["stock"]
+    ) -> dict[str, float]:
+        def timed(datasets: dict[str, tf.data.Dataset], rounds: int) -> dict[str, float]:
+            warm(prefix + ".data-00000-of-00001")
+            jobs = {name: functools.partial(consume, found) for name, found in datasets.items()}
+            return race(jobs, rounds, lambda dataset: order(_row_sums(dataset)).tobytes())
 
-    in_order = compare(
-        ckpt.CheckpointDataset(prefix, "m", 1024), in_ram.batch(1024), np.asarray, rounds
-    )
-    yield Row(
+        if slow is None:
+            return timed(fast, min(rounds, 1))
+        return timed({"ours": fast["ours"], usual: slow}, 0) | timed(fast, max(rounds, 1))
+
+    reshaped = tf.data.Dataset.from_tensor_slices(tf.reshape(matrix[:rows], [-1, 1024, 64]))
+    in_order = {"ours": ours(), "slices of the reshaped matrix": reshaped.concatenate(rest)}
+    yield Row.of(
         "Full pass in batches of 1,024, verified",
-        *in_order,
-        at_least=8,
-        headline="tf.data pass (stock: from RAM)",
+        compare(in_order, in_ram.batch(1024)),
+        usual,
+        headline="tf.data pass (peer: from RAM)",
     )
-    yield Row("Its private memory", memory, unit="B", under=100e6)
-    looped = compare(
-        ckpt.CheckpointDataset(prefix, "m", 1024),
-        in_ram.batch(1024),
-        np.asarray,
-        min(rounds, 1),
-        _loop,
+    yield Row(
+        "Its private memory",
+        memory,
+        "the matrix in RAM",
+        matrix.shape.num_elements() * 4,
+        unit="B",
+        under=100e6,
     )
-    yield Row("The same, in a Python loop", *looped)
+    yield Row.of(
+        "The same, in a Python loop", compare(in_order, in_ram.batch(1024), consume=_loop), usual
+    )
     # Single rows are gathered by stock's batch on both sides, or Python's loop would be the cost.
-    yield Row(
-        "Full pass in single rows",
-        *compare(
-            ckpt.CheckpointDataset(prefix, "m").batch(1024),
-            in_ram.batch(1024),
-            np.asarray,
-            min(rounds, 1),
-        ),
-        at_least=1,
-    )
-    shuffled = compare(
-        ckpt.CheckpointDataset(prefix, "m", 1024, shuffle=True),
-        # A larger buffer would not fit in memory beside the data. A smaller one only helps stock.
-        in_ram.shuffle(min(rows, 4_000_000)).batch(1024),
-        np.sort,
-        0,
-    )
-    yield Row(
-        "Shuffled pass", *shuffled, at_least=5, headline="Shuffled tf.data pass (stock: from RAM)"
+    single = {"ours": ckpt.CheckpointDataset(prefix, "m").batch(1024), usual: in_ram.batch(1024)}
+    yield Row.of("Full pass in single rows", compare(single, None), at_least=1)
+    shuffled = {"ours": ours(shuffle=True), "shuffled ids, gather": _shuffled_ids(matrix, rows)}
+    # A larger buffer would not fit in memory beside the data. A smaller one only helps stock.
+    buffered = in_ram.shuffle(min(len(matrix), 4_000_000)).batch(1024)
+    yield Row.of(
+        "Shuffled pass",
+        compare(shuffled, buffered, np.sort),
+        usual,
+        headline="Shuffled tf.data pass (peer: from RAM)",
     )

@@ -28,41 +28,42 @@ def _literal(cells: int, rounds: int) -> Row:
             else np.loadtxt(theirs, np.float32)
         ).tobytes()
 
-    # %.9g is the quickest format that keeps every float32.
+    def one_format() -> None:
+        line = " ".join(["%.9g"] * 100) + "\n"
+        theirs.write_text(line * len(values) % tuple(values.ravel().tolist()))
+
+    def as_string() -> None:
+        cells = tf.strings.as_string(values, precision=9, shortest=True)
+        lines = tf.strings.reduce_join(cells, 1, separator=" ")
+        tf.io.write_file(str(theirs), tf.strings.reduce_join(lines, separator="\n"))
+
+    # %.9g is the quickest format that keeps every float32. The peers write no coordinates.
     jobs = {
         "ours": lambda: ckpt.write_text_literal(ours, values) or ours,
-        "theirs": lambda: np.savetxt(theirs, values, "%.9g"),
+        "one % format": one_format,
+        "tf.strings.as_string": as_string,
+        "np.savetxt": lambda: np.savetxt(theirs, values, "%.9g"),
     }
     times = race(jobs, rounds, read_back)
-    return Row(
-        f"Write {cells:,} float32 cells as text",
-        times["ours"],
-        "np.savetxt",
-        times["theirs"],
-        at_least=4,
-    )
+    return Row.of(f"Write {cells:,} float32 cells as text", times, "np.savetxt", usual_at_least=4)
 
 
 def _listing(prefix: str) -> Row:
     def output_of(*arguments: str) -> str:
         return subprocess.run(
-            [sys.executable, "-m", *arguments], capture_output=True, text=True, check=True
+            [sys.executable, *arguments], capture_output=True, text=True, check=True
         ).stdout
 
+    script = f"import tensorflow as tf; print(tf.train.list_variables({prefix!r}))"
     jobs = {
-        "ours": lambda: output_of("tfckpt", "ls", prefix),
-        "stock": lambda: output_of(
-            "tensorflow.python.tools.inspect_checkpoint", f"--file_name={prefix}"
+        "ours": lambda: output_of("-m", "tfckpt", "ls", prefix),
+        "list_variables": lambda: output_of("-c", script),
+        "inspect_checkpoint": lambda: output_of(
+            "-m", "tensorflow.python.tools.inspect_checkpoint", f"--file_name={prefix}"
         ),
     }
     times = race(jobs, 3, lambda text: re.findall(r"\[(\d+), ?(\d+)\]", text))
-    return Row(
-        "`tfckpt ls`, whole process",
-        times["ours"],
-        "inspect_checkpoint",
-        times["stock"],
-        at_least=5,
-    )
+    return Row.of("`tfckpt ls`, whole process", times, at_least=5)
 
 
 def _verify(prefix: str, rounds: int) -> Row:
@@ -70,10 +71,12 @@ def _verify(prefix: str, rounds: int) -> Row:
         with contextlib.redirect_stdout(io.StringIO()):
             return tfckpt_main(["verify", prefix]) == 0
 
-    times = race({"ours": ours, "stock": lambda: data.restore(prefix) is not None}, rounds)
-    return Row(
-        "`tfckpt verify`, after start-up", times["ours"], "RestoreV2", times["stock"], at_least=2.5
-    )
+    jobs = {
+        "ours": ours,
+        "RestoreV2": lambda: data.restore(prefix) is not None,
+        "load_checkpoint": lambda: tf.train.load_checkpoint(prefix).get_tensor("m") is not None,
+    }
+    return Row.of("`tfckpt verify`, after start-up", race(jobs, rounds), at_least=2.5)
 
 
 def run(scale: float) -> Iterator[Row]:

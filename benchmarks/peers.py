@@ -1,0 +1,80 @@
+"""What an expert would write without this package, given the offset of a matrix in its file."""
+
+import mmap
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import tensorflow as tf
+
+WIDTH = 64
+_ROW_BYTES = 4 * WIDTH
+
+
+def threaded_read(file: str, offset: int = 0) -> np.ndarray:
+    """The whole matrix, unverified, by pread on every core into aligned huge pages."""
+    size, step = os.path.getsize(file) - offset, 16 << 20
+    memory = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+    memory.madvise(mmap.MADV_HUGEPAGE)
+    view = memoryview(memory)
+    with open(file, "rb") as opened, ThreadPoolExecutor(os.cpu_count()) as pool:
+
+        def read(start: int) -> int:
+            return os.preadv(opened.fileno(), [view[start : start + step]], offset + start)
+
+        if sum(pool.map(read, range(0, size, step))) != size:
+            raise EOFError(file)
+    return np.frombuffer(memory, np.float32).reshape(-1, WIDTH)
+
+
+def mapped_rows(
+    file: str, ids: np.ndarray, offset: int = 0, advice: int = mmap.MADV_NORMAL
+) -> np.ndarray:
+    mapped = np.memmap(file, np.float32, "r", offset)
+    mapped.base.madvise(advice)
+    return np.asarray(mapped).reshape(-1, WIDTH).take(ids, 0)
+
+
+def pread_rows(file: str, ids: np.ndarray, offset: int = 0, announce: bool = False) -> np.ndarray:
+    """With `announce`, the disk is asked for every row before the first is read."""
+    starts = (ids * _ROW_BYTES + offset).tolist()
+    with open(file, "rb") as opened:
+        descriptor = opened.fileno()
+        for start in starts if announce else ():
+            os.posix_fadvise(descriptor, start, _ROW_BYTES, os.POSIX_FADV_WILLNEED)
+        rows = b"".join([os.pread(descriptor, _ROW_BYTES, start) for start in starts])
+    return np.frombuffer(rows, np.float32).reshape(-1, WIDTH)
+
+
+def first_rows(file: str, ids: np.ndarray, offset: int = 0) -> dict[str, Callable[[], np.ndarray]]:
+    """The ways to open a warm file and read scattered rows."""
+    return {
+        "np.memmap": lambda: mapped_rows(file, ids, offset),
+        "os.pread": lambda: pread_rows(file, ids, offset),
+    }
+
+
+def static_table(keys: tf.Tensor, values: tf.Tensor) -> tf.lookup.StaticHashTable:
+    initializer = tf.lookup.KeyValueTensorInitializer(keys, values)
+    return tf.lookup.StaticHashTable(initializer, -1, experimental_is_anonymous=True)
+
+
+def dense_table(keys: tf.Tensor, values: tf.Tensor) -> tf.lookup.experimental.DenseHashTable:
+    """Stock's open-addressing table, with enough buckets that it never grows."""
+    markers = ("<empty>", "<deleted>") if keys.dtype == tf.string else (-1, -2)
+    table = tf.lookup.experimental.DenseHashTable(
+        keys.dtype,
+        values.dtype,
+        -1,
+        *markers,
+        initial_num_buckets=1 << (len(keys) * 5 // 4).bit_length(),
+        experimental_is_anonymous=True,
+    )
+    table.insert(keys, values)
+    return table
+
+
+def numbered_lines(path: str) -> tuple[tf.Tensor, tf.Tensor]:
+    lines = tf.raw_ops.StringSplit(input=[tf.io.read_file(path)], delimiter="\n").values
+    return lines, tf.range(len(lines), dtype=tf.int64)
