@@ -9,6 +9,7 @@ import shlex
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import tensorflow as tf
 
@@ -17,6 +18,7 @@ import tfckpt
 from support.compatibility import signatures
 from support.environment import ROOT
 from support.manual import PAGES, code_blocks, write_example_files
+from support.writers import write_v2
 from tfckpt.cli.main import main as tfckpt_main
 
 MODULES = [
@@ -70,23 +72,28 @@ def test_pages(page, capfd):
                 assert "".join(capfd.readouterr()).split() == expected.split()
 
 
+def reference_rows():
+    """For each name in the first cell of a row of the API's tables, the identifiers in that row."""
+    rows, package = {}, None
+    for line in (ROOT / "docs/api.md").read_text().splitlines():
+        package = line[3:] if line.startswith("## ") else package
+        if line.startswith("| `"):
+            code = " ".join(re.findall(r"`(.*?)`", line))
+            for name in re.findall(r"`([\w.]+)[^`]*`", line.split("|")[1]):
+                rows[f"{package}.{name}"] = set(re.findall(r"\w+", code))
+    return rows
+
+
 def test_the_reference_names_everything():
-    reference = (ROOT / "docs/api.md").read_text()
-    keras_hooks = {
-        "build",
-        "call",
-        "get_config",
-        "load_assets",
-        "save_assets",
-        "value_type",
-        "variable_dtype",
-    }
-    names = {
-        name.rpartition(".")[2].removesuffix("()") for name in signatures() if " " not in name
-    } - keras_hooks
-    assert [
-        name for name in names if not name.startswith(("_", "compute_")) and name not in reference
-    ] == []
+    hooks = r"_.*|compute_.*|build|call|get_config|(load|save)_assets|value_type|variable_dtype"
+    rows, missing = reference_rows(), []
+    for name in signatures():
+        name = name.replace("load_checkpoint()", "tensorflow_ckpt_ops.load_checkpoint")
+        owner, _, member = name.rpartition(".")
+        documented = name in rows or member in rows.get(owner, ())
+        if not (documented or " " in name or re.fullmatch(hooks, member)):
+            missing.append(name)
+    assert missing == []
 
 
 def example(name, *arguments):
@@ -98,8 +105,11 @@ def example(name, *arguments):
     )
 
 
-def test_demo_on_a_users_checkpoint(prefix):
-    assert "The rows are equal" in example("demo.py", prefix).stdout
+def test_demo_on_a_users_checkpoint(tmp_path):
+    printed = example("demo.py", write_v2(tmp_path / "c", {"m": np.ones((50_000, 256))})).stdout
+    assert "The rows are equal" in printed
+    ours, stock = (int(size) for size in re.findall(r"(\d+) MB", printed))
+    assert ours < 50 < 100 <= stock
 
 
 def test_distributed_training():
