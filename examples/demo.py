@@ -17,20 +17,19 @@ import tensorflow as tf
 
 import tensorflow_ckpt_ops as ckpt
 
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
+from benchmarks.measure import MemoryPeak
+
 TOKENS, WIDTH = 2_000_000, 128
 
 
-def private_megabytes() -> float:
-    return int(Path("/proc/self/status").read_text().split("RssAnon:")[1].split()[0]) / 1000
-
-
 def measure(label: str, job: Callable[[], Any]) -> Any:
-    memory, start = private_megabytes(), time.perf_counter()
-    result = job()
-    seconds = time.perf_counter() - start
-    print(
-        f"   {label:<32}{seconds * 1000:9,.1f} ms {max(private_megabytes() - memory, 0):9,.0f} MB"
-    )
+    """Prints the job's time, and the peak of the private memory that it adds."""
+    with MemoryPeak() as peak:
+        start = time.perf_counter()
+        result = job()
+        seconds = time.perf_counter() - start
+    print(f"   {label:<32}{seconds * 1000:9,.1f} ms {peak.bytes / 1e6:9,.0f} MB")
     return result
 
 
