@@ -57,20 +57,15 @@ Status BadLengths(const Piece& piece) {
 }  // namespace
 
 Status StringLayout::Prepare(const Piece& piece) {
-  if (ready_.load(std::memory_order_acquire)) return OkStatus();
-  std::lock_guard lock(mutex_);
-  if (ready_) return OkStatus();
-  TF_RETURN_IF_ERROR(Scan(piece));
-  ready_.store(true, std::memory_order_release);
-  return OkStatus();
+  return scanned_.Get([&] { return Scan(piece); }).status();
 }
 
-Status StringLayout::Scan(const Piece& piece) {
+StatusOr<StringLayout::Scanned> StringLayout::Scan(const Piece& piece) {
   const int64_t count = NumElements(piece.extent);
   const uint64_t end = piece.offset + piece.size;
   uint64_t position = piece.offset, total = 0;
   LengthsCrc lengths_crc(0, piece.big_endian);
-  marks_.clear();
+  std::vector<Mark> marks;
   for (int64_t element = 0; element < count;) {
     const uint64_t wanted = std::min<uint64_t>(
         ReadBytes(*piece.file), count - element + kMaxVarintBytes);
@@ -83,7 +78,7 @@ Status StringLayout::Scan(const Piece& piece) {
       if (next == nullptr) break;
       if (length > piece.size - total) return BadLengths(piece);
       if (element % kMarkStride == 0)
-        marks_.push_back({position + (at - window.data()), total});
+        marks.push_back({position + (at - window.data()), total});
       lengths_crc.Add(length);
       total += length;
       at = next;
@@ -92,7 +87,7 @@ Status StringLayout::Scan(const Piece& piece) {
     position += at - window.data();
   }
   if (position + 4 + total != end) return BadLengths(piece);
-  marks_.push_back({position, total});
+  marks.push_back({position, total});
 
   uint32_t stored;
   TF_RETURN_IF_ERROR(
@@ -105,12 +100,13 @@ Status StringLayout::Scan(const Piece& piece) {
                     " have checksum ", absl::Hex(found), ", expected ",
                     absl::Hex(expected));
   }
-  header_crc_ = ExtendCrc(found, {reinterpret_cast<const char*>(&stored), 4});
-  return OkStatus();
+  return Scanned{std::move(marks),
+                 ExtendCrc(found, {reinterpret_cast<const char*>(&stored), 4})};
 }
 
 StatusOr<std::vector<ByteRange>> StringLayout::Locate(
     const Piece& piece, absl::Span<const int64_t> elements) const {
+  const std::vector<Mark>& marks = scanned_->marks;
   // One block of lengths for each ascending stretch of elements under a mark.
   std::vector<ByteRange> blocks;
   std::vector<size_t> firsts;
@@ -120,27 +116,26 @@ StatusOr<std::vector<ByteRange>> StringLayout::Locate(
         mark == elements[i - 1] / kMarkStride)
       continue;
     blocks.push_back(
-        {marks_[mark].length_offset,
-         marks_[mark + 1].length_offset - marks_[mark].length_offset});
+        {marks[mark].length_offset,
+         marks[mark + 1].length_offset - marks[mark].length_offset});
     firsts.push_back(i);
   }
   firsts.push_back(elements.size());
 
-  const uint64_t bytes_offset = marks_.back().length_offset + 4;
+  const uint64_t bytes_offset = marks.back().length_offset + 4;
   std::vector<ByteRange> ranges(elements.size());
   TF_RETURN_IF_ERROR(
       VisitRanges(*piece.file, blocks, [&](size_t block, const char* at) {
         const char* end = at + blocks[block].size;
         const int64_t mark = elements[firsts[block]] / kMarkStride;
-        uint64_t before = marks_[mark].bytes_before, length = 0;
+        uint64_t before = marks[mark].bytes_before, length = 0;
         int64_t decoded = mark * kMarkStride - 1;
         for (size_t i = firsts[block]; i < firsts[block + 1]; ++i) {
           for (; decoded < elements[i]; ++decoded) {
             before += length;
             at = TakeLength(at, end, length);
             // The file may have been overwritten since the scan.
-            if (at == nullptr ||
-                length > marks_[mark + 1].bytes_before - before)
+            if (at == nullptr || length > marks[mark + 1].bytes_before - before)
               return BadLengths(piece);
           }
           ranges[i] = {bytes_offset + before, length};

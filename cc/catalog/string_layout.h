@@ -8,11 +8,10 @@
 // Checksums cover each length as a u32 (a u64 if it needs one), not as a
 // varint. The piece's checksum runs on over the stored u32 and the bytes.
 
-#include <atomic>
-#include <mutex>
 #include <string>
 #include <vector>
 
+#include "cc/base/fork_safe.h"
 #include "cc/catalog/entry.h"
 #include "cc/io/ranges.h"
 
@@ -29,7 +28,7 @@ class StringLayout {
       const Piece& piece, absl::Span<const int64_t> elements) const;
 
   // The piece's checksum just before the strings' bytes. Needs Prepare.
-  uint32_t header_crc() const { return header_crc_; }
+  uint32_t header_crc() const { return scanned_->header_crc; }
 
  private:
   struct Mark {
@@ -37,14 +36,15 @@ class StringLayout {
     uint64_t bytes_before;
   };
 
-  Status Scan(const Piece& piece);
+  struct Scanned {
+    std::vector<Mark> marks;  // And one for the end.
+    uint32_t header_crc;
+  };
 
-  std::atomic<bool> ready_{false};
-  std::mutex mutex_;
-  std::vector<Mark> marks_;  // And one for the end.
-  uint32_t header_crc_ = 0;
+  static StatusOr<Scanned> Scan(const Piece& piece);
+
+  Lazy<Scanned> scanned_;
 };
-
 // Appends the varint lengths of `strings` to `out`, and extends `crc`.
 void AppendLengths(absl::Span<const tstring> strings, std::string& out,
                    uint32_t& crc);

@@ -73,8 +73,7 @@ StatusOr<const Entry*> Checkpoint::Find(std::string_view name) const {
 }
 
 const VariableNames& Checkpoint::variable_names() const {
-  std::call_once(names_once_, [&] { names_ = VariableNames(catalog_); });
-  return names_;
+  return **names_.Get([&] { return VariableNames(catalog_); });
 }
 
 Status Checkpoint::Verify(const Workers& workers) const {
@@ -96,11 +95,10 @@ Status Checkpoint::Verify(const Workers& workers) const {
 }
 
 StatusOr<std::string> Checkpoint::Fingerprint() const {
-  std::lock_guard lock(fingerprint_mutex_);
-  if (fingerprint_.empty()) {
-    TF_ASSIGN_OR_RETURN(fingerprint_, FingerprintOf(catalog_));
-  }
-  return fingerprint_;
+  TF_ASSIGN_OR_RETURN(const std::string* fingerprint, fingerprint_.Get([&] {
+    return FingerprintOf(catalog_);
+  }));
+  return *fingerprint;
 }
 
 }  // namespace ckpt

@@ -2,11 +2,11 @@
 #define CC_CHECKPOINT_CHECKPOINT_H_
 
 #include <memory>
-#include <mutex>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "cc/base/fork_safe.h"
 #include "cc/base/workers.h"
 #include "cc/catalog/catalog.h"
 #include "cc/checkpoint/locate.h"
@@ -74,10 +74,8 @@ class Checkpoint {
   const Location location_;
   Catalog catalog_;
   const OpenOptions options_;
-  mutable std::once_flag names_once_;
-  mutable VariableNames names_;
-  mutable std::mutex fingerprint_mutex_;
-  mutable std::string fingerprint_;
+  Lazy<VariableNames> names_;
+  Lazy<std::string> fingerprint_;
 };
 
 }  // namespace ckpt

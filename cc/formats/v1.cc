@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "absl/strings/match.h"
+#include "cc/base/fork_safe.h"
 #include "cc/catalog/limits.h"
 #include "cc/catalog/validate.h"
 #include "cc/formats/format.h"
@@ -29,18 +30,18 @@ class RecentSlices {
   // next use, so more are being read in step than are kept.
   void Keep(PiecePtr piece, bool evicted_unused) {
     constexpr uint64_t kBudgetBytes = 64 << 20;
-    std::lock_guard lock(mutex_);
+    std::vector<PiecePtr> dropped;  // Freed outside the lock.
+    std::lock_guard lock(BriefMutex());
     if (evicted_unused)
       always_kept_ = std::max(always_kept_, pieces_.size()) + 1;
     bytes_ += piece->size;
     pieces_.push_back(std::move(piece));
     for (; bytes_ > kBudgetBytes && pieces_.size() > always_kept_;
          pieces_.pop_front())
-      bytes_ -= pieces_.front()->size;
+      bytes_ -= dropped.emplace_back(std::move(pieces_.front()))->size;
   }
 
  private:
-  std::mutex mutex_;
   std::deque<PiecePtr> pieces_;
   size_t always_kept_ = 1;
   uint64_t bytes_ = 0;
@@ -66,14 +67,17 @@ StatusOr<tensorflow::SavedTensorSlices> ReadValue(const File& file,
 struct StoredSlice {
   StatusOr<PiecePtr> Get(bool partial) {
     TF_RETURN_IF_ERROR(file->CheckIntact());
-    std::lock_guard lock(mutex);
-    if (PiecePtr piece = decoded.lock()) {
+    std::lock_guard lock(decoding);
+    if (std::lock_guard brief(BriefMutex()); PiecePtr piece = decoded.lock()) {
       kept_unused = false;
       return piece;
     }
     StatusOr<PiecePtr> piece = Decode();
     if (!piece.ok()) return WithContext(piece.status(), Quote(file->path()));
-    decoded = *piece;
+    {
+      std::lock_guard brief(BriefMutex());
+      decoded = *piece;
+    }
     if (partial) recent->Keep(*piece, std::exchange(kept_unused, true));
     return piece;
   }
@@ -96,7 +100,7 @@ struct StoredSlice {
   DataType dtype;
   Piece box;
   std::shared_ptr<RecentSlices> recent;
-  std::mutex mutex;
+  Turn decoding;
   std::weak_ptr<const Piece> decoded;
   bool kept_unused = false;
 };

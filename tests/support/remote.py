@@ -10,13 +10,15 @@ from support.environment import TEST_LIBRARIES
 
 @functools.cache
 def _library():
-    library = ctypes.CDLL(str(TEST_LIBRARIES / "test_file_system.so"))
+    library = ctypes.CDLL(RemoteStore.library)
     library.testfs_count.restype = ctypes.c_int64
     return library
 
 
 class RemoteStore:
     """A local directory as a remote one. All stores share their controls and counts."""
+
+    library = str(TEST_LIBRARIES / "test_file_system.so")
 
     def __init__(self, directory):
         self.directory = directory

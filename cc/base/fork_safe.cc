@@ -1,0 +1,34 @@
+#include "cc/base/fork_safe.h"
+
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <climits>
+
+namespace ckpt {
+namespace {
+
+std::mutex brief_mutex;
+
+const int kForkHandlers =
+    pthread_atfork([] { brief_mutex.lock(); }, [] { brief_mutex.unlock(); },
+                   [] { brief_mutex.unlock(); });
+
+}  // namespace
+
+std::mutex& BriefMutex() { return brief_mutex; }
+
+void Turn::lock() {
+  const int32_t process = getpid();
+  while (holder_.exchange(process) == process)
+    syscall(SYS_futex, &holder_, FUTEX_WAIT_PRIVATE, process, nullptr);
+}
+
+void Turn::unlock() {
+  holder_ = 0;
+  syscall(SYS_futex, &holder_, FUTEX_WAKE_PRIVATE, INT_MAX);
+}
+
+}  // namespace ckpt
