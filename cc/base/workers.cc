@@ -12,8 +12,12 @@ namespace {
 
 using Task = absl::FunctionRef<Status(int64_t)>;
 
-Status RunTask(Task task, int64_t index) {
+constexpr std::chrono::milliseconds kStopInterval(50);
+
+// `caller` is set on the thread that started the loop.
+Status RunTask(Task task, int64_t index, const Workers* caller) {
   try {
+    if (caller != nullptr) TF_RETURN_IF_ERROR(caller->CheckStop());
     return task(index);
   } catch (const std::bad_alloc&) {
     return PastLimit("out of memory");
@@ -27,11 +31,11 @@ class Loop {
   Loop(int64_t count, Task task)
       : count_(count), task_(task), first_failed_(count) {}
 
-  void Work() {
+  void Work(const Workers* caller = nullptr) {
     int64_t claimed = 0;
     for (int64_t index; (index = next_++) < count_; ++claimed) {
       if (index > first_failed_) continue;
-      if (Status status = RunTask(task_, index); !status.ok()) {
+      if (Status status = RunTask(task_, index, caller); !status.ok()) {
         std::lock_guard lock(mutex_);
         if (index < first_failed_) {
           first_failed_ = index;
@@ -63,16 +67,31 @@ class Loop {
 
 }  // namespace
 
+Workers Workers::StoppedBy(std::function<Status()> stop) && {
+  stop_ = std::make_shared<Stop>();
+  stop_->ask = std::move(stop);
+  stop_->next_time = std::chrono::steady_clock::now() + kStopInterval;
+  return std::move(*this);
+}
+
+Status Workers::CheckStop() const {
+  if (stop_ == nullptr) return OkStatus();
+  const auto now = std::chrono::steady_clock::now();
+  if (now < stop_->next_time.load()) return OkStatus();
+  stop_->next_time = now + kStopInterval;
+  return stop_->ask();
+}
+
 Status Workers::ForEach(int64_t count, Task task) const {
   const int64_t helpers = std::min<int64_t>(threads_, count) - 1;
   if (helpers <= 0) {
     for (int64_t index = 0; index < count; ++index)
-      TF_RETURN_IF_ERROR(RunTask(task, index));
+      TF_RETURN_IF_ERROR(RunTask(task, index, this));
     return OkStatus();
   }
   auto loop = std::make_shared<Loop>(count, task);
   for (int64_t i = 0; i < helpers; ++i) schedule_([loop] { loop->Work(); });
-  loop->Work();
+  loop->Work(this);
   return loop->Wait();
 }
 

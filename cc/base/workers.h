@@ -1,8 +1,11 @@
 #ifndef CC_BASE_WORKERS_H_
 #define CC_BASE_WORKERS_H_
 
+#include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <functional>
+#include <memory>
 
 #include "absl/functional/function_ref.h"
 #include "cc/base/status.h"
@@ -21,6 +24,12 @@ class Workers {
 
   int threads() const { return threads_; }
 
+  // Ends loops with the error of `stop`, which the thread that runs a loop asks
+  // between tasks, once every 50 ms. A shorter call never asks.
+  Workers StoppedBy(std::function<Status()> stop) &&;
+  // The same question, for a long loop that is not one of these.
+  Status CheckStop() const;
+
   // Runs task(0) to task(count - 1), and returns the error of the lowest task
   // that failed. The caller works too and never waits for a helper to start,
   // so a busy pool or a nested call cannot deadlock.
@@ -31,8 +40,14 @@ class Workers {
                    absl::FunctionRef<Status(int64_t, int64_t)> task) const;
 
  private:
+  struct Stop {
+    std::function<Status()> ask;
+    std::atomic<std::chrono::steady_clock::time_point> next_time;
+  };
+
   int threads_ = 1;
   Schedule schedule_;
+  std::shared_ptr<Stop> stop_;
 };
 
 }  // namespace ckpt

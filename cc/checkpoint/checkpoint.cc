@@ -83,6 +83,7 @@ Status Checkpoint::Verify(const Workers& workers) const {
   std::string list;
   for (const Entry& entry : entries()) {
     const Status status = ckpt::Verify(entry, workers);
+    if (absl::IsCancelled(status)) return status;
     // A type that cannot be read here is not damage.
     if (status.ok() || absl::IsUnimplemented(status)) continue;
     first.Update(status);

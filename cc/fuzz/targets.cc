@@ -194,7 +194,7 @@ bool RunLiteral(DataType dtype, const std::string& path,
       return values.Resize(NumElements(shape = found));
     };
   };
-  if (!ReadLiteral(path, dtype, into(first)).ok()) return false;
+  if (!ReadLiteral(path, dtype, workers, into(first)).ok()) return false;
   const int64_t count = NumElements(shape);
   Require(WriteLiteral(path,
                        {"", dtype, shape,
@@ -203,7 +203,7 @@ bool RunLiteral(DataType dtype, const std::string& path,
                         }},
                        workers)
               .ok());
-  Require(ReadLiteral(path, dtype, into(second)).ok() &&
+  Require(ReadLiteral(path, dtype, workers, into(second)).ok() &&
           Same(dtype, first.Resize(count), second.Resize(count), count));
   return true;
 }

@@ -127,12 +127,14 @@ class LiteralParser {
 }  // namespace
 
 Status ReadLiteral(std::string_view path, DataType dtype,
+                   const Workers& workers,
                    absl::FunctionRef<StatusOr<void*>(const Dims&)> allocate) {
   const tsl::port::ScopedDontFlushDenormal keep_subnormals;
   TF_ASSIGN_OR_RETURN(const XlaType type, XlaTypeOf(dtype));
   TF_ASSIGN_OR_RETURN(const auto blocks, LineBlocks::Open(path, 1 << 20));
   LiteralParser parser(dtype, type, blocks->max_bytes(), allocate);
   for (int64_t number = 1;;) {
+    TF_RETURN_IF_ERROR(workers.CheckStop());
     TF_ASSIGN_OR_RETURN(std::string_view block, blocks->Next());
     if (block.empty())
       return WithContext(parser.Finish(), Quote(blocks->path()));

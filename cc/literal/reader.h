@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "absl/functional/function_ref.h"
+#include "cc/base/workers.h"
 #include "cc/catalog/entry.h"
 
 namespace ckpt {
@@ -11,6 +12,7 @@ namespace ckpt {
 // Reads a text literal of `dtype` into the array that `allocate` returns for
 // its shape. Every cell must appear exactly once, in any order.
 Status ReadLiteral(std::string_view path, DataType dtype,
+                   const Workers& workers,
                    absl::FunctionRef<StatusOr<void*>(const Dims&)> allocate);
 
 }  // namespace ckpt

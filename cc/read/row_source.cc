@@ -46,6 +46,7 @@ Status RowSource::Scan(const Workers& workers, ChunkVisitor visit) const {
   Elements buffer(dtype_);
   return Workers().ForRanges(
       rows_, (1 << 16) / (width() + 1), [&](int64_t begin, int64_t end) {
+        TF_RETURN_IF_ERROR(workers.CheckStop());
         std::vector<int64_t> ids(end - begin);
         std::iota(ids.begin(), ids.end(), begin);
         void* elements = buffer.Resize(ids.size() * width());

@@ -37,16 +37,18 @@ StatusOr<std::unique_ptr<const Table>> Table::Build(TableRows rows,
       new Table(std::move(index), std::move(rows.values)));
   if (on_duplicate == OnDuplicate::kError &&
       table->size() < table->source_rows())
-    TF_RETURN_IF_ERROR(table->CheckDuplicatesAgree(rows));
+    TF_RETURN_IF_ERROR(table->CheckDuplicatesAgree(rows, workers));
   return table;
 }
 
-Status Table::CheckDuplicatesAgree(const TableRows& rows) const {
+Status Table::CheckDuplicatesAgree(const TableRows& rows,
+                                   const Workers& workers) const {
   Elements key_buffer(key_dtype()), value_buffer(values_->dtype());
   void* key = key_buffer.Resize(1);
   void* pair = value_buffer.Resize(2 * values_->width());
   for (int64_t row = 0; row < source_rows(); ++row) {
     if (index_.Holds(row)) continue;
+    TF_RETURN_IF_ERROR(workers.CheckStop());
     index_.keys().CopyTo(row, 1, key);
     int64_t first;
     index_.Find(key, 1, &first);
@@ -114,13 +116,14 @@ Status Table::Export(int64_t& cursor, int64_t count, void* keys, void* values,
                            : values_->Gather(rows, values, workers);
 }
 
-Status Table::ScanKeys(ChunkVisitor visit) const {
+Status Table::ScanKeys(const Workers& workers, ChunkVisitor visit) const {
   Elements buffer(key_dtype());
   int64_t cursor = 0;
   const int64_t key_bytes =
       sizeof(tstring) + index_.keys().memory_bytes() / (source_rows() + 1);
   return Workers().ForRanges(
       size(), (4 << 20) / key_bytes, [&](int64_t begin, int64_t end) {
+        TF_RETURN_IF_ERROR(workers.CheckStop());
         void* keys = buffer.Resize(end - begin);
         TF_RETURN_IF_ERROR(
             Export(cursor, end - begin, keys, nullptr, Workers()));
@@ -157,7 +160,9 @@ std::vector<TensorStream> Table::Streams(const Workers& workers) const {
       {"keys",
        key_dtype(),
        {size()},
-       [this](ChunkVisitor visit) { return ScanKeys(visit); }},
+       [this, workers](ChunkVisitor visit) {
+         return ScanKeys(workers, visit);
+       }},
       {"values", values_->dtype(), shape, [this, workers](ChunkVisitor visit) {
          return ScanValues(workers, visit);
        }}};

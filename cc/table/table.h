@@ -58,8 +58,9 @@ class Table {
   Table(KeyIndex index, std::unique_ptr<RowSource> values)
       : index_(std::move(index)), values_(std::move(values)) {}
 
-  Status CheckDuplicatesAgree(const TableRows& rows) const;
-  Status ScanKeys(ChunkVisitor visit) const;
+  Status CheckDuplicatesAgree(const TableRows& rows,
+                              const Workers& workers) const;
+  Status ScanKeys(const Workers& workers, ChunkVisitor visit) const;
   Status ScanValues(const Workers& workers, ChunkVisitor visit) const;
 
   const KeyIndex index_;

@@ -1,5 +1,6 @@
 #include "python/tfckpt/interpreter.h"
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "absl/cleanup/cleanup.h"
@@ -60,6 +61,14 @@ void RetakeGil(PyThreadState* thread) {
   }
 }
 
+// Leaves a handler's exception set. Only the main thread handles signals.
+Status RunSignalHandlers() {
+  if (syscall(SYS_gettid) != getpid()) return OkStatus();
+  const py::gil_scoped_acquire gil;
+  return PyErr_CheckSignals() == 0 ? OkStatus()
+                                   : absl::CancelledError("interrupted");
+}
+
 py::dtype NumpyDtype(DataType dtype) {
   static auto* const known = new std::map<DataType, py::dtype>;
   if (const auto found = known->find(dtype); found != known->end())
@@ -104,7 +113,7 @@ void Check(const Status& status, SpecialError special) {
 
 void RunReleased(absl::FunctionRef<Status(const Workers&)> work,
                  SpecialError special) {
-  const Workers workers = ModuleWorkers();
+  const Workers workers = ModuleWorkers().StoppedBy(RunSignalHandlers);
   Status status;
   {
     const absl::Cleanup retake = [thread = PyEval_SaveThread()] {
@@ -112,6 +121,7 @@ void RunReleased(absl::FunctionRef<Status(const Workers&)> work,
     };
     status = work(workers);
   }
+  if (PyErr_Occurred()) throw py::error_already_set();
   Check(status, special);
 }
 
@@ -125,9 +135,12 @@ py::array ReadArray(DataType dtype, const Dims& shape,
               special);
   // NumPy starts an object array as null pointers, so there is nothing to drop.
   auto** objects = static_cast<PyObject**>(array.mutable_data());
-  for (size_t i = 0; i < strings.size(); ++i)
+  for (size_t i = 0; i < strings.size(); ++i) {
+    if (i % 4096 == 0 && PyErr_CheckSignals() != 0)
+      throw py::error_already_set();
     objects[i] =
         py::bytes(strings[i].data(), strings[i].size()).release().ptr();
+  }
   return array;
 }
 

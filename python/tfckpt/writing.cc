@@ -8,8 +8,7 @@
 namespace ckpt {
 namespace {
 
-// A stream that calls progress(elements) after each chunk, which also lets
-// Ctrl-C through.
+// A stream that calls progress(elements) after each chunk.
 StatusOr<TensorStream> Reporting(const Checkpoint& checkpoint, size_t position,
                                  std::string name,
                                  const std::string& dtype_name,

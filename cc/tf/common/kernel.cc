@@ -2,6 +2,8 @@
 
 #include <new>
 
+#include "cc/tf/common/python_signals.h"
+#include "tensorflow/core/framework/cancellation.h"
 #include "tensorflow/core/platform/threadpool.h"
 
 namespace ckpt {
@@ -28,6 +30,15 @@ Workers WorkersOf(const tensorflow::DeviceBase* device) {
                  [pool = threads->workers](std::function<void()> work) {
                    pool->Schedule(std::move(work));
                  });
+}
+
+Workers WorkersOf(OpKernelContext* ctx) {
+  return WorkersOf(ctx->device())
+      .StoppedBy([step = ctx->cancellation_manager()] {
+        return step != nullptr && (step->IsCancelling() || step->IsCancelled())
+                   ? absl::CancelledError("the op was cancelled")
+                   : RunSignalHandlers();
+      });
 }
 
 StatusOr<std::string_view> StringInput(OpKernelContext* ctx, int input) {

@@ -35,6 +35,8 @@ class Kernel : public tensorflow::OpKernel {
 
 // The device's intra-op threads.
 Workers WorkersOf(const tensorflow::DeviceBase* device);
+// The same for one op, which they stop at a timeout or at Ctrl-C.
+Workers WorkersOf(OpKernelContext* ctx);
 
 // An attribute of the op. A name or type that the op lacks is an error.
 template <typename T>

@@ -12,14 +12,14 @@ Status WriteTextLiteral(OpKernelContext* ctx) {
                             [&](ChunkVisitor visit) {
                               return visit(values.data(), values.NumElements());
                             }};
-  return WriteLiteral(path, stream, WorkersOf(ctx->device()));
+  return WriteLiteral(path, stream, WorkersOf(ctx));
 }
 
 Status StreamTextLiteral(OpKernelContext* ctx) {
   TF_ASSIGN_OR_RETURN(const StoredTensor stored, TensorInput(ctx));
   TF_ASSIGN_OR_RETURN(const std::string_view path, StringInput(ctx, 1));
   TF_ASSIGN_OR_RETURN(const auto dtype, Attr<DataType>(ctx, "dtype"));
-  const Workers workers = WorkersOf(ctx->device());
+  const Workers workers = WorkersOf(ctx);
   TF_ASSIGN_OR_RETURN(const TensorStream stream,
                       StreamOf(*stored.entry, "", dtype,
                                stored.checkpoint->options().verify, workers));
@@ -28,7 +28,7 @@ Status StreamTextLiteral(OpKernelContext* ctx) {
 
 Status ReadTextLiteral(OpKernelContext* ctx) {
   TF_ASSIGN_OR_RETURN(const std::string_view path, StringInput(ctx, 0));
-  return ReadLiteral(path, ctx->expected_output_dtype(0),
+  return ReadLiteral(path, ctx->expected_output_dtype(0), WorkersOf(ctx),
                      [&](const Dims& shape) -> StatusOr<void*> {
                        TF_ASSIGN_OR_RETURN(Tensor * values,
                                            AllocateOutput(ctx, 0, shape));

@@ -73,7 +73,7 @@ Status CloseReader(OpKernelContext* ctx) {
 
 Status VerifyAll(OpKernelContext* ctx) {
   TF_ASSIGN_OR_RETURN(const CheckpointPtr checkpoint, CheckpointInput(ctx, 0));
-  return checkpoint->Verify(WorkersOf(ctx->device()));
+  return checkpoint->Verify(WorkersOf(ctx));
 }
 
 Status Identify(OpKernelContext* ctx) {
@@ -136,7 +136,7 @@ Status Extract(OpKernelContext* ctx) {
     TF_ASSIGN_OR_RETURN(
         streams.emplace_back(),
         StreamOf(*entry, new_names[i], cast.empty() ? entry->dtype : cast[0],
-                 checkpoint->options().verify, WorkersOf(ctx->device())));
+                 checkpoint->options().verify, WorkersOf(ctx)));
   }
   return WriteBundle(prefix, std::move(streams));
 }

@@ -68,7 +68,7 @@ class RecordReader : public ReaderInterface {
         if (!path) return OkStatus();
         TF_RETURN_IF_ERROR(Start(*path));
       }
-      return ReadRecords(wanted, *keys, *values, WorkersOf(ctx->device()));
+      return ReadRecords(wanted, *keys, *values, WorkersOf(ctx));
     });
     return keys->size();
   }

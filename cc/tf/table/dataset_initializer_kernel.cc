@@ -1,3 +1,4 @@
+#include "cc/tf/common/python_signals.h"
 #include "cc/tf/table/fill_table.h"
 #include "tensorflow/core/data/root_dataset.h"
 #include "tensorflow/core/data/serialization_utils.h"
@@ -27,13 +28,13 @@ Status ReadElements(OpKernelContext* ctx, const data::DatasetBase* dataset,
   std::unique_ptr<data::IteratorBase> iterator;
   TF_RETURN_IF_ERROR(finalized->MakeIterator(&context, /*parent=*/nullptr,
                                              "CkptTable", &iterator));
+  const Workers workers = WorkersOf(ctx);
   std::vector<Tensor> element;
   for (int64_t number = 0;; ++number, element.clear()) {
     bool ended;
     TF_RETURN_IF_ERROR(iterator->GetNext(&context, &element, &ended));
     if (ended) return OkStatus();
-    if (cancellation.IsCancelled())
-      return absl::CancelledError("filling the table was cancelled");
+    TF_RETURN_IF_ERROR(workers.CheckStop());
     const Status status =
         element.size() == 2 ? rows.Add(element[0], element[1])
                             : InvalidArgument("it is not a (key, value) pair");
@@ -82,17 +83,20 @@ Status InitializeFromDataset(OpKernelContext* ctx) {
   });
 }
 
-// Each call gets a thread, since the dataset's functions need the inter-op
-// ones.
+// A call gets a thread of its own, since the dataset's functions need the
+// inter-op ones. Python's main thread is none of those, and must stay in the op
+// to see Ctrl-C.
 class DatasetInitializerKernel : public tensorflow::AsyncOpKernel {
  public:
   using AsyncOpKernel::AsyncOpKernel;
 
   void ComputeAsync(OpKernelContext* ctx, DoneCallback done) override {
-    ctx->env()->SchedClosure([ctx, done = std::move(done)] {
+    auto run = [ctx, done = std::move(done)] {
       RunKernel(ctx, InitializeFromDataset);
       done();
-    });
+    };
+    if (OnPythonMainThread()) return run();
+    ctx->env()->SchedClosure(std::move(run));
   }
 };
 

@@ -28,7 +28,7 @@ Status InitializeFromCheckpoint(OpKernelContext* ctx) {
                            values.empty()
                                ? std::nullopt
                                : std::optional<std::string_view>(values[0]),
-                           WorkersOf(ctx->device())));
+                           WorkersOf(ctx)));
     const Tensor& ignore_keys = ctx->input(4);
     Column ignored(ignore_keys.dtype());
     TF_RETURN_IF_ERROR(
@@ -80,7 +80,7 @@ Status InitializeFromTextFile(OpKernelContext* ctx) {
                             Attr<int64_t>(ctx, "text_crc"));
         TF_ASSIGN_OR_RETURN(
             TableRows rows,
-            ReadTextRows(path, options, WorkersOf(ctx->device()), summary));
+            ReadTextRows(path, options, WorkersOf(ctx), summary));
         if (expected != -1 && expected != summary.crc) {
           return FailedPrecondition(Quote(path),
                                     " is different from the file that the "

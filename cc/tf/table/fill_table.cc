@@ -100,7 +100,7 @@ Status FillTable(OpKernelContext* ctx, DataType key_dtype, DataType value_dtype,
                                                : OnDuplicate::kError;
     return contents;
   };
-  const Workers workers = WorkersOf(ctx->device());
+  const Workers workers = WorkersOf(ctx);
   if (auto* ours = dynamic_cast<TableResource*>(table.get()))
     return ours->Initialize(workers, read_checked);
   return FillStockTable(ctx, workers, read_checked);

@@ -36,14 +36,14 @@ Status Find(OpKernelContext* ctx) {
   shape.insert(shape.end(), table->values().row_shape().begin(),
                table->values().row_shape().end());
   TF_ASSIGN_OR_RETURN(Tensor * values, AllocateOutput(ctx, 0, shape));
-  return FindTensors(*table, keys, fallback, *values, WorkersOf(ctx->device()));
+  return FindTensors(*table, keys, fallback, *values, WorkersOf(ctx));
 }
 
 Status SaveTable(OpKernelContext* ctx) {
   TF_ASSIGN_OR_RETURN(const auto resource, TableInput(ctx));
   TF_ASSIGN_OR_RETURN(const auto table, resource->Get());
   TF_ASSIGN_OR_RETURN(const std::string_view prefix, StringInput(ctx, 1));
-  return WriteBundle(prefix, table->Streams(WorkersOf(ctx->device())));
+  return WriteBundle(prefix, table->Streams(WorkersOf(ctx)));
 }
 
 CKPT_KERNEL("Ckpt>Table", MakeTable);

@@ -90,7 +90,7 @@ Status TableResource::Find(OpKernelContext* ctx, const Tensor& keys,
   // Stock's kernel asked for value_shape() before this snapshot was taken.
   if (values->NumElements() != keys.NumElements() * table->values().width())
     return FailedPrecondition("the table was initialized during the look-up");
-  return FindTensors(*table, keys, fallback, *values, WorkersOf(ctx->device()));
+  return FindTensors(*table, keys, fallback, *values, WorkersOf(ctx));
 }
 
 Status TableResource::ExportValues(OpKernelContext* ctx) {
@@ -103,7 +103,7 @@ Status TableResource::ExportValues(OpKernelContext* ctx) {
   int64_t cursor = 0;
   TF_ASSIGN_OR_RETURN(
       const auto entries,
-      ExportTensors(*table, cursor, table->size(), WorkersOf(ctx->device())));
+      ExportTensors(*table, cursor, table->size(), WorkersOf(ctx)));
   ctx->set_output(0, entries.first);
   ctx->set_output(1, entries.second);
   return OkStatus();
@@ -112,7 +112,7 @@ Status TableResource::ExportValues(OpKernelContext* ctx) {
 Status TableResource::ImportValues(OpKernelContext* ctx, const Tensor& keys,
                                    const Tensor& values) {
   TF_RETURN_IF_ERROR(
-      Initialize(WorkersOf(ctx->device()), [&]() -> StatusOr<TableContents> {
+      Initialize(WorkersOf(ctx), [&]() -> StatusOr<TableContents> {
         TensorRows rows(key_dtype_, value_dtype_);
         TF_RETURN_IF_ERROR(rows.Add(keys, values));
         return std::move(rows).Finish("the imported tensors");

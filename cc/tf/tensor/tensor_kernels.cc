@@ -50,7 +50,7 @@ Status TensorShapeOf(OpKernelContext* ctx) {
 
 Status OutputRead(OpKernelContext* ctx, const Entry& entry, const Dims& shape,
                   absl::FunctionRef<Status(void*, const Workers&)> read) {
-  const Workers workers = WorkersOf(ctx->device());
+  const Workers workers = WorkersOf(ctx);
   TF_ASSIGN_OR_RETURN(
       Tensor result,
       ReadAs(entry, ctx->expected_output_dtype(0), shape, workers,
@@ -132,7 +132,7 @@ Status PrefetchRows(OpKernelContext* ctx) {
 
 Status VerifyTensor(OpKernelContext* ctx) {
   TF_ASSIGN_OR_RETURN(const StoredTensor stored, TensorInput(ctx));
-  return Verify(*stored.entry, WorkersOf(ctx->device()));
+  return Verify(*stored.entry, WorkersOf(ctx));
 }
 
 Status SaveTensor(OpKernelContext* ctx) {
@@ -142,7 +142,7 @@ Status SaveTensor(OpKernelContext* ctx) {
   TF_ASSIGN_OR_RETURN(
       const TensorStream stream,
       StreamOf(*stored.entry, "values", dtype,
-               stored.checkpoint->options().verify, WorkersOf(ctx->device())));
+               stored.checkpoint->options().verify, WorkersOf(ctx)));
   return WriteBundle(prefix, {stream});
 }
 
