@@ -1,65 +1,86 @@
 #include "cc/io/atomic_file.h"
 
-#include <filesystem>
+#include <unistd.h>
 
+#include "cc/io/directory.h"
 #include "cc/io/file.h"
-#include "tensorflow/core/platform/env.h"
-#include "tensorflow/core/platform/path.h"
-#include "tensorflow/core/platform/random.h"
+#include "cc/io/local_output.h"
+#include "cc/io/termination_guard.h"
+#include "tsl/platform/random.h"
+#include "xla/tsl/platform/env.h"
 
 namespace ckpt {
-namespace fs = std::filesystem;
+namespace {
 
-AtomicFile::AtomicFile() = default;
+class RemoteOutput : public AtomicFile {
+ public:
+  explicit RemoteOutput(std::string path) : AtomicFile(std::move(path)) {}
+
+  ~RemoteOutput() override {
+    file_.reset();
+    if (!hidden_.empty()) env_.DeleteFile(hidden_).IgnoreError();
+  }
+
+ private:
+  Status Open() override { return env_.NewWritableFile(hidden_, &file_); }
+  Status Write(std::string_view bytes) override { return file_->Append(bytes); }
+  Status Flush() override { return std::exchange(file_, nullptr)->Close(); }
+  Status Duplicate(const std::string& path) override {
+    return env_.CopyFile(hidden_, path);
+  }
+
+  Status MoveIntoPlace() override {
+    TF_RETURN_IF_ERROR(env_.RenameFile(hidden_, path()));
+    hidden_.clear();
+    return OkStatus();
+  }
+
+  const TerminationGuard guard_;
+  tsl::Env& env_ = *tsl::Env::Default();
+  std::string hidden_ = HiddenPath();
+  std::unique_ptr<tsl::WritableFile> file_;
+};
+
+}  // namespace
 
 StatusOr<std::unique_ptr<AtomicFile>> AtomicFile::Create(
-    std::string_view path) {
-  std::unique_ptr<AtomicFile> out(new AtomicFile);
-  TF_ASSIGN_OR_RETURN(out->path_, AbsolutePath(path));
-  std::error_code ignored;
-  const fs::file_status earlier =
-      IsLocal(out->path_) ? fs::status(out->path_, ignored) : fs::file_status();
-  if (fs::exists(earlier)) {
-    // The rename must not replace a device, a pipe or a symbolic link.
-    if (!fs::is_regular_file(earlier))
-      return InvalidArgument("cannot write ", Quote(out->path_),
-                             ": it is not a regular file");
-    if (const fs::path target = fs::canonical(out->path_, ignored);
-        !target.empty())
-      out->path_ = target;
+    std::string_view given) {
+  TF_ASSIGN_OR_RETURN(const std::string path, AbsolutePath(given));
+  std::unique_ptr<AtomicFile> file;
+  if (IsLocal(path)) {
+    TF_ASSIGN_OR_RETURN(file, NewLocalOutput(path));
+  } else {
+    file = std::make_unique<RemoteOutput>(path);
   }
-  out->temporary_ = tsl::io::JoinPath(
-      tsl::io::Dirname(out->path_),
-      absl::StrCat(".partial-", absl::Hex(tsl::random::New64())));
-  TF_RETURN_IF_ERROR(out->Describe(
-      tsl::Env::Default()->NewWritableFile(out->temporary_, &out->file_)));
-  if (fs::exists(earlier))
-    fs::permissions(out->temporary_, earlier.permissions(), ignored);
-  return out;
+  TF_RETURN_IF_ERROR(file->Describe(file->Open()));
+  return file;
 }
 
-AtomicFile::~AtomicFile() {
-  file_.reset();
-  if (!temporary_.empty())
-    tsl::Env::Default()->DeleteFile(temporary_).IgnoreError();
+std::string AtomicFile::HiddenPath() const {
+  return JoinPath(Parent(path_),
+                  absl::StrCat(".partial-", absl::Hex(tsl::random::New64()),
+                               "-", getpid()));
 }
 
 Status AtomicFile::Append(std::string_view bytes) {
+  if (TerminationGuard::signalled())
+    return absl::CancelledError("the process is ending");
   size_ += bytes.size();
-  return bytes.empty() ? OkStatus() : Describe(file_->Append(bytes));
+  return bytes.empty() ? OkStatus() : Describe(Write(bytes));
 }
 
 Status AtomicFile::Close() {
-  const std::unique_ptr<tsl::WritableFile> file = std::move(file_);
-  return file == nullptr ? OkStatus() : Describe(file->Close());
+  return std::exchange(closed_, true) ? OkStatus() : Describe(Flush());
+}
+
+Status AtomicFile::CopyTo(const std::string& path) {
+  TF_RETURN_IF_ERROR(Close());
+  return Describe(Duplicate(path));
 }
 
 Status AtomicFile::Commit() {
   TF_RETURN_IF_ERROR(Close());
-  TF_RETURN_IF_ERROR(
-      Describe(tsl::Env::Default()->RenameFile(temporary_, path_)));
-  temporary_.clear();
-  return OkStatus();
+  return Describe(MoveIntoPlace());
 }
 
 Status AtomicFile::Describe(const Status& status) const {

@@ -8,38 +8,45 @@
 
 #include "cc/base/status.h"
 
-namespace tsl {
-class WritableFile;
-}
-
 namespace ckpt {
 
-// An output file that appears whole or not at all. Bytes go to a temporary file
-// beside the destination, which is removed unless Commit succeeds.
+// An output file that appears whole or not at all. Unless Commit succeeds,
+// nothing of it stays. Errors name the file. Not thread-safe.
 class AtomicFile {
  public:
   static StatusOr<std::unique_ptr<AtomicFile>> Create(std::string_view path);
-  ~AtomicFile();
+  virtual ~AtomicFile() = default;
 
   const std::string& path() const { return path_; }
   uint64_t size() const { return size_; }
 
   Status Append(std::string_view bytes);
-
-  // Ends the writing. A full disk may show only here.
+  // Ends the writing, and makes the bytes durable. A full disk may show only
+  // here.
   Status Close();
-
-  // Closes if need be, and moves the file into place.
+  // Closes if need be, and gives the bytes a second name, which must be unused.
+  Status CopyTo(const std::string& path);
+  // Closes if need be, and moves the file into place, durably.
   Status Commit();
 
+ protected:
+  explicit AtomicFile(std::string path) : path_(std::move(path)) {}
+
+  // An unused, hidden name beside the destination.
+  std::string HiddenPath() const;
+
  private:
-  AtomicFile();
+  virtual Status Open() = 0;
+  virtual Status Write(std::string_view bytes) = 0;
+  virtual Status Flush() = 0;
+  virtual Status Duplicate(const std::string& path) = 0;
+  virtual Status MoveIntoPlace() = 0;
+
   Status Describe(const Status& status) const;
 
-  std::string path_;
-  std::string temporary_;
-  std::unique_ptr<tsl::WritableFile> file_;
+  const std::string path_;
   uint64_t size_ = 0;
+  bool closed_ = false;
 };
 
 }  // namespace ckpt

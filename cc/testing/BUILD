@@ -30,3 +30,11 @@ cc_library(
         "@installed_doctest//:doctest",
     ],
 )
+
+cc_binary(
+    name = "kill_switch.so",
+    srcs = ["kill_switch.cc"],
+    copts = COPTS + ["-U_FORTIFY_SOURCE"],
+    linkopts = ["-ldl"],
+    linkshared = True,
+)

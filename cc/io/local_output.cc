@@ -1,0 +1,144 @@
+#include "cc/io/local_output.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <filesystem>
+#include <optional>
+
+#include "cc/io/directory.h"
+#include "cc/io/termination_guard.h"
+
+namespace ckpt {
+namespace {
+
+namespace fs = std::filesystem;
+
+Status LastError(const char* step) { return absl::ErrnoToStatus(errno, step); }
+
+// Some file systems cannot sync, and a directory may be writable yet
+// unreadable.
+Status Sync(int descriptor) {
+  return descriptor < 0 || fsync(descriptor) == 0 || errno == EINVAL
+             ? OkStatus()
+             : LastError("fsync");
+}
+
+Status SyncPath(const std::string& path) {
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  const Status status = Sync(descriptor);
+  if (descriptor >= 0) close(descriptor);
+  return status;
+}
+
+std::string DirectoryOf(const std::string& path) {
+  return JoinPath(Parent(path), "");
+}
+
+class LocalOutput : public AtomicFile {
+ public:
+  LocalOutput(std::string path, fs::perms permissions)
+      : AtomicFile(std::move(path)), permissions_(permissions) {}
+
+  ~LocalOutput() override {
+    if (stream_ != nullptr) fclose(stream_);
+    if (!hidden_.empty()) unlink(hidden_.c_str());
+  }
+
+ private:
+  Status Open() override {
+    int descriptor =
+        open(DirectoryOf(path()).c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0666);
+    // Only /proc can name such a file.
+    if (descriptor >= 0 && access(NameOf(descriptor).c_str(), F_OK) != 0)
+      close(std::exchange(descriptor, -1));
+    if (descriptor < 0)
+      descriptor =
+          open(TakeHiddenName(), O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0666);
+    if (descriptor < 0) return LastError("open");
+    if (permissions_ != fs::perms::unknown)
+      fchmod(descriptor, static_cast<mode_t>(permissions_));
+    if ((stream_ = fdopen(descriptor, "w")) != nullptr) return OkStatus();
+    close(descriptor);
+    return PastLimit("out of memory");
+  }
+
+  Status Write(std::string_view bytes) override {
+    constexpr uint64_t kStretch = 4 << 20;
+    if (fwrite(bytes.data(), 1, bytes.size(), stream_) != bytes.size())
+      return LastError("write");
+    // Keeps the disk busy meanwhile, so that the last sync is short.
+    if (const uint64_t end = size() / kStretch * kStretch; end > on_its_way_) {
+      sync_file_range(fileno(stream_), on_its_way_, end - on_its_way_,
+                      SYNC_FILE_RANGE_WRITE);
+      on_its_way_ = end;
+    }
+    return OkStatus();
+  }
+
+  Status Flush() override {
+    return fflush(stream_) == 0 ? Sync(fileno(stream_)) : LastError("write");
+  }
+
+  Status Duplicate(const std::string& name) override {
+    if (!Link(CurrentName(), name.c_str())) {
+      std::error_code error;
+      if (!fs::copy_file(CurrentName(), name, error))
+        return absl::ErrnoToStatus(error.value(), "copy");
+      TF_RETURN_IF_ERROR(SyncPath(name));
+    }
+    return SyncPath(DirectoryOf(name));
+  }
+
+  Status MoveIntoPlace() override {
+    if (hidden_.empty()) {
+      const std::string unnamed = CurrentName();
+      if (!Link(unnamed, TakeHiddenName())) return LastError("link");
+    }
+    if (rename(hidden_.c_str(), path().c_str()) != 0)
+      return LastError("rename");
+    hidden_.clear();
+    return SyncPath(DirectoryOf(path()));
+  }
+
+  static std::string NameOf(int descriptor) {
+    return absl::StrCat("/proc/self/fd/", descriptor);
+  }
+
+  std::string CurrentName() const {
+    return hidden_.empty() ? NameOf(fileno(stream_)) : hidden_;
+  }
+
+  static bool Link(const std::string& from, const char* to) {
+    return linkat(AT_FDCWD, from.c_str(), AT_FDCWD, to, AT_SYMLINK_FOLLOW) == 0;
+  }
+
+  const char* TakeHiddenName() {
+    guard_.emplace();
+    return (hidden_ = HiddenPath()).c_str();
+  }
+
+  const fs::perms permissions_;
+  std::optional<TerminationGuard> guard_;
+  std::string hidden_;
+  FILE* stream_ = nullptr;
+  uint64_t on_its_way_ = 0;
+};
+
+}  // namespace
+
+StatusOr<std::unique_ptr<AtomicFile>> NewLocalOutput(const std::string& path) {
+  std::error_code ignored;
+  const fs::file_status earlier = fs::status(path, ignored);
+  // The rename must not replace a device, a pipe or a symbolic link.
+  if (fs::exists(earlier) && !fs::is_regular_file(earlier))
+    return InvalidArgument("cannot write ", Quote(path),
+                           ": it is not a regular file");
+  const std::string target = fs::canonical(path, ignored);
+  return std::make_unique<LocalOutput>(target.empty() ? path : target,
+                                       earlier.permissions());
+}
+
+}  // namespace ckpt
