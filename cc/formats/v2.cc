@@ -192,13 +192,11 @@ class V2Format : public Format {
                          FileOpener open) const override {
     // A save that lands between opening the index and its shards would pair the
     // old index with new data.
-    for (int attempt = 0; attempt < 3; ++attempt) {
+    for (int attempt = 0; attempt < 100; ++attempt) {
       TF_ASSIGN_OR_RETURN(const FilePtr index, open(path, FileRole::kMetadata));
       StatusOr<Catalog> catalog = ParseBundle(*index, open);
       TF_ASSIGN_OR_RETURN(const FilePtr now, open(path, FileRole::kMetadata));
-      if (now->size() != index->size() ||
-          now->modified_nanos() != index->modified_nanos())
-        continue;
+      if (now->stamp() != index->stamp()) continue;
       TF_RETURN_IF_ERROR(WithContext(catalog.status(), Quote(path)));
       return catalog;
     }

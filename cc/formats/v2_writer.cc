@@ -1,6 +1,7 @@
 #include "cc/formats/v2_writer.h"
 
 #include <algorithm>
+#include <set>
 
 #include "absl/strings/match.h"
 #include "cc/base/crc32c.h"
@@ -8,6 +9,8 @@
 #include "cc/catalog/variant_layout.h"
 #include "cc/formats/shard_names.h"
 #include "cc/io/atomic_file.h"
+#include "cc/io/commit_lock.h"
+#include "cc/io/directory.h"
 #include "tensorflow/core/lib/hash/crc32c.h"
 #include "tensorflow/core/lib/io/table_builder.h"
 #include "tensorflow/core/platform/env.h"
@@ -70,17 +73,12 @@ StatusOr<uint32_t> WriteData(const TensorStream& tensor, AtomicFile& file) {
   return crc;
 }
 
-Status WriteFiles(const std::vector<TensorStream>& tensors, AtomicFile& data,
-                  AtomicFile& index) {
-  TableOutput output(index);
-  tensorflow::table::Options options;
-  options.compression = tensorflow::table::kNoCompression;
-  tensorflow::table::TableBuilder table(options, &output);
-  tensorflow::BundleHeaderProto header;
-  header.set_num_shards(1);
-  header.mutable_version()->set_producer(1);
-  table.Add("", header.SerializeAsString());
+// Each tensor's name and its serialized entry, in order.
+using IndexRows = std::vector<std::pair<std::string, std::string>>;
 
+StatusOr<IndexRows> WriteShard(const std::vector<TensorStream>& tensors,
+                               AtomicFile& data) {
+  IndexRows rows;
   for (const TensorStream& tensor : tensors) {
     tensorflow::BundleEntryProto entry;
     entry.set_dtype(tensor.dtype);
@@ -93,11 +91,67 @@ Status WriteFiles(const std::vector<TensorStream>& tensors, AtomicFile& data,
     TF_ASSIGN_OR_RETURN(const uint32_t crc, WriteData(tensor, data));
     entry.set_size(data.size() - entry.offset());
     entry.set_crc32c(tensorflow::crc32c::Mask(crc));
-    table.Add(tensor.name, entry.SerializeAsString());
+    rows.emplace_back(tensor.name, entry.SerializeAsString());
   }
-  TF_RETURN_IF_ERROR(table.Finish());
   TF_RETURN_IF_ERROR(data.Close());
+  return rows;
+}
+
+Status WriteIndex(const IndexRows& rows, int num_shards, AtomicFile& index) {
+  TableOutput output(index);
+  tensorflow::table::Options options;
+  options.compression = tensorflow::table::kNoCompression;
+  tensorflow::table::TableBuilder table(options, &output);
+  tensorflow::BundleHeaderProto header;
+  header.set_num_shards(num_shards);
+  header.mutable_version()->set_producer(1);
+  table.Add("", header.SerializeAsString());
+  for (const auto& [name, entry] : rows) table.Add(name, entry);
+  TF_RETURN_IF_ERROR(table.Finish());
   return index.Close();
+}
+
+// Commits the new data as the first of `num_shards`, under a name that the
+// earlier index cannot be using.
+Status CommitAside(const std::string& prefix, int num_shards,
+                   const IndexRows& rows, AtomicFile& data) {
+  TF_ASSIGN_OR_RETURN(const auto index,
+                      AtomicFile::Create(absl::StrCat(prefix, kIndexSuffix)));
+  TF_RETURN_IF_ERROR(WriteIndex(rows, num_shards, *index));
+  const std::string shard = DataShardPath(prefix, 0, num_shards);
+  const Status copied = data.CopyTo(shard);
+  if (!copied.ok()) tsl::Env::Default()->DeleteFile(shard).IgnoreError();
+  return copied.ok() ? index->Commit() : copied;
+}
+
+// Only the rename of an index changes what the prefix means, and no data file
+// is replaced while the index names it. So at every instant, the old or the new
+// opens.
+Status CommitBundle(const std::string& prefix, const IndexRows& rows,
+                    AtomicFile& data, AtomicFile& index) {
+  const CommitLock lock(prefix);
+  std::vector<std::string> obsolete;
+  std::set<int> counts;
+  for (const std::string& path :
+       Children(Parent(prefix)).value_or(std::vector<std::string>())) {
+    const auto shard = ParseShardName(path);
+    if (!shard || shard->count == 1 ||
+        Basename(shard->stem) != absl::StrCat(Basename(prefix), kDataSuffix))
+      continue;
+    obsolete.push_back(path);
+    counts.insert(shard->count);
+  }
+  if (IsFile(index.path()) && IsFile(data.path())) {
+    int unused = 2;
+    while (counts.count(unused) > 0) ++unused;
+    TF_RETURN_IF_ERROR(CommitAside(prefix, unused, rows, data));
+    obsolete.push_back(DataShardPath(prefix, 0, unused));
+  }
+  TF_RETURN_IF_ERROR(data.Commit());
+  TF_RETURN_IF_ERROR(index.Commit());
+  for (const std::string& path : obsolete)
+    tsl::Env::Default()->DeleteFile(path).IgnoreError();
+  return OkStatus();
 }
 
 }  // namespace
@@ -129,17 +183,9 @@ Status WriteBundle(std::string_view given_prefix,
                       AtomicFile::Create(DataShardPath(prefix, 0, 1)));
   TF_ASSIGN_OR_RETURN(const auto index,
                       AtomicFile::Create(absl::StrCat(prefix, kIndexSuffix)));
-  TF_RETURN_IF_ERROR(WriteFiles(tensors, *data, *index));
-  // An earlier index must never be seen beside the new data. It comes back if
-  // that data cannot be moved in.
-  const std::string aside = index->path() + ".replaced";
-  const bool replacing = env->RenameFile(index->path(), aside).ok();
-  const Status moved = data->Commit();
-  if (replacing)
-    (moved.ok() ? env->DeleteFile(aside)
-                : env->RenameFile(aside, index->path()))
-        .IgnoreError();
-  return moved.ok() ? index->Commit() : moved;
+  TF_ASSIGN_OR_RETURN(const IndexRows rows, WriteShard(tensors, *data));
+  TF_RETURN_IF_ERROR(WriteIndex(rows, 1, *index));
+  return CommitBundle(prefix, rows, *data, *index);
 }
 
 }  // namespace ckpt

@@ -8,7 +8,8 @@
 
 namespace ckpt {
 
-// Writes a V2 checkpoint of one shard, whole or not at all, in bounded memory.
+// Writes a V2 checkpoint of one shard in bounded memory. At every instant the
+// prefix opens as what it held before, or as the whole of this.
 // Entries are aligned and never sliced, so stock TensorFlow reads every dtype.
 Status WriteBundle(std::string_view prefix, std::vector<TensorStream> tensors);
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "absl/hash/hash.h"
 #include "cc/base/status.h"
 
 namespace ckpt {
@@ -22,6 +23,10 @@ class File {
   const std::string& path() const { return path_; }
   uint64_t size() const { return size_; }
   int64_t modified_nanos() const { return modified_nanos_; }
+  // Differs between two files that were at one path in turn.
+  uint64_t stamp() const {
+    return absl::HashOf(size_, modified_nanos_, inode_);
+  }
 
   // Copies bytes that lie within size().
   virtual Status Read(uint64_t offset, size_t length, char* out) const = 0;
@@ -50,13 +55,20 @@ class File {
   StatusOr<std::string> ReadString(uint64_t offset, size_t length) const;
 
  protected:
-  File(std::string path, uint64_t size, int64_t modified_nanos)
-      : path_(std::move(path)), size_(size), modified_nanos_(modified_nanos) {}
+  File(std::string path, uint64_t size, int64_t modified_nanos,
+       uint64_t inode = 0)
+      : path_(std::move(path)),
+        size_(size),
+        modified_nanos_(modified_nanos),
+        inode_(inode) {}
+
+  uint64_t inode() const { return inode_; }
 
  private:
   const std::string path_;
   const uint64_t size_;
   const int64_t modified_nanos_;
+  const uint64_t inode_;
 };
 
 using FilePtr = std::shared_ptr<const File>;

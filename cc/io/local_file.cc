@@ -61,9 +61,8 @@ class LocalFile : public File {
   // Takes over `descriptor`.
   LocalFile(const std::string& path, int descriptor, const struct stat& info,
             bool map)
-      : File(path, info.st_size, ModifiedNanos(info)),
-        device_(info.st_dev),
-        inode_(info.st_ino) {
+      : File(path, info.st_size, ModifiedNanos(info), info.st_ino),
+        device_(info.st_dev) {
     if (map && size() > 0 && Take(mappings_held, kMaxMappings)) {
       void* mapping =
           mmap(nullptr, size(), PROT_READ, MAP_SHARED, descriptor, 0);
@@ -162,7 +161,7 @@ class LocalFile : public File {
 
  private:
   bool IsSameFile(const struct stat& now) const {
-    return now.st_dev == device_ && now.st_ino == inode_;
+    return now.st_dev == device_ && now.st_ino == inode();
   }
 
   Status Truncated() const {
@@ -192,7 +191,6 @@ class LocalFile : public File {
   }
 
   const dev_t device_;
-  const ino_t inode_;
   int descriptor_ = -1;
   char* mapping_ = nullptr;
   // No longer written once the mapping pays, so steady reads share no writes.
