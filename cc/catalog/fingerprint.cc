@@ -14,7 +14,6 @@ StatusOr<uint64_t> Stamp(const File& file) {
   // Whole seconds, which is all that archives and some copies keep.
   if (file.size() > kMaxHashedBytes)
     return file.modified_nanos() / 1'000'000'000;
-  TF_RETURN_IF_ERROR(file.CheckIntact());
   uint32_t crc = 0;
   for (uint64_t at = 0; at < file.size(); at += ReadBytes(file)) {
     TF_ASSIGN_OR_RETURN(
@@ -23,6 +22,7 @@ StatusOr<uint64_t> Stamp(const File& file) {
                         std::min<uint64_t>(ReadBytes(file), file.size() - at)));
     crc = ExtendCrc(crc, bytes);
   }
+  TF_RETURN_IF_ERROR(file.CheckIntact());
   return crc;
 }
 

@@ -57,7 +57,19 @@ Status BadLengths(const Piece& piece) {
 }  // namespace
 
 Status StringLayout::Prepare(const Piece& piece) {
-  return scanned_.Get([&] { return Scan(piece); }).status();
+  return scanned_
+      .Get([&]() -> StatusOr<Scanned> {
+        if (piece.file->remote()) return Scan(piece);
+        // Marks of a file that was being overwritten must not be kept.
+        TF_ASSIGN_OR_RETURN(const Revision before,
+                            piece.file->CurrentRevision());
+        StatusOr<Scanned> scanned = Scan(piece);
+        TF_ASSIGN_OR_RETURN(const Revision after,
+                            piece.file->CurrentRevision());
+        if (before.id != after.id) return piece.file->Changed();
+        return scanned;
+      })
+      .status();
 }
 
 StatusOr<StringLayout::Scanned> StringLayout::Scan(const Piece& piece) {
@@ -122,7 +134,7 @@ StatusOr<std::vector<ByteRange>> StringLayout::Locate(
   }
   firsts.push_back(elements.size());
 
-  const uint64_t bytes_offset = marks.back().length_offset + 4;
+  const uint64_t bytes_offset = text_offset();
   std::vector<ByteRange> ranges(elements.size());
   TF_RETURN_IF_ERROR(
       VisitRanges(*piece.file, blocks, [&](size_t block, const char* at) {

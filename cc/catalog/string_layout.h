@@ -29,6 +29,10 @@ class StringLayout {
 
   // The piece's checksum just before the strings' bytes. Needs Prepare.
   uint32_t header_crc() const { return scanned_->header_crc; }
+  // Where the strings' bytes start in the file. Needs Prepare.
+  uint64_t text_offset() const {
+    return scanned_->marks.back().length_offset + 4;
+  }
 
  private:
   struct Mark {

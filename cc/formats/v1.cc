@@ -73,6 +73,7 @@ struct StoredSlice {
       return piece;
     }
     StatusOr<PiecePtr> piece = Decode();
+    TF_RETURN_IF_ERROR(file->CheckIntact());
     if (!piece.ok()) return WithContext(piece.status(), Quote(file->path()));
     {
       std::lock_guard brief(BriefMutex());

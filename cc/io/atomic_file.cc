@@ -6,8 +6,8 @@
 #include "cc/io/file.h"
 #include "cc/io/local_output.h"
 #include "cc/io/termination_guard.h"
-#include "tsl/platform/random.h"
-#include "xla/tsl/platform/env.h"
+#include "tensorflow/core/platform/env.h"
+#include "tensorflow/core/platform/random.h"
 
 namespace ckpt {
 namespace {

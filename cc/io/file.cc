@@ -47,25 +47,20 @@ class RemoteFile : public File {
     return WithContext(status, Quote(path()));
   }
 
-  Status CheckIntact() const override {
+  StatusOr<Revision> CurrentRevision() const override {
     tsl::FileStatistics now;
     const Status status = tsl::Env::Default()->Stat(path(), &now);
     if (absl::IsNotFound(status)) return Changed();
     TF_RETURN_IF_ERROR(WithContext(status, Quote(path())));
     const bool same = static_cast<uint64_t>(now.length) == size() &&
                       now.mtime_nsec == modified_nanos();
-    return same ? OkStatus() : Changed();
+    if (!same) return Changed();
+    return Revision();
   }
 
   bool remote() const override { return true; }
 
  private:
-  Status Changed() const {
-    return DataLoss(
-        Quote(path()),
-        " was changed or deleted after it was opened; open it again");
-  }
-
   const std::unique_ptr<tsl::RandomAccessFile> file_;
 };
 
@@ -87,6 +82,16 @@ StatusOr<std::string> File::ReadString(uint64_t offset, size_t length) const {
   std::string bytes(length, '\0');
   if (length > 0) TF_RETURN_IF_ERROR(Read(offset, length, bytes.data()));
   return bytes;
+}
+
+Status File::CheckIntact() const {
+  TF_ASSIGN_OR_RETURN(const Revision revision, CurrentRevision());
+  return revision.modified ? Changed() : OkStatus();
+}
+
+Status File::Changed() const {
+  return DataLoss(Quote(path()),
+                  " was changed or deleted after it was opened; open it again");
 }
 
 StatusOr<FilePtr> OpenFile(std::string_view path, bool mmap) {

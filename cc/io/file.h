@@ -8,6 +8,7 @@
 
 #include "absl/hash/hash.h"
 #include "cc/base/status.h"
+#include "cc/io/revision.h"
 
 namespace ckpt {
 
@@ -15,7 +16,7 @@ namespace ckpt {
 inline constexpr int64_t kSmallReadBytes = 32 << 10;
 
 // A read-only snapshot of a file: the one seam for all input. Thread-safe, and
-// free of locks. Error messages name the file.
+// reads take no lock. Error messages name the file.
 class File {
  public:
   virtual ~File() = default;
@@ -34,17 +35,21 @@ class File {
   // The whole file in memory, or null. Valid for the life of this object.
   virtual const char* mapped() const { return nullptr; }
 
-  // Whether mapped() is by now the cheaper way to make a small read. Once true,
-  // it stays so.
+  // Whether mapped() is by now the cheaper way to make a small read. Ask after
+  // CurrentRevision, since a fault ends it.
   virtual bool MappingPays() const { return mapped() != nullptr; }
 
   // Says that so many rows are about to be read, which counts towards that.
   virtual void ExpectRows(uint64_t /*count*/) const {}
 
-  // DataLoss unless the snapshot still stands. Call it before a batch of reads,
-  // since touching a truncated mapping raises SIGBUS; and after the batch too
-  // where the file is remote(), since nothing pins those.
-  virtual Status CheckIntact() const { return OkStatus(); }
+  // DataLoss where the snapshot is past saving, as after a truncation.
+  virtual StatusOr<Revision> CurrentRevision() const { return Revision(); }
+  // DataLoss unless the file is unmodified. Call it after reads that no
+  // checksum covers.
+  Status CheckIntact() const;
+  // That error.
+  Status Changed() const;
+  Verdicts& verdicts() const { return verdicts_; }
 
   // True where each read is a round trip, so that large reads pay.
   virtual bool remote() const { return false; }
@@ -69,6 +74,7 @@ class File {
   const uint64_t size_;
   const int64_t modified_nanos_;
   const uint64_t inode_;
+  mutable Verdicts verdicts_;
 };
 
 using FilePtr = std::shared_ptr<const File>;

@@ -12,6 +12,7 @@
 #include <cstring>
 
 #include "absl/cleanup/cleanup.h"
+#include "cc/io/mapping.h"
 
 namespace ckpt {
 namespace {
@@ -22,17 +23,8 @@ constexpr uint64_t kFaultBytes = 64 << 10;
 constexpr uint64_t kAdviceBytes = 128 << 10;
 // MADV_POPULATE_READ, which older headers lack.
 constexpr int kPopulateRead = 22;
-// A quarter of the default vm.max_map_count.
-constexpr int64_t kMaxMappings = 16384;
 
 std::atomic<int64_t> descriptors_held{0};
-std::atomic<int64_t> mappings_held{0};
-
-bool Take(std::atomic<int64_t>& held, int64_t budget) {
-  if (held++ < budget) return true;
-  --held;
-  return false;
-}
 
 // Leaves most descriptors to the rest of the program.
 int64_t DescriptorBudget() {
@@ -46,9 +38,8 @@ uint64_t PageStart(uint64_t offset) {
   return offset & ~(page - 1);
 }
 
-int64_t ModifiedNanos(const struct stat& info) {
-  return static_cast<uint64_t>(info.st_mtim.tv_sec) * 1000000000 +
-         info.st_mtim.tv_nsec;
+int64_t Nanos(const timespec& time) {
+  return static_cast<uint64_t>(time.tv_sec) * 1000000000 + time.tv_nsec;
 }
 
 // O_NONBLOCK keeps a named pipe from hanging the open.
@@ -61,31 +52,20 @@ class LocalFile : public File {
   // Takes over `descriptor`.
   LocalFile(const std::string& path, int descriptor, const struct stat& info,
             bool map)
-      : File(path, info.st_size, ModifiedNanos(info), info.st_ino),
-        device_(info.st_dev) {
-    if (map && size() > 0 && Take(mappings_held, kMaxMappings)) {
-      void* mapping =
-          mmap(nullptr, size(), PROT_READ, MAP_SHARED, descriptor, 0);
-      if (mapping == MAP_FAILED) {
-        --mappings_held;
-      } else {
-        mapping_ = static_cast<char*>(mapping);
-        // Otherwise each cold row drags in megabytes around it.
-        madvise(mapping_, size(), MADV_RANDOM);
-      }
-    }
-    if (Take(descriptors_held, DescriptorBudget())) {
+      : File(path, info.st_size, Nanos(info.st_mtim), info.st_ino),
+        device_(info.st_dev),
+        changed_nanos_(Nanos(info.st_ctim)),
+        links_(info.st_nlink),
+        mapping_(map ? Mapping::Of(descriptor, size()) : nullptr) {
+    if (descriptors_held++ < DescriptorBudget()) {
       descriptor_ = descriptor;
     } else {
+      --descriptors_held;
       close(descriptor);
     }
   }
 
   ~LocalFile() override {
-    if (mapping_ != nullptr) {
-      munmap(mapping_, size());
-      --mappings_held;
-    }
     if (descriptor_ >= 0) {
       close(descriptor_);
       --descriptors_held;
@@ -96,33 +76,35 @@ class LocalFile : public File {
     const bool small = length < kSmallReadBytes;
     if ((small || descriptor_ < 0) && MappingPays()) {
       if (!small) WillNeed(offset, length);
-      std::memcpy(out, mapping_ + offset, length);
-      return OkStatus();
+      std::memcpy(out, mapped() + offset, length);
+      if (!mapping_->faulted()) return OkStatus();
     }
     if (small) ExpectRows(1);
     if (descriptor_ >= 0) return ReadFrom(descriptor_, offset, length, out);
 
     const int reopened = OpenForReading(path());
     if (reopened < 0)
-      return errno == ENOENT ? Changed()
+      return errno == ENOENT ? NotPinned()
                              : absl::ErrnoToStatus(errno, Quote(path()));
     absl::Cleanup closer = [&] { close(reopened); };
     struct stat now;
     if (fstat(reopened, &now) != 0 || !IsSameFile(now) ||
-        ModifiedNanos(now) != modified_nanos() ||
+        Nanos(now.st_mtim) != modified_nanos() ||
         static_cast<uint64_t>(now.st_size) != size()) {
-      return Changed();
+      return NotPinned();
     }
     return ReadFrom(reopened, offset, length, out);
   }
 
-  const char* mapped() const override { return mapping_; }
+  const char* mapped() const override {
+    return mapping_ != nullptr ? mapping_->data() : nullptr;
+  }
 
   // Faults pay only where later reads come back to their pages. So pread serves
   // until the demand is twice the faults that would map the whole file. A row
   // adds one when it is expected, and one more if it takes a read of its own.
   bool MappingPays() const override {
-    return mapping_ != nullptr &&
+    return mapping_ != nullptr && !mapping_->faulted() &&
            (descriptor_ < 0 || demand_ >= size() / kFaultBytes * 2);
   }
 
@@ -130,21 +112,33 @@ class LocalFile : public File {
     if (mapping_ != nullptr && !MappingPays()) demand_ += count;
   }
 
-  Status CheckIntact() const override {
+  StatusOr<Revision> CurrentRevision() const override {
     struct stat now;
     const bool found = descriptor_ >= 0
                            ? fstat(descriptor_, &now) == 0
                            : stat(path().c_str(), &now) == 0 && IsSameFile(now);
-    if (found)
-      return static_cast<uint64_t>(now.st_size) < size() ? Truncated()
-                                                         : OkStatus();
-    // Only the mapping is left. The kernel can say whether its end would fault.
-    if (mapping_ != nullptr &&
-        madvise(mapping_ + PageStart(size() - 1), 1, kPopulateRead) != 0 &&
-        errno == EFAULT) {
-      return Truncated();
+    Revision revision;
+    revision.mapping_lost = mapping_ != nullptr && mapping_->faulted();
+    if (!found) {
+      // Only the mapping is left. The kernel can say whether its end would
+      // fault.
+      if (mapping_ != nullptr &&
+          madvise(mapping_->data() + PageStart(size() - 1), 1, kPopulateRead) !=
+              0 &&
+          errno == EFAULT)
+        return Truncated();
+      return revision;
     }
-    return OkStatus();
+    if (static_cast<uint64_t>(now.st_size) < size()) return Truncated();
+    revision.modified = static_cast<uint64_t>(now.st_size) != size() ||
+                        Nanos(now.st_mtim) != modified_nanos();
+    // Deleting a file changes its status too, and must cost its readers
+    // nothing.
+    if (revision.modified ||
+        (Nanos(now.st_ctim) != changed_nanos_ && now.st_nlink == links_))
+      revision.id =
+          absl::HashOf(now.st_size, Nanos(now.st_mtim), Nanos(now.st_ctim)) | 1;
+    return revision;
   }
 
   void WillNeed(uint64_t offset, uint64_t length) const override {
@@ -154,7 +148,7 @@ class LocalFile : public File {
       if (descriptor_ >= 0) {
         posix_fadvise(descriptor_, at, bytes, POSIX_FADV_WILLNEED);
       } else if (mapping_ != nullptr) {
-        madvise(mapping_ + at, bytes, MADV_WILLNEED);
+        madvise(mapping_->data() + at, bytes, MADV_WILLNEED);
       }
     }
   }
@@ -169,7 +163,7 @@ class LocalFile : public File {
                     size(), " bytes");
   }
 
-  Status Changed() const {
+  Status NotPinned() const {
     return DataLoss(Quote(path()),
                     " was changed or deleted after it was opened; mmap=True or "
                     "a higher `ulimit -n` keeps such files readable");
@@ -191,8 +185,10 @@ class LocalFile : public File {
   }
 
   const dev_t device_;
+  const int64_t changed_nanos_;
+  const nlink_t links_;
+  const std::unique_ptr<Mapping> mapping_;
   int descriptor_ = -1;
-  char* mapping_ = nullptr;
   // No longer written once the mapping pays, so steady reads share no writes.
   mutable std::atomic<uint64_t> demand_{0};
 };

@@ -5,6 +5,7 @@
 
 #include "cc/base/crc32c.h"
 #include "cc/catalog/string_layout.h"
+#include "cc/catalog/unchanged.h"
 #include "cc/catalog/variant_layout.h"
 #include "cc/io/ranges.h"
 
@@ -207,8 +208,6 @@ Status CopyStored(DataType dtype, const Piece& piece, int64_t piece_number,
   constexpr int64_t kMaxRunsInTask = 4096;
   const int64_t size = ElementSize(dtype);
   const Pattern pattern(origins, axes, MergeBytes(*piece.file) / size);
-  if (dtype == tensorflow::DT_VARIANT)
-    return CopyVariants(piece, pattern, static_cast<tstring*>(out));
   if (dtype == tensorflow::DT_STRING)
     TF_RETURN_IF_ERROR(piece.strings->Prepare(piece));
 
@@ -251,13 +250,16 @@ Status CopyFromPiece(const Entry& entry, const Piece& piece,
                               NumElements(piece.extent)));
   }
   const Piece& stored = decoded ? *decoded : piece;
-  const File& file = *stored.file;
-  if (!file.remote()) TF_RETURN_IF_ERROR(file.CheckIntact());
-  const Status status =
-      CopyStored(entry.dtype, stored, &piece - entry.pieces.data(), origins,
-                 axes, out, workers, digests);
-  if (file.remote()) TF_RETURN_IF_ERROR(file.CheckIntact());
-  return status;
+  // Variants are checked against their checksum on every read.
+  if (entry.dtype == tensorflow::DT_VARIANT)
+    return CopyVariants(stored, Pattern(origins, axes, 1),
+                        static_cast<tstring*>(out));
+  const size_t earlier_digests = digests != nullptr ? digests->size() : 0;
+  return ReadUnchanged(stored, workers, [&] {
+    if (digests != nullptr) digests->resize(earlier_digests);
+    return CopyStored(entry.dtype, stored, &piece - entry.pieces.data(),
+                      origins, axes, out, workers, digests);
+  });
 }
 
 }  // namespace ckpt

@@ -22,11 +22,22 @@ class RowMap {
       : rows_(rows), row_bytes_(row_bytes) {}
 
   // Rows follow each other at `data`, from `first_row` to that of the next
-  // call. `file` is the one that is mapped there, if any.
-  void Add(int64_t first_row, const char* data, const File* file = nullptr) {
+  // call. `file` is the one that is mapped there, if any, at `revision`.
+  void Add(int64_t first_row, const char* data, const File* file = nullptr,
+           Revision revision = {}) {
     first_rows_.push_back(first_row);
     data_.push_back(data);
     files_.push_back(file);
+    revisions_.push_back(revision);
+  }
+
+  // Whether what was visited so far can be trusted. Ask after the last visit.
+  bool Unchanged() const {
+    for (size_t i = 0; i < files_.size() && files_[i] != nullptr; ++i) {
+      const StatusOr<Revision> now = files_[i]->CurrentRevision();
+      if (!(now.ok() && *now == revisions_[i])) return false;
+    }
+    return true;
   }
 
   // Calls visit(i, bytes) for each ids[i] in turn that is a row, while later
@@ -83,6 +94,7 @@ class RowMap {
   absl::InlinedVector<int64_t, 4> first_rows_;
   absl::InlinedVector<const char*, 4> data_;
   absl::InlinedVector<const File*, 4> files_;
+  absl::InlinedVector<Revision, 4> revisions_;
 };
 
 }  // namespace ckpt

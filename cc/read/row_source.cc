@@ -37,9 +37,10 @@ Status RowSource::Gather(absl::Span<const int64_t> ids, void* out,
   const auto copy = [&](auto size) {
     return CopyMapped(*map, size, ids, static_cast<char*>(out), workers);
   };
-  return bytes == 8   ? copy(std::integral_constant<int64_t, 8>())
-         : bytes == 4 ? copy(std::integral_constant<int64_t, 4>())
-                      : copy(bytes);
+  TF_RETURN_IF_ERROR(bytes == 8   ? copy(std::integral_constant<int64_t, 8>())
+                     : bytes == 4 ? copy(std::integral_constant<int64_t, 4>())
+                                  : copy(bytes));
+  return map->Unchanged() ? OkStatus() : Copy(ids, out, workers);
 }
 
 Status RowSource::Scan(const Workers& workers, ChunkVisitor visit) const {

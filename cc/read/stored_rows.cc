@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cc/catalog/unchanged.h"
 #include "cc/read/piece_copy.h"
 
 namespace ckpt {
@@ -75,10 +76,12 @@ std::optional<RowMap> StoredRows::Map(size_t count) const {
     const bool whole_rows =
         NumElements(piece.extent) == piece.extent[0] * width();
     if (!piece.file || piece.big_endian || !whole_rows ||
-        !piece.file->MappingPays() || !piece.file->CheckIntact().ok())
+        !piece.file->MappingPays())
       return std::nullopt;
+    const std::optional<Revision> revision = UnchangedRevision(piece);
+    if (!revision || revision->mapping_lost) return std::nullopt;
     map.Add(piece.start[0], piece.file->mapped() + piece.offset,
-            piece.file.get());
+            piece.file.get(), *revision);
   }
   return map;
 }

@@ -1,0 +1,37 @@
+#ifndef CC_IO_MAPPING_H_
+#define CC_IO_MAPPING_H_
+
+#include <atomic>
+#include <cstddef>
+#include <memory>
+
+namespace ckpt {
+
+// A whole file, mapped for reading. Touching a page that the file has lost
+// would end the process with SIGBUS. Here it turns the whole mapping into zeros
+// and sets faulted(), so check that after reading. Thread-safe.
+class Mapping {
+ public:
+  // Null where it fails, or where the process has too many.
+  static std::unique_ptr<Mapping> Of(int descriptor, size_t size);
+  ~Mapping();
+
+  char* data() const { return slot_.data; }
+  bool faulted() const { return slot_.faulted; }
+
+  // What the signal handler knows of one mapping.
+  struct Slot {
+    std::atomic<size_t> size;  // 0 while the slot is free.
+    std::atomic<char*> data;
+    std::atomic<bool> faulted;
+  };
+
+ private:
+  explicit Mapping(Slot& slot) : slot_(slot) {}
+
+  Slot& slot_;
+};
+
+}  // namespace ckpt
+
+#endif  // CC_IO_MAPPING_H_
