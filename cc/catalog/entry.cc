@@ -4,6 +4,39 @@
 
 namespace ckpt {
 
+namespace {
+
+// `pieces` have equal starts on the axes before `axis`, and so ascend on it.
+Status Bisect(absl::Span<const Piece> pieces, size_t axis, const Dims& low,
+              const Dims& high, const Dims* longest,
+              absl::FunctionRef<Status(const Piece&)> visit) {
+  if (pieces.size() <= 1 || axis == low.size()) {
+    for (const Piece& piece : pieces) TF_RETURN_IF_ERROR(visit(piece));
+    return OkStatus();
+  }
+  const auto first_past = [&](const Piece* from, int64_t start) {
+    return std::partition_point(from, pieces.end(), [&](const Piece& piece) {
+      return piece.start[axis] <= start;
+    });
+  };
+  for (const Piece *
+           at = first_past(pieces.begin(), low[axis] - (*longest)[axis]),
+          *next;
+       at != pieces.end() && at->start[axis] <= high[axis]; at = next) {
+    next = first_past(at, at->start[axis]);
+    TF_RETURN_IF_ERROR(Bisect(absl::MakeConstSpan(at, next), axis + 1, low,
+                              high, longest, visit));
+  }
+  return OkStatus();
+}
+
+}  // namespace
+
+Status VisitPiecesNear(const Entry& entry, const Dims& low, const Dims& high,
+                       absl::FunctionRef<Status(const Piece&)> visit) {
+  return Bisect(entry.pieces, 0, low, high, entry.longest.get(), visit);
+}
+
 int64_t StoredBytes(const Entry& entry) {
   if (!HoldsBytes(entry.dtype)) return ApproximateBytes(entry);
   int64_t bytes = 0;

@@ -4,13 +4,13 @@
 // One tensor as every format describes it, and as the planner reads it.
 
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
+#include "absl/functional/function_ref.h"
 #include "absl/types/span.h"
 #include "cc/base/dtypes.h"
 #include "cc/base/shape.h"
@@ -19,6 +19,18 @@
 namespace ckpt {
 
 class StringLayout;
+
+struct Piece;
+
+// Gives the data of a piece that is not stored as plain bytes. Thread-safe.
+class Decoder {
+ public:
+  virtual ~Decoder() = default;
+
+  // The same box in memory, already verified. `partial` says that the caller
+  // wants only some of it, and may come back for more.
+  virtual StatusOr<std::shared_ptr<const Piece>> Decode(bool partial) = 0;
+};
 
 // A box of a tensor, stored row-major in one range of a file. Strings and
 // variants are laid out as in a V2 bundle.
@@ -36,9 +48,7 @@ struct Piece {
   std::shared_ptr<StringLayout> strings;
 
   // Set instead of the storage fields where the data must first be decoded.
-  // Returns the same box in memory, already verified. `partial` says that the
-  // caller wants only some of it, and may come back for more.
-  std::function<StatusOr<std::shared_ptr<const Piece>>(bool partial)> decode;
+  std::shared_ptr<Decoder> decoder;
 };
 
 struct Entry {
@@ -47,6 +57,8 @@ struct Entry {
   Dims shape;
   // None is empty, they tile the tensor, and they ascend by first row.
   absl::InlinedVector<Piece, 1> pieces;
+  // The longest extent of any piece on each axis. Set where there are several.
+  std::shared_ptr<const Dims> longest;
   // Why the tensor cannot be read. If even its type and shape are unknown,
   // `dtype` is DT_INVALID.
   Status error;
@@ -58,6 +70,11 @@ struct Entry {
 inline int64_t RowElements(const Entry& entry) {
   return NumElements(absl::MakeConstSpan(entry.shape).subspan(1));
 }
+
+// Visits, in order, the pieces that may touch the box from `low` to `high`,
+// inclusive. It finds them by bisection.
+Status VisitPiecesNear(const Entry& entry, const Dims& low, const Dims& high,
+                       absl::FunctionRef<Status(const Piece&)> visit);
 
 // Bytes of its numbers, or of its strings or variants as they are stored.
 int64_t StoredBytes(const Entry& entry);

@@ -48,7 +48,7 @@ Status CheckTiling(const Entry& entry) {
 
 // Pieces that shared bytes could promise a tensor far larger than its files.
 Status CheckDistinctStorage(const Entry& entry) {
-  if (entry.pieces.size() <= 1 || entry.pieces[0].decode) return OkStatus();
+  if (entry.pieces.size() <= 1 || entry.pieces[0].decoder) return OkStatus();
   std::vector<std::tuple<const File*, uint64_t, uint64_t>> ranges;
   for (const Piece& piece : entry.pieces)
     ranges.emplace_back(piece.file.get(), piece.offset, piece.size);
@@ -116,9 +116,16 @@ Status ValidatePieces(Entry& entry) {
                                 return NumElements(piece.extent) == 0;
                               }),
                pieces.end());
-  if (pieces.size() > 1)
+  if (pieces.size() > 1) {
     std::sort(pieces.begin(), pieces.end(),
               [](const Piece& a, const Piece& b) { return a.start < b.start; });
+    Dims longest(entry.shape.size());
+    for (const Piece& piece : pieces) {
+      for (size_t axis = 0; axis < longest.size(); ++axis)
+        longest[axis] = std::max(longest[axis], piece.extent[axis]);
+    }
+    entry.longest = std::make_shared<const Dims>(std::move(longest));
+  }
   TF_RETURN_IF_ERROR(CheckTiling(entry));
   return CheckDistinctStorage(entry);
 }

@@ -64,15 +64,15 @@ StatusOr<tensorflow::SavedTensorSlices> ReadValue(const File& file,
   return value;
 }
 
-struct StoredSlice {
-  StatusOr<PiecePtr> Get(bool partial) {
+struct StoredSlice : Decoder {
+  StatusOr<PiecePtr> Decode(bool partial) override {
     TF_RETURN_IF_ERROR(file->CheckIntact());
     std::lock_guard lock(decoding);
     if (std::lock_guard brief(BriefMutex()); PiecePtr piece = decoded.lock()) {
       kept_unused = false;
       return piece;
     }
-    StatusOr<PiecePtr> piece = Decode();
+    StatusOr<PiecePtr> piece = ReadValues();
     TF_RETURN_IF_ERROR(file->CheckIntact());
     if (!piece.ok()) return WithContext(piece.status(), Quote(file->path()));
     {
@@ -83,7 +83,7 @@ struct StoredSlice {
     return piece;
   }
 
-  StatusOr<PiecePtr> Decode() const {
+  StatusOr<PiecePtr> ReadValues() const {
     TF_ASSIGN_OR_RETURN(const auto value, ReadValue(*file, block, key));
     TF_ASSIGN_OR_RETURN(
         std::string bytes,
@@ -168,7 +168,7 @@ class V1Parser {
       stored->recent = recent_;
       Piece& piece = entry.pieces.emplace_back(stored->box);
       piece.size = block->range.size;
-      piece.decode = [stored](bool partial) { return stored->Get(partial); };
+      piece.decoder = std::move(stored);
     }
     return OkStatus();
   }

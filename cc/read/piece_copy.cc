@@ -244,9 +244,10 @@ Status CopyFromPiece(const Entry& entry, const Piece& piece,
                      absl::Span<const Axis> axes, void* out,
                      const Workers& workers, std::vector<Digest>* digests) {
   std::shared_ptr<const Piece> decoded;
-  if (piece.decode) {
+  if (piece.decoder) {
     TF_ASSIGN_OR_RETURN(
-        decoded, piece.decode(/*partial=*/Pattern(origins, axes, 0).size() !=
+        decoded,
+        piece.decoder->Decode(/*partial=*/Pattern(origins, axes, 0).size() !=
                               NumElements(piece.extent)));
   }
   const Piece& stored = decoded ? *decoded : piece;

@@ -43,6 +43,26 @@ bool Intersect(const Selection& selection, const Piece& piece, Offsets& origin,
   return true;
 }
 
+// Calls visit(piece, origin, axes) for each piece that holds some of a
+// selection, which is not empty.
+template <typename Visitor>
+Status VisitParts(const Entry& entry, const Selection& selection,
+                  Visitor visit) {
+  Dims low, high;
+  for (const Range& range : selection) {
+    const int64_t last = range.start + (range.count - 1) * range.step;
+    low.push_back(std::min(range.start, last));
+    high.push_back(std::max(range.start, last));
+  }
+  absl::InlinedVector<Axis, 4> axes(selection.size());
+  return VisitPiecesNear(entry, low, high, [&](const Piece& piece) {
+    Offsets origin;
+    return Intersect(selection, piece, origin, absl::MakeSpan(axes))
+               ? visit(piece, origin, absl::MakeConstSpan(axes))
+               : OkStatus();
+  });
+}
+
 }  // namespace
 
 int64_t NumSelected(const Selection& selection) {
@@ -75,16 +95,13 @@ Status ReadSelection(const Entry& entry, const Selection& selection, void* out,
   const int64_t bytes = NumSelected(selection) * ElementSize(entry.dtype);
   if (bytes == 0) return OkStatus();
   AdviseHugePages(out, bytes);
-  absl::InlinedVector<Axis, 4> axes(selection.size());
-  for (const Piece& piece : entry.pieces) {
-    if (Offsets origin;
-        Intersect(selection, piece, origin, absl::MakeSpan(axes))) {
-      TF_RETURN_IF_ERROR(About(
-          entry,
-          CopyFromPiece(entry, piece, {origin}, axes, out, workers, digests)));
-    }
-  }
-  return OkStatus();
+  return About(entry, VisitParts(entry, selection,
+                                 [&](const Piece& piece, Offsets origin,
+                                     absl::Span<const Axis> axes) {
+                                   return CopyFromPiece(entry, piece, {origin},
+                                                        axes, out, workers,
+                                                        digests);
+                                 }));
 }
 
 Status ReadWhole(const Entry& entry, bool verify, void* out,
