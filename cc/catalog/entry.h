@@ -60,7 +60,8 @@ struct Entry {
   // The longest extent of any piece on each axis. Set where there are several.
   std::shared_ptr<const Dims> longest;
   // Why the tensor cannot be read. If even its type and shape are unknown,
-  // `dtype` is DT_INVALID.
+  // `dtype` is DT_INVALID. If only some slices are missing, `pieces` has the
+  // others.
   Status error;
   // The checkpoint's path, for messages.
   std::string_view source;

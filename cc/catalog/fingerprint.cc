@@ -37,6 +37,7 @@ StatusOr<std::string> FingerprintOf(const Catalog& catalog) {
     add(tsl::Fingerprint64(entry.name));
     add(entry.dtype);
     for (int64_t dim : entry.shape) add(dim);
+    if (!entry.error.ok()) continue;
     for (const Piece& piece : entry.pieces) {
       for (int64_t start : piece.start) add(start);
       add(piece.crc.value_or(0));

@@ -63,6 +63,25 @@ Status CheckDistinctStorage(const Entry& entry) {
   return OkStatus();
 }
 
+// For sorted pieces. Gives up on ones that would take quadratic time.
+bool SurelyDisjoint(const Entry& entry) {
+  int64_t budget = 1'000'000 + 64 * entry.pieces.size();
+  for (const Piece& piece : entry.pieces) {
+    Dims last = piece.start;
+    for (size_t axis = 0; axis < last.size(); ++axis)
+      last[axis] += piece.extent[axis] - 1;
+    const auto check = [&](const Piece& other) {
+      bool apart = &other == &piece;
+      for (size_t axis = 0; axis < last.size(); ++axis)
+        apart |= other.start[axis] > last[axis] ||
+                 other.start[axis] + other.extent[axis] <= piece.start[axis];
+      return apart && --budget > 0 ? OkStatus() : DataLoss("an overlap");
+    };
+    if (!VisitPiecesNear(entry, piece.start, last, check).ok()) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 Status SetTypeAndShape(Entry& entry, int dtype,
@@ -128,6 +147,15 @@ Status ValidatePieces(Entry& entry) {
   }
   TF_RETURN_IF_ERROR(CheckTiling(entry));
   return CheckDistinctStorage(entry);
+}
+
+void ValidateSlices(Entry& entry, Status missing) {
+  const Status tiling = ValidatePieces(entry);
+  missing.Update(tiling);
+  if (tiling.ok() || !SurelyDisjoint(entry) ||
+      !CheckDistinctStorage(entry).ok())
+    return MarkUnreadable(entry, missing);
+  entry.error = missing;
 }
 
 void MarkUnreadable(Entry& entry, const Status& error) {

@@ -20,6 +20,10 @@ Status ValidateStorage(DataType dtype, Piece& piece);
 // Checks that the pieces lie in the tensor and tile it, and puts them in order.
 Status ValidatePieces(Entry& entry);
 
+// The same for a partitioned tensor, with the error recorded in its entry.
+// `missing` is why some slice was left out. The others stay readable.
+void ValidateSlices(Entry& entry, Status missing);
+
 // Records a failed check, leaving the other entries readable.
 void MarkUnreadable(Entry& entry, const Status& error);
 

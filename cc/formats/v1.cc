@@ -138,7 +138,8 @@ class V1Parser {
   std::vector<Entry> Finish() {
     std::vector<Entry> entries;
     for (auto& [name, entry] : entries_) {
-      if (entry.error.ok()) MarkUnreadable(entry, Validate(entry));
+      if (entry.error.ok()) MarkUnreadable(entry, CheckFits(entry));
+      if (entry.error.ok()) ValidateSlices(entry, OkStatus());
       entries.push_back(std::move(entry));
     }
     return entries;
@@ -173,14 +174,14 @@ class V1Parser {
     return OkStatus();
   }
 
-  Status Validate(Entry& entry) const {
+  Status CheckFits(const Entry& entry) const {
     // A value takes at least one byte before compression.
     if (static_cast<uint64_t>(NumElements(entry.shape)) >
         file_bytes_ * kMaxExpansion) {
       return DataLoss("shape ", ShapeText(entry.shape), " cannot fit in ",
                       file_bytes_, " bytes");
     }
-    return ValidatePieces(entry);
+    return OkStatus();
   }
 
   std::map<std::string, Entry> entries_;

@@ -46,8 +46,7 @@ class BundleParser {
     if (num_shards_ == 0) return DataLoss("the index has no header");
     std::vector<bool> is_slice(entries_.size());
     for (const auto& [position, proto] : partitioned_)
-      MarkUnreadable(entries_[position],
-                     Assemble(entries_[position], proto, is_slice));
+      Assemble(entries_[position], proto, is_slice);
     const auto was_claimed = [&](const Entry& entry) -> bool {
       return is_slice[&entry - entries_.data()];
     };
@@ -107,12 +106,12 @@ class BundleParser {
   }
 
   // Claims every slice even after an error, so that none is listed as a tensor.
-  Status Assemble(Entry& entry, const tensorflow::BundleEntryProto& proto,
-                  std::vector<bool>& is_slice) {
+  void Assemble(Entry& entry, const tensorflow::BundleEntryProto& proto,
+                std::vector<bool>& is_slice) {
     Status status;
     for (const auto& slice : proto.slices())
       status.Update(AddSlice(entry, slice, is_slice));
-    return status.ok() ? ValidatePieces(entry) : status;
+    ValidateSlices(entry, status);
   }
 
   Status AddSlice(Entry& entry, const tensorflow::TensorSliceProto& slice,

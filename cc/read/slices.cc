@@ -89,9 +89,23 @@ Selection SelectRows(const Entry& entry, int64_t begin, int64_t end) {
   return selection;
 }
 
+Status CheckStored(const Entry& entry, const Selection& selection) {
+  int64_t missing = NumSelected(selection);
+  if (entry.error.ok() || missing == 0) return entry.error;
+  TF_RETURN_IF_ERROR(
+      VisitParts(entry, selection,
+                 [&](const Piece&, Offsets, absl::Span<const Axis> axes) {
+                   int64_t held = 1;
+                   for (const Axis& axis : axes) held *= axis.count;
+                   missing -= held;
+                   return OkStatus();
+                 }));
+  return missing == 0 ? OkStatus() : entry.error;
+}
+
 Status ReadSelection(const Entry& entry, const Selection& selection, void* out,
                      const Workers& workers, std::vector<Digest>* digests) {
-  TF_RETURN_IF_ERROR(entry.error);
+  TF_RETURN_IF_ERROR(CheckStored(entry, selection));
   const int64_t bytes = NumSelected(selection) * ElementSize(entry.dtype);
   if (bytes == 0) return OkStatus();
   AdviseHugePages(out, bytes);

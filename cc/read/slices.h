@@ -32,6 +32,10 @@ bool SelectsAll(const Entry& entry, const Selection& selection);
 // Rows [begin, end) of a tensor that is not a scalar.
 Selection SelectRows(const Entry& entry, int64_t begin, int64_t end);
 
+// The entry's error, unless the slices that it still has hold all of
+// `selection`.
+Status CheckStored(const Entry& entry, const Selection& selection);
+
 // With `digests`, the selection must be one stretch of the row-major tensor.
 Status ReadSelection(const Entry& entry, const Selection& selection, void* out,
                      const Workers& workers,

@@ -52,6 +52,17 @@ Status GatherFromPiece(const Entry& entry, const Piece& piece,
 
 }  // namespace
 
+Status CheckRowsStored(const Entry& entry, absl::Span<const int64_t> ids) {
+  if (entry.error.ok() || entry.pieces.empty() || entry.shape.empty() ||
+      entry.dtype == tensorflow::DT_VARIANT)
+    return CheckHasRows(entry);
+  for (const int64_t id : ids) {
+    if (IsRow(id, entry.shape[0]))
+      TF_RETURN_IF_ERROR(CheckStored(entry, SelectRows(entry, id, id + 1)));
+  }
+  return OkStatus();
+}
+
 Status StoredRows::CheckIds(absl::Span<const int64_t> ids) const {
   const auto bad = std::find_if(ids.begin(), ids.end(),
                                 [&](int64_t id) { return !IsRow(id, rows()); });
@@ -68,8 +79,8 @@ std::optional<RowMap> StoredRows::Map(size_t count) const {
     }
   }
   // Checking every piece must cost less than sorting the ids would.
-  if (HoldsBytes(dtype()) || entry_.pieces.size() > 1 + count / 16 ||
-      row_bytes() >= kSmallReadBytes)
+  if (!entry_.error.ok() || HoldsBytes(dtype()) ||
+      entry_.pieces.size() > 1 + count / 16 || row_bytes() >= kSmallReadBytes)
     return std::nullopt;
   RowMap map(rows(), row_bytes());
   for (const Piece& piece : entry_.pieces) {

@@ -7,10 +7,13 @@
 
 namespace ckpt {
 
+// CheckHasRows, except that a tensor may lack slices that `ids` do not need.
+Status CheckRowsStored(const Entry& entry, absl::Span<const int64_t> ids);
+
 // The rows of a stored tensor, mapped, on disk or remote. Errors name it.
 class StoredRows : public RowSource {
  public:
-  // `entry` has passed CheckHasRows, and outlives this object or belongs to
+  // `entry` has passed either check, and outlives this object or belongs to
   // `owner`. `verify` says whether a scan checks its checksums.
   explicit StoredRows(const Entry& entry, bool verify = true,
                       std::shared_ptr<const void> owner = nullptr)

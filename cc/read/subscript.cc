@@ -82,4 +82,13 @@ StatusOr<Subscript> ResolveSubscript(absl::Span<const int64_t> shape,
   return result;
 }
 
+StatusOr<Subscript> ResolveSubscript(const Entry& entry, std::string_view kinds,
+                                     absl::Span<const int64_t> bounds) {
+  if (entry.pieces.empty()) TF_RETURN_IF_ERROR(entry.error);
+  StatusOr<Subscript> subscript = ResolveSubscript(entry.shape, kinds, &bounds);
+  TF_RETURN_IF_ERROR(About(entry, subscript.status()));
+  TF_RETURN_IF_ERROR(CheckStored(entry, subscript->selection));
+  return subscript;
+}
+
 }  // namespace ckpt

@@ -28,6 +28,10 @@ StatusOr<Subscript> ResolveSubscript(absl::Span<const int64_t> shape,
                                      std::string_view kinds,
                                      const absl::Span<const int64_t>* bounds);
 
+// The same for a stored tensor, which must be able to serve the result.
+StatusOr<Subscript> ResolveSubscript(const Entry& entry, std::string_view kinds,
+                                     absl::Span<const int64_t> bounds);
+
 }  // namespace ckpt
 
 #endif  // CC_READ_SUBSCRIPT_H_

@@ -16,8 +16,10 @@ namespace {
 using Ids = py::array_t<int64_t, py::array::c_style>;
 using Bounds = std::vector<int64_t>;
 
-SpecialError BadSubscript() {
-  return {absl::StatusCode::kInvalidArgument, PyExc_IndexError};
+// Raises IndexError for a bad subscript, but not for the entry's own error.
+void CheckSubscript(const Entry& entry, const Status& status) {
+  if (status == entry.error) return Check(status);
+  Check(status, {absl::StatusCode::kInvalidArgument, PyExc_IndexError});
 }
 
 template <typename Sequence>
@@ -29,9 +31,8 @@ Sequence ShapeAs(const Dims& dims) {
 
 Subscript Resolve(const Entry& entry, const std::string& kinds,
                   absl::Span<const int64_t> bounds) {
-  Check(entry.error);
-  StatusOr<Subscript> subscript = ResolveSubscript(entry.shape, kinds, &bounds);
-  Check(About(entry, subscript.status()), BadSubscript());
+  StatusOr<Subscript> subscript = ResolveSubscript(entry, kinds, bounds);
+  CheckSubscript(entry, subscript.status());
   return *std::move(subscript);
 }
 
@@ -140,19 +141,20 @@ class PyCheckpoint {
   py::array GatherRows(size_t position, const Ids& ids) const {
     const CheckpointPtr held = Open();
     const Entry& entry = At(position);
-    Check(CheckHasRows(entry), BadSubscript());
+    CheckSubscript(entry, CheckRowsStored(entry, {}));
     // A copy, since another thread may change the array once it has been
     // checked.
     std::vector<int64_t> rows(ids.data(), ids.data() + ids.size());
     for (int64_t& row : rows) {
       if (row < -entry.shape[0] || row >= entry.shape[0])
-        Check(About(entry,
-                    InvalidArgument("index ", row,
+        CheckSubscript(
+            entry, About(entry, InvalidArgument(
+                                    "index ", row,
                                     " is out of bounds for axis 0 with size ",
-                                    entry.shape[0])),
-              BadSubscript());
+                                    entry.shape[0])));
       if (row < 0) row += entry.shape[0];
     }
+    Check(CheckRowsStored(entry, rows));
     Dims shape(ids.shape(), ids.shape() + ids.ndim());
     shape.insert(shape.end(), entry.shape.begin() + 1, entry.shape.end());
     return ReadArray(entry.dtype, shape,

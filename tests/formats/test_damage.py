@@ -88,6 +88,30 @@ def test_one_damaged_tensor_leaves_the_others(face, prefix, matrix, words):
 
 
 @both_faces
+@pytest.mark.parametrize("lost", ["slice", "V1 slice", "shard"])
+def test_the_stored_part_of_a_partitioned_tensor(face, lost, matrix, tmp_path):
+    parts = writers.boxes(matrix.shape, [[5], [2]])
+    if lost == "shard":
+        path = writers.write_v2(tmp_path / "c", {"m": matrix}, {"m": parts}, shards=4)
+        os.remove(f"{path}.data-00003-of-00004")
+    else:
+        write = writers.write_v2 if lost == "slice" else writers.write_v1
+        path = write(tmp_path / "c", {"m": matrix}, {"m": parts[:3]})
+    reader = face.open(path)
+    (stock,) = tf.raw_ops.RestoreV2(
+        prefix=path, tensor_names=["m"], shape_and_slices=["10 4 0,5:-"], dtypes=[tf.float32]
+    )
+    assert_same(reader["m"][:5], stock)
+    for index in ([4, 0], np.s_[::-1, :2]):
+        assert_same(reader["m"][index], matrix[index])
+    for index in ([4, 5], np.s_[4:6], np.s_[9, 3], ...):
+        with pytest.raises(face.missing_file if lost == "shard" else face.data_loss):
+            reader["m"][index]
+    with pytest.raises((face.missing_file, face.data_loss)):
+        reader.verify()
+
+
+@both_faces
 def test_missing_and_short_shards(face, tmp_path):
     path = writers.write_v2(tmp_path / "c", STRINGS, shards=3)
     os.remove(f"{path}.data-00000-of-00003")
@@ -152,7 +176,7 @@ def test_slices_must_tile(face, cause, pieces, tmp_path):
     reader = face.open(writers.write_v2(tmp_path / "c", SMALL, {"m": pieces}))
     assert list(reader) == ["m", "n"]
     with pytest.raises(face.data_loss, match=cause):
-        reader["m"][0]
+        face.read(reader, "m")
 
 
 def tensor_at(begin, end, dtype="U8", shape=None):

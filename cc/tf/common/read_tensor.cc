@@ -30,7 +30,6 @@ Status DecodeVariants(absl::Span<const tstring> serialized,
 StatusOr<Tensor> ReadAs(const Entry& entry, DataType dtype,
                         absl::Span<const int64_t> shape, const Workers& workers,
                         absl::FunctionRef<Status(void*)> read) {
-  TF_RETURN_IF_ERROR(entry.error);
   if (dtype != entry.dtype) TF_RETURN_IF_ERROR(CheckCastable(entry, dtype));
   const bool variants = dtype == tensorflow::DT_VARIANT;
   TF_ASSIGN_OR_RETURN(

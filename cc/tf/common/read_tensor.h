@@ -6,7 +6,8 @@
 namespace ckpt {
 
 // A new tensor of `dtype`, which read(out) fills with elements of `entry` as
-// the planner gives them. Numbers are then cast, and variants decoded.
+// the planner gives them. Numbers are then cast, and variants decoded. Check
+// first that the entry can serve that shape.
 StatusOr<Tensor> ReadAs(const Entry& entry, DataType dtype,
                         absl::Span<const int64_t> shape, const Workers& workers,
                         absl::FunctionRef<Status(void*)> read);

@@ -61,6 +61,7 @@ Status OutputRead(OpKernelContext* ctx, const Entry& entry, const Dims& shape,
 
 Status Read(OpKernelContext* ctx) {
   TF_ASSIGN_OR_RETURN(const StoredTensor stored, TensorInput(ctx));
+  TF_RETURN_IF_ERROR(stored.entry->error);
   return OutputRead(ctx, *stored.entry, stored.entry->shape,
                     [&](void* out, const Workers& workers) {
                       return ReadWhole(*stored.entry,
@@ -73,13 +74,12 @@ Status Slice(OpKernelContext* ctx) {
   TF_ASSIGN_OR_RETURN(const StoredTensor stored, TensorInput(ctx));
   const Entry& entry = *stored.entry;
   TF_ASSIGN_OR_RETURN(const auto kinds, Attr<std::string>(ctx, "kinds"));
-  const auto bounds = Flat<int64_t>(ctx->input(1));
-  const StatusOr<Subscript> subscript =
-      ResolveSubscript(entry.shape, kinds, &bounds);
-  TF_RETURN_IF_ERROR(About(entry, subscript.status()));
+  TF_ASSIGN_OR_RETURN(
+      const Subscript subscript,
+      ResolveSubscript(entry, kinds, Flat<int64_t>(ctx->input(1))));
   return OutputRead(
-      ctx, entry, subscript->shape, [&](void* out, const Workers& workers) {
-        return ReadSlice(entry, subscript->selection,
+      ctx, entry, subscript.shape, [&](void* out, const Workers& workers) {
+        return ReadSlice(entry, subscript.selection,
                          stored.checkpoint->options().verify, out, workers);
       });
 }
@@ -87,7 +87,6 @@ Status Slice(OpKernelContext* ctx) {
 Status GatherRows(OpKernelContext* ctx) {
   TF_ASSIGN_OR_RETURN(const StoredTensor stored, TensorInput(ctx));
   const Entry& entry = *stored.entry;
-  TF_RETURN_IF_ERROR(CheckHasRows(entry));
   const bool has_fallback = ctx->num_inputs() > 2;
   if (has_fallback && (ctx->num_inputs() > 3 ||
                        ctx->input_dtype(2) != ctx->expected_output_dtype(0)))
@@ -99,6 +98,7 @@ Status GatherRows(OpKernelContext* ctx) {
     widened.assign(Flat<int32_t>(given).begin(), Flat<int32_t>(given).end());
   const absl::Span<const int64_t> ids =
       given.dtype() == tensorflow::DT_INT32 ? widened : Flat<int64_t>(given);
+  TF_RETURN_IF_ERROR(CheckRowsStored(entry, ids));
   Dims shape = DimsOf(given.shape());
   shape.insert(shape.end(), entry.shape.begin() + 1, entry.shape.end());
   const StoredRows rows(entry);
