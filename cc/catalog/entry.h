@@ -55,6 +55,8 @@ struct Entry {
   std::string name;
   DataType dtype = tensorflow::DT_INVALID;
   Dims shape;
+  // Whether row i is taken from piece i % n, as TF1's "mod" partitioning does.
+  bool interleaved = false;
   // None is empty, they tile the tensor, and they ascend by first row.
   absl::InlinedVector<Piece, 1> pieces;
   // The longest extent of any piece on each axis. Set where there are several.

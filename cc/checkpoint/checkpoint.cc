@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_join.h"
 #include "cc/catalog/fingerprint.h"
+#include "cc/catalog/interleave.h"
 #include "cc/read/scan.h"
 
 namespace ckpt {
@@ -70,6 +71,13 @@ StatusOr<const Entry*> Checkpoint::Find(std::string_view name) const {
   return InvalidArgument("the name ", Quote(name), " is ambiguous in ",
                          Quote(path()), ": it fits ", matches.size(),
                          " tensors, among them ", absl::StrJoin(listed, ", "));
+}
+
+StatusOr<const Entry*> Checkpoint::Interleave(const Entry& entry) const {
+  TF_ASSIGN_OR_RETURN(Entry interleaved, Interleaved(entry));
+  std::lock_guard lock(BriefMutex());
+  return &interleaved_.try_emplace(&entry, std::move(interleaved))
+              .first->second;
 }
 
 const VariableNames& Checkpoint::variable_names() const {

@@ -1,6 +1,7 @@
 #ifndef CC_CHECKPOINT_CHECKPOINT_H_
 #define CC_CHECKPOINT_CHECKPOINT_H_
 
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -56,6 +57,9 @@ class Checkpoint {
     return Matches(name).size() == 1;
   }
 
+  // The same tensor with its partitions' rows interleaved; see interleave.h.
+  StatusOr<const Entry*> Interleave(const Entry& entry) const;
+
   // The variables' own names, read from the object graph on first use.
   const VariableNames& variable_names() const;
 
@@ -76,6 +80,7 @@ class Checkpoint {
   const OpenOptions options_;
   Lazy<VariableNames> names_;
   Lazy<std::string> fingerprint_;
+  mutable std::map<const Entry*, Entry> interleaved_;  // Under BriefMutex.
 };
 
 }  // namespace ckpt

@@ -18,8 +18,9 @@ inline bool IsRow(int64_t id, int64_t rows) {
 // while its RowSource lives, and thread-safe once it is built.
 class RowMap {
  public:
-  RowMap(int64_t rows, int64_t row_bytes)
-      : rows_(rows), row_bytes_(row_bytes) {}
+  // With `interleaved`, row i comes from call i % n of Add.
+  RowMap(int64_t rows, int64_t row_bytes, bool interleaved = false)
+      : rows_(rows), row_bytes_(row_bytes), interleaved_(interleaved) {}
 
   // Rows follow each other at `data`, from `first_row` to that of the next
   // call. `file` is the one that is mapped there, if any, at `revision`.
@@ -68,6 +69,7 @@ class RowMap {
 
  private:
   size_t PieceOf(int64_t id) const {
+    if (interleaved_) return id % data_.size();
     // Branch-free, since the ids are random.
     size_t found = 0;
     for (size_t size = first_rows_.size(); size > 1; size -= size / 2)
@@ -78,7 +80,9 @@ class RowMap {
   const char* Row(int64_t id) const {
     if (!IsRow(id, rows_)) return nullptr;
     const size_t piece = PieceOf(id);
-    return data_[piece] + (id - first_rows_[piece]) * row_bytes_;
+    return data_[piece] +
+           (interleaved_ ? id / data_.size() : id - first_rows_[piece]) *
+               row_bytes_;
   }
 
   void Request(absl::Span<const int64_t> ids) const {
@@ -91,6 +95,7 @@ class RowMap {
 
   int64_t rows_;
   int64_t row_bytes_;
+  bool interleaved_;
   absl::InlinedVector<int64_t, 4> first_rows_;
   absl::InlinedVector<const char*, 4> data_;
   absl::InlinedVector<const File*, 4> files_;

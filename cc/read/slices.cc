@@ -1,6 +1,7 @@
 #include "cc/read/slices.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "cc/base/buffer.h"
 #include "cc/read/piece_copy.h"
@@ -16,9 +17,36 @@ int64_t CountBelow(const Range& range, int64_t limit) {
                         (limit - range.start - 1) / range.step + 1);
 }
 
+// Some indices of an ascending range: `count` of them, `skip` apart from its
+// `first`. `start` and `step` are their places in a piece.
+struct Share {
+  int64_t first, skip, count;
+  int64_t start, step;
+};
+
+Share ShareOfBox(const Range& range, int64_t start, int64_t extent) {
+  const int64_t first = CountBelow(range, start),
+                count = CountBelow(range, start + extent) - first;
+  return {first, 1, count,
+          count > 0 ? range.start + first * range.step - start : 0, range.step};
+}
+
+// The indices that leave `remainder` when divided by `modulus`.
+Share ShareOfResidue(const Range& range, int64_t remainder, int64_t modulus) {
+  const int64_t common = std::gcd(range.step, modulus),
+                period = modulus / common;
+  for (int64_t first = 0; first < std::min(period, range.count); ++first) {
+    if (const int64_t index = range.start + first * range.step;
+        index % modulus == remainder)
+      return {first, period, (range.count - first - 1) / period + 1,
+              index / modulus, range.step / common};
+  }
+  return {};
+}
+
 // Finds the part of a selection that a piece holds, in the piece's own order.
-bool Intersect(const Selection& selection, const Piece& piece, Offsets& origin,
-               absl::Span<Axis> axes) {
+bool Intersect(const Entry& entry, const Selection& selection,
+               const Piece& piece, Offsets& origin, absl::Span<Axis> axes) {
   origin = {0, 0};
   Offsets stride{1, 1};
   for (size_t axis = selection.size(); axis-- > 0;) {
@@ -27,17 +55,18 @@ bool Intersect(const Selection& selection, const Piece& piece, Offsets& origin,
     if (reversed)
       range = {range.start + (range.count - 1) * range.step, -range.step,
                range.count};
-    const int64_t first = CountBelow(range, piece.start[axis]);
-    const int64_t count =
-        CountBelow(range, piece.start[axis] + piece.extent[axis]) - first;
-    if (count == 0) return false;
-    origin.source +=
-        (range.start + first * range.step - piece.start[axis]) * stride.source;
-    origin.target +=
-        (reversed ? range.count - 1 - first : first) * stride.target;
-    axes[axis] = {count,
-                  {(count > 1 ? range.step : 1) * stride.source,
-                   reversed ? -stride.target : stride.target}};
+    const Share share =
+        axis == 0 && entry.interleaved
+            ? ShareOfResidue(range, &piece - entry.pieces.data(),
+                             entry.pieces.size())
+            : ShareOfBox(range, piece.start[axis], piece.extent[axis]);
+    if (share.count == 0) return false;
+    origin.source += share.start * stride.source;
+    origin.target += (reversed ? range.count - 1 - share.first : share.first) *
+                     stride.target;
+    axes[axis] = {share.count,
+                  {(share.count > 1 ? share.step : 1) * stride.source,
+                   (reversed ? -share.skip : share.skip) * stride.target}};
     stride = {stride.source * piece.extent[axis], stride.target * range.count};
   }
   return true;
@@ -54,10 +83,11 @@ Status VisitParts(const Entry& entry, const Selection& selection,
     low.push_back(std::min(range.start, last));
     high.push_back(std::max(range.start, last));
   }
+  if (entry.interleaved) low[0] = 0, high[0] = entry.shape[0];
   absl::InlinedVector<Axis, 4> axes(selection.size());
   return VisitPiecesNear(entry, low, high, [&](const Piece& piece) {
     Offsets origin;
-    return Intersect(selection, piece, origin, absl::MakeSpan(axes))
+    return Intersect(entry, selection, piece, origin, absl::MakeSpan(axes))
                ? visit(piece, origin, absl::MakeConstSpan(axes))
                : OkStatus();
   });

@@ -2,18 +2,21 @@
 
 #include <algorithm>
 
+#include "cc/catalog/interleave.h"
 #include "cc/catalog/unchanged.h"
 #include "cc/read/piece_copy.h"
 
 namespace ckpt {
 namespace {
 
-// Pairs of an id and its position, sorted so that neighbours merge.
+// Pairs of a stored row and its position, sorted so that neighbours merge.
 using SortedIds = std::vector<std::pair<int64_t, int64_t>>;
 
-SortedIds Sorted(absl::Span<const int64_t> ids) {
+SortedIds Sorted(const Entry& entry, absl::Span<const int64_t> ids) {
   SortedIds sorted(ids.size());
-  for (size_t i = 0; i < ids.size(); ++i) sorted[i] = {ids[i], i};
+  for (size_t i = 0; i < ids.size(); ++i)
+    sorted[i] = {IsRow(ids[i], entry.shape[0]) ? StoredRow(entry, ids[i]) : -1,
+                 i};
   std::sort(sorted.begin(), sorted.end());
   return sorted;
 }
@@ -82,7 +85,7 @@ std::optional<RowMap> StoredRows::Map(size_t count) const {
   if (!entry_.error.ok() || HoldsBytes(dtype()) ||
       entry_.pieces.size() > 1 + count / 16 || row_bytes() >= kSmallReadBytes)
     return std::nullopt;
-  RowMap map(rows(), row_bytes());
+  RowMap map(rows(), row_bytes(), entry_.interleaved);
   for (const Piece& piece : entry_.pieces) {
     const bool whole_rows =
         NumElements(piece.extent) == piece.extent[0] * width();
@@ -99,7 +102,7 @@ std::optional<RowMap> StoredRows::Map(size_t count) const {
 
 Status StoredRows::Copy(absl::Span<const int64_t> ids, void* out,
                         const Workers& workers) const {
-  const SortedIds sorted = Sorted(ids);
+  const SortedIds sorted = Sorted(entry_, ids);
   for (const Piece& piece : entry_.pieces) {
     if (const auto held = IdsIn(piece, sorted); !held.empty())
       TF_RETURN_IF_ERROR(
@@ -114,7 +117,7 @@ Status StoredRows::Prefetch(absl::Span<const int64_t> ids) const {
   if (HoldsBytes(dtype()))
     return Gather(ids, Elements(dtype()).Resize(ids.size() * width()),
                   Workers());
-  const SortedIds sorted = Sorted(ids);
+  const SortedIds sorted = Sorted(entry_, ids);
   for (const Piece& piece : entry_.pieces) {
     if (!piece.file) continue;
     const uint64_t bytes = piece.size / piece.extent[0];

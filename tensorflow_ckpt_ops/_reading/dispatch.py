@@ -1,10 +1,12 @@
 """Makes TensorFlow's gathers read only the rows they need from a CheckpointTensor."""
 
+import warnings
 from typing import Any
 
 import tensorflow as tf
 
 from tensorflow_ckpt_ops._reading.tensor import CheckpointTensor
+from tensorflow_ckpt_ops._runtime.graphs import run_now
 from tensorflow_ckpt_ops._runtime.ids import as_int64, as_integers, map_values
 from tensorflow_ckpt_ops._runtime.library import ops
 
@@ -85,6 +87,16 @@ def _embedding_lookup_v1(
     validate_indices: bool = True,
     max_norm: Any = None,
 ) -> Any:
+    if partition_strategy == "mod" and params._count_partitions is not None:
+        with run_now():
+            count = int(params._count_partitions())
+        if count > 1:
+            warnings.warn(
+                f'partition_strategy="mod" is ignored: {params!r} was saved in {count} partitions, '
+                'and serves them in stored order. If it was trained with "mod", open it with '
+                'reader.tensor(name, partition_strategy="mod"); otherwise pass "div" here.',
+                stacklevel=4,
+            )
     return _embedding_lookup(params, ids, max_norm)
 
 

@@ -1,5 +1,6 @@
 """CheckpointReader: an open checkpoint, as a TensorFlow resource."""
 
+import functools
 import itertools
 from collections.abc import Iterator
 from typing import Any, Self, TypeAlias
@@ -7,6 +8,7 @@ from typing import Any, Self, TypeAlias
 import tensorflow as tf
 
 from tensorflow_ckpt_ops._reading.tensor import CheckpointTensor, stored_spec
+from tensorflow_ckpt_ops._runtime.arguments import check_choice
 from tensorflow_ckpt_ops._runtime.graphs import (
     Name,
     Path,
@@ -100,14 +102,22 @@ class CheckpointReader:
         with run_now():
             return stored_spec(self._known(), self._known_name(name))
 
-    def tensor(self, name: Name, dtype: Any = None) -> CheckpointTensor:
+    def tensor(
+        self, name: Name, dtype: Any = None, *, partition_strategy: str = "div"
+    ) -> CheckpointTensor:
         """The tensor, left on disk.
 
         Args:
             name: A stored key, an object path, or a variable's own name or the end of one.
             dtype: The type that reads return; numbers are cast. Required where the path or the
                 name is symbolic.
+            partition_strategy: How training gave ids to the rows of a partitioned variable. "div"
+                is the stored order. "mod" was the default of TensorFlow 1's `embedding_lookup`.
         """
+        check_choice("partition_strategy", partition_strategy, ("div", "mod"))
+        bind = functools.partial(
+            ops.ckpt_tensor, self._handle, partition_strategy=partition_strategy
+        )
         name = name_argument(name)
         if self._eager is None or not isinstance(name, bytes):
             if dtype is None:
@@ -115,15 +125,16 @@ class CheckpointReader:
                     "pass `dtype`: the stored type is unknown while "
                     "tracing with a symbolic path or name"
                 )
-            return CheckpointTensor(ops.ckpt_tensor(self._handle, name, dtype=dtype), None, dtype)
+            return CheckpointTensor(bind(name, dtype=dtype), None, dtype)
         spec = self.spec(name)
         dtype = spec.dtype if dtype is None else tf.as_dtype(dtype)
         with tf.init_scope():
-            return CheckpointTensor(
-                ops.ckpt_tensor(self._handle, name, dtype=dtype, shape=spec.shape),
-                spec.shape,
-                dtype,
+            tensor = CheckpointTensor(bind(name, dtype=dtype, shape=spec.shape), spec.shape, dtype)
+        if partition_strategy == "div":
+            tensor._count_partitions = functools.partial(
+                ops.ckpt_count_partitions, self._eager, name
             )
+        return tensor
 
     def __getitem__(self, name: Name) -> CheckpointTensor:
         return self.tensor(name)

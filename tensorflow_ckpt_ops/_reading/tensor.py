@@ -1,6 +1,6 @@
 """CheckpointTensor: a read-only variable that stays on disk."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NoReturn, Self
 
 import tensorflow as tf
@@ -60,6 +60,9 @@ class CheckpointTensor(SavedResource, ResourceValue):
     >>> embedding.gather([2, 7], default=0).numpy().tolist()
     [[8.0, 9.0, 10.0, 11.0], [0.0, 0.0, 0.0, 0.0]]
     """
+
+    _count_partitions: Callable[[], tf.Tensor] | None = None
+    """Set where the rows are in stored order, and the checkpoint is known while tracing."""
 
     def __init__(self, handle: tf.Tensor, shape: Any, dtype: Any) -> None:
         super().__init__()

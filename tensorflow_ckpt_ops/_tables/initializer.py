@@ -7,16 +7,12 @@ from typing import Any
 import tensorflow as tf
 
 from tensorflow_ckpt_ops._private.trackable import TableInitializer, in_save_context
+from tensorflow_ckpt_ops._runtime.arguments import check_choice
 from tensorflow_ckpt_ops._runtime.graphs import in_file_order, is_v1_graph
 from tensorflow_ckpt_ops._saving.saving import Copy, SavedResource
 from tensorflow_ckpt_ops._saving.source import CheckpointTableSource, TableSource
 
 KEY_DTYPES = (tf.string, tf.int32, tf.int64)
-
-
-def check_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
-    if value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}")
 
 
 def _copy_of_stock(table: Any) -> Copy:

@@ -6,6 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from tensorflow_ckpt_ops._reading.reader import CheckpointReader, PathOrReader, as_reader
+from tensorflow_ckpt_ops._runtime.arguments import check_choice
 from tensorflow_ckpt_ops._runtime.graphs import Name, Path, name_argument, path_argument
 from tensorflow_ckpt_ops._saving.source import (
     CheckpointFiles,
@@ -13,7 +14,7 @@ from tensorflow_ckpt_ops._saving.source import (
     DatasetTableSource,
     TextTableSource,
 )
-from tensorflow_ckpt_ops._tables.initializer import Initializer, check_choice
+from tensorflow_ckpt_ops._tables.initializer import Initializer
 
 
 def key_vector(keys: Any, dtype: tf.DType) -> tf.Tensor:

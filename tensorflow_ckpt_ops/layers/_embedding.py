@@ -8,11 +8,11 @@ import tensorflow as tf
 
 from tensorflow_ckpt_ops._private.keras_names import is_guess
 from tensorflow_ckpt_ops._reading.reader import CheckpointReader, PathOrReader, as_reader
+from tensorflow_ckpt_ops._runtime.arguments import check_choice
 from tensorflow_ckpt_ops._runtime.graphs import run_now
 from tensorflow_ckpt_ops._runtime.ids import map_values
 from tensorflow_ckpt_ops._saving.source import TableSource, TensorSource, TextTableSource
 from tensorflow_ckpt_ops._saving.stored_json import PACKAGE, from_json, to_json
-from tensorflow_ckpt_ops._tables.initializer import check_choice
 from tensorflow_ckpt_ops.layers import _pooling, _stock, _vocabulary
 from tensorflow_ckpt_ops.layers._base import StoredLayer, source_path
 from tensorflow_ckpt_ops.layers._data import LayerData

@@ -7,11 +7,12 @@ from typing import Any
 import tensorflow as tf
 
 from tensorflow_ckpt_ops._reading.reader import CheckpointReader
+from tensorflow_ckpt_ops._runtime.arguments import check_choice
 from tensorflow_ckpt_ops._runtime.graphs import path_argument
 from tensorflow_ckpt_ops._runtime.ids import as_int64
 from tensorflow_ckpt_ops._saving.source import CheckpointTableSource, TextTableSource
 from tensorflow_ckpt_ops._saving.stored_json import from_json, to_json
-from tensorflow_ckpt_ops._tables.initializer import KEY_DTYPES, check_choice
+from tensorflow_ckpt_ops._tables.initializer import KEY_DTYPES
 from tensorflow_ckpt_ops._tables.table import StaticHashTable
 
 _TextFileIndex = tf.lookup.TextFileIndex

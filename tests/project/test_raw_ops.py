@@ -73,7 +73,7 @@ def valid_calls(prefix):
         **dict.fromkeys(
             ["Close", "CopyReader", "Identify", "List", "Verify"], lambda: ([reader()], {})
         ),
-        **dict.fromkeys(["Contains", "Describe"], lambda: ([reader(), "m"], {})),
+        **dict.fromkeys(["Contains", "CountPartitions", "Describe"], lambda: ([reader(), "m"], {})),
         "Extract": lambda: ([reader(), ["m"], ["n"], "out"], {}),
         "Gather": lambda: (
             [tensor(), *int64([1, 99]), 0.0],

@@ -1,3 +1,4 @@
+#include "cc/catalog/interleave.h"
 #include "cc/formats/v2_writer.h"
 #include "cc/tf/common/handles.h"
 #include "cc/tf/reader/reader_resource.h"
@@ -120,6 +121,14 @@ Status DescribeTensor(OpKernelContext* ctx) {
   return OkStatus();
 }
 
+Status Partitions(OpKernelContext* ctx) {
+  TF_ASSIGN_OR_RETURN(const CheckpointPtr checkpoint, CheckpointInput(ctx, 0));
+  TF_ASSIGN_OR_RETURN(const std::string_view name, StringInput(ctx, 1));
+  TF_ASSIGN_OR_RETURN(const Entry* entry, checkpoint->Find(name));
+  ctx->set_output(0, Tensor(CountPartitions(*entry)));
+  return OkStatus();
+}
+
 Status Extract(OpKernelContext* ctx) {
   TF_ASSIGN_OR_RETURN(const CheckpointPtr checkpoint, CheckpointInput(ctx, 0));
   TF_ASSIGN_OR_RETURN(const std::string_view prefix, StringInput(ctx, 3));
@@ -149,6 +158,7 @@ CKPT_KERNEL("Ckpt>Identify", Identify);
 CKPT_KERNEL("Ckpt>List", List);
 CKPT_KERNEL("Ckpt>Contains", Contains);
 CKPT_KERNEL("Ckpt>Describe", DescribeTensor);
+CKPT_KERNEL("Ckpt>CountPartitions", Partitions);
 CKPT_KERNEL("Ckpt>Extract", Extract);
 
 }  // namespace

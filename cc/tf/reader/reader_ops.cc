@@ -68,6 +68,13 @@ REGISTER_OP("Ckpt>Describe")
       return OkStatus();
     });
 
+// How many ranges of rows the tensor is stored in.
+REGISTER_OP("Ckpt>CountPartitions")
+    .Input("reader: resource")
+    .Input("tensor_name: string")
+    .Output("count: int64")
+    .SetShapeFn(AllScalars);
+
 // Writes names[i] as new_names[i]. `cast` holds the one type to cast to, if
 // any.
 REGISTER_OP("Ckpt>Extract")

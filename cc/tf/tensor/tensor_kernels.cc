@@ -16,17 +16,19 @@ StatusOr<RefCountPtr<TensorResource>> NewTensor(OpKernelContext* ctx) {
 }
 
 Status BindToInputs(OpKernelContext* ctx, TensorResource& tensor,
-                    int reader_input) {
+                    int reader_input, bool interleave = false) {
   TF_ASSIGN_OR_RETURN(auto reader,
                       ResourceInput<ReaderResource>(ctx, reader_input));
   TF_ASSIGN_OR_RETURN(const std::string_view name,
                       StringInput(ctx, reader_input + 1));
-  return tensor.Bind(std::move(reader), name);
+  return tensor.Bind(std::move(reader), name, interleave);
 }
 
 Status MakeTensor(OpKernelContext* ctx) {
   TF_ASSIGN_OR_RETURN(auto tensor, NewTensor(ctx));
-  TF_RETURN_IF_ERROR(BindToInputs(ctx, *tensor, 0));
+  TF_ASSIGN_OR_RETURN(const auto strategy,
+                      Attr<std::string>(ctx, "partition_strategy"));
+  TF_RETURN_IF_ERROR(BindToInputs(ctx, *tensor, 0, strategy == "mod"));
   return OutputOwningHandle(ctx, std::move(tensor));
 }
 

@@ -55,12 +55,14 @@ Status GatherShape(InferenceContext* c) {
 }  // namespace
 
 // Fails unless the stored tensor fits `shape` and can be cast to `dtype`.
+// With "mod", row i of n stored partitions is row i / n of partition i % n.
 REGISTER_OP("Ckpt>Tensor")
     .Input("reader: resource")
     .Input("tensor_name: string")
     .Output("tensor: resource")
     .Attr("dtype: type")
     .Attr("shape: shape = { unknown_rank: true }")
+    .Attr("partition_strategy: {'div', 'mod'} = 'div'")
     .SetShapeFn(TensorHandleShape);
 
 // A SavedModel makes its resources first, and initializes them once its assets

@@ -3,9 +3,12 @@
 namespace ckpt {
 
 Status TensorResource::Bind(RefCountPtr<ReaderResource> reader,
-                            std::string_view name) {
+                            std::string_view name, bool interleave) {
   TF_ASSIGN_OR_RETURN(const CheckpointPtr checkpoint, reader->Get());
   TF_ASSIGN_OR_RETURN(const Entry* entry, checkpoint->Find(name));
+  if (interleave) {
+    TF_ASSIGN_OR_RETURN(entry, checkpoint->Interleave(*entry));
+  }
   TF_RETURN_IF_ERROR(CheckCastable(*entry, dtype_));
   if (!shape_.IsCompatibleWith(tensorflow::PartialTensorShape(entry->shape))) {
     return InvalidArgument(Describe(*entry), " has shape ",
@@ -34,7 +37,11 @@ Status TensorResource::AsGraphDef(GraphDefBuilder* builder, Node** out) const {
   TF_ASSIGN_OR_RETURN(const StoredTensor stored, Get());
   TF_ASSIGN_OR_RETURN(Node * reader, ReaderRecipe(stored.checkpoint)(builder));
   *out = AddNode(
-      builder->opts().WithAttr("dtype", dtype_).WithAttr("shape", shape_),
+      builder->opts()
+          .WithAttr("dtype", dtype_)
+          .WithAttr("shape", shape_)
+          .WithAttr("partition_strategy",
+                    stored.entry->interleaved ? "mod" : "div"),
       "Ckpt>Tensor",
       {reader, AddConstant(builder, Tensor(tstring(stored.entry->name)))});
   return OkStatus();

@@ -20,7 +20,8 @@ class TensorResource : public tensorflow::ResourceBase {
       : dtype_(dtype), shape_(std::move(shape)) {}
 
   // Does nothing to a tensor that is already bound.
-  Status Bind(RefCountPtr<ReaderResource> reader, std::string_view name);
+  Status Bind(RefCountPtr<ReaderResource> reader, std::string_view name,
+              bool interleave);
 
   StatusOr<StoredTensor> Get() const;
 
