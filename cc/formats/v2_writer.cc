@@ -57,11 +57,22 @@ StatusOr<uint32_t> WriteData(const TensorStream& tensor, AtomicFile& file) {
     bytes.clear();
     AppendChecksum(bytes, crc);
     TF_RETURN_IF_ERROR(file.Append(bytes));
-    TF_RETURN_IF_ERROR(write_each([&](auto strings) {
-      for (const tstring& text : strings)
-        bytes.append(text.data(), text.size());
+    bytes.clear();
+    const auto flush = [&] {
       crc = ExtendCrc(crc, bytes);
+      const Status status = file.Append(bytes);
+      bytes.clear();
+      return status;
+    };
+    TF_RETURN_IF_ERROR(tensor.scan([&](const void* elements, int64_t count) {
+      for (const tstring& text :
+           absl::MakeConstSpan(static_cast<const tstring*>(elements), count)) {
+        if (bytes.append(text.data(), text.size()).size() >= 1 << 20)
+          TF_RETURN_IF_ERROR(flush());
+      }
+      return OkStatus();
     }));
+    TF_RETURN_IF_ERROR(flush());
   } else {
     TF_RETURN_IF_ERROR(tensor.scan([&](const void* elements, int64_t count) {
       const std::string_view numbers(static_cast<const char*>(elements),

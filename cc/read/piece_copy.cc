@@ -239,6 +239,19 @@ Status CopyStored(DataType dtype, const Piece& piece, int64_t piece_number,
 
 }  // namespace
 
+StatusOr<uint64_t> TextBytesBetween(const Piece& piece, int64_t first,
+                                    int64_t last) {
+  if (piece.decoder) {
+    TF_ASSIGN_OR_RETURN(const auto decoded,
+                        piece.decoder->Decode(/*partial=*/true));
+    return TextBytesBetween(*decoded, first, last);
+  }
+  TF_RETURN_IF_ERROR(piece.strings->Prepare(piece));
+  TF_ASSIGN_OR_RETURN(const std::vector<ByteRange> ends,
+                      piece.strings->Locate(piece, {first, last}));
+  return ends[1].offset + ends[1].size - ends[0].offset;
+}
+
 Status CopyFromPiece(const Entry& entry, const Piece& piece,
                      absl::Span<const Offsets> origins,
                      absl::Span<const Axis> axes, void* out,

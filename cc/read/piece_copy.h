@@ -32,6 +32,10 @@ Status CopyFromPiece(const Entry& entry, const Piece& piece,
                      absl::Span<const Axis> axes, void* out,
                      const Workers& workers, std::vector<Digest>* digests);
 
+// The text in strings `first` to `last` of a piece, inclusive.
+StatusOr<uint64_t> TextBytesBetween(const Piece& piece, int64_t first,
+                                    int64_t last);
+
 }  // namespace ckpt
 
 #endif  // CC_READ_PIECE_COPY_H_

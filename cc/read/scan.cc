@@ -4,59 +4,59 @@
 
 namespace ckpt {
 
-int64_t ChunkElements(const Entry& entry) {
-  const int64_t count = std::max<int64_t>(NumElements(entry.shape), 1);
-  if (entry.dtype == tensorflow::DT_VARIANT) return count;
-  return std::max<int64_t>(
-      (4 << 20) / std::max<int64_t>(ApproximateBytes(entry) / count, 1), 1);
-}
+Scanner::Scanner(const Entry& entry, Selection selection,
+                 std::optional<int64_t> max_elements, bool verify)
+    : entry_(entry),
+      selection_(std::move(selection)),
+      max_elements_(std::max<int64_t>(
+          max_elements.value_or(entry.dtype == tensorflow::DT_VARIANT
+                                    ? INT64_MAX
+                                    : kChunkBytes / ElementSize(entry.dtype)),
+          1)),
+      measures_text_(!max_elements && entry.dtype == tensorflow::DT_STRING &&
+                     StoredBytes(entry) > kChunkBytes),
+      verify_(verify && SelectsAll(entry, selection_)) {}
 
-Scanner::Scanner(const Entry& entry, Selection selection, int64_t max_elements,
-                 bool verify)
-    : entry_(entry), selection_(std::move(selection)) {
-  int64_t trailing = NumSelected(selection_);
-  verify_ = verify && SelectsAll(entry, selection_);
-  if (trailing == 0) chunks_ = 0;
-  if (trailing == 0 || selection_.empty()) return;
-  for (; (trailing /= selection_[axis_].count) > max_elements; ++axis_)
-    chunks_ *= selection_[axis_].count;
-  step_ = std::min(max_elements / trailing, selection_[axis_].count);
-  chunks_ *= (selection_[axis_].count + step_ - 1) / step_;
-}
-
-Selection Scanner::NextChunk() const {
-  Selection chunk = selection_;
+Selection Scanner::BoxOf(int64_t size) const {
+  Selection box = selection_;
   int64_t rest = next_;
-  for (size_t axis = std::min(axis_ + 1, chunk.size()); axis-- > 0;) {
-    Range& range = chunk[axis];
-    const int64_t step = axis == axis_ ? step_ : 1,
-                  steps = (range.count + step - 1) / step,
-                  first = rest % steps * step;
+  for (size_t axis = box.size(); axis-- > 0;) {
+    Range& range = box[axis];
+    const int64_t whole = range.count, first = rest % whole;
     range = {range.start + first * range.step, range.step,
-             std::min(step, range.count - first)};
-    rest /= steps;
+             std::min(size, whole - first)};
+    // Only whole axes can be repeated along the one before.
+    size = range.count == whole ? size / whole : 1;
+    rest /= whole;
   }
-  return chunk;
+  return box;
 }
 
-int64_t Scanner::next_size() const {
-  return next_ < chunks_ ? NumSelected(NextChunk()) : 0;
+int64_t Scanner::PlanNext() {
+  if (next_ == NumSelected(selection_)) return 0;
+  planned_ = BoxOf(max_elements_);
+  while (measures_text_ && NumSelected(planned_) > 1 &&
+         TextBytes(entry_, planned_) > kChunkBytes)
+    planned_ = BoxOf(NumSelected(planned_) / 2);
+  return NumSelected(planned_);
 }
 
 Status Scanner::ReadNext(void* out, const Workers& workers) {
   std::vector<Digest> digests;
-  TF_RETURN_IF_ERROR(ReadSelection(entry_, NextChunk(), out, workers,
+  TF_RETURN_IF_ERROR(ReadSelection(entry_, planned_, out, workers,
                                    verify_ ? &digests : nullptr));
-  ++next_;
+  next_ += NumSelected(planned_);
   return ledger_.Add(entry_, digests);
 }
 
 Status Scan(const Entry& entry, bool verify, const Workers& workers,
             ChunkVisitor visit) {
   TF_RETURN_IF_ERROR(entry.error);
-  Scanner scanner(entry, SelectAll(entry), ChunkElements(entry), verify);
+  Scanner scanner(entry, SelectAll(entry), std::nullopt, verify);
   Elements buffer(entry.dtype);
-  while (const int64_t count = scanner.next_size()) {
+  while (const int64_t count = scanner.PlanNext()) {
+    // A string that was long once would keep its memory.
+    if (HoldsBytes(entry.dtype)) buffer.Resize(0);
     void* elements = buffer.Resize(count);
     TF_RETURN_IF_ERROR(scanner.ReadNext(elements, workers));
     TF_RETURN_IF_ERROR(visit(elements, count));

@@ -4,6 +4,7 @@
 // In-order passes over a tensor of any size, in bounded memory.
 
 #include <cstdint>
+#include <optional>
 
 #include "absl/functional/function_ref.h"
 #include "cc/read/slices.h"
@@ -22,36 +23,36 @@ Status Scan(const Entry& entry, bool verify, const Workers& workers,
 // Checks that the tensor can be read and that its checksums hold.
 Status Verify(const Entry& entry, const Workers& workers);
 
-// Reads a selection in row-major order, a chunk at a time. Where the chunks end
-// depends only on the selection's shape and `max_elements`. Not thread-safe.
+// About how much a pass holds at once.
+inline constexpr int64_t kChunkBytes = 4 << 20;
+
+// Reads a selection in row-major order, a chunk at a time. Not thread-safe.
 class Scanner {
  public:
-  // `verify` has an effect only where the whole tensor is selected in order.
-  Scanner(const Entry& entry, Selection selection, int64_t max_elements,
-          bool verify);
+  // With `max_elements`, where the chunks end depends only on that and on the
+  // selection's shape. Otherwise each has a few megabytes, or one longer
+  // string. `verify` has an effect only where the whole tensor is selected in
+  // order.
+  Scanner(const Entry& entry, Selection selection,
+          std::optional<int64_t> max_elements, bool verify);
 
-  // Elements in the next chunk; 0 at the end.
-  int64_t next_size() const;
-
+  // Chooses the next chunk, and returns its number of elements; 0 at the end.
+  int64_t PlanNext();
   Status ReadNext(void* out, const Workers& workers);
 
  private:
-  Selection NextChunk() const;
+  // The largest box from the next element on that has at most `size` elements.
+  Selection BoxOf(int64_t size) const;
 
   const Entry& entry_;
   const Selection selection_;
-  bool verify_;
-  // Chunks hold one index of the axes before `axis_`, `step_` of that one, and
-  // all of the rest.
-  size_t axis_ = 0;
-  int64_t step_ = 1;
-  int64_t chunks_ = 1;
+  const int64_t max_elements_;
+  const bool measures_text_;
+  const bool verify_;
   int64_t next_ = 0;
+  Selection planned_;
   ChecksumLedger ledger_;
 };
-
-// How many of the tensor's elements make a chunk of a few megabytes.
-int64_t ChunkElements(const Entry& entry);
 
 }  // namespace ckpt
 

@@ -133,6 +133,23 @@ Status CheckStored(const Entry& entry, const Selection& selection) {
   return missing == 0 ? OkStatus() : entry.error;
 }
 
+int64_t TextBytes(const Entry& entry, const Selection& selection) {
+  int64_t bytes = 0;
+  if (entry.dtype != tensorflow::DT_STRING || NumSelected(selection) == 0)
+    return bytes;
+  VisitParts(
+      entry, selection,
+      [&](const Piece& piece, Offsets origin, absl::Span<const Axis> axes) {
+        int64_t last = origin.source;
+        for (const Axis& axis : axes)
+          last += (axis.count - 1) * axis.step.source;
+        bytes += TextBytesBetween(piece, origin.source, last).value_or(0);
+        return OkStatus();
+      })
+      .IgnoreError();
+  return bytes;
+}
+
 Status ReadSelection(const Entry& entry, const Selection& selection, void* out,
                      const Workers& workers, std::vector<Digest>* digests) {
   TF_RETURN_IF_ERROR(CheckStored(entry, selection));

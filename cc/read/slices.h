@@ -36,6 +36,10 @@ Selection SelectRows(const Entry& entry, int64_t begin, int64_t end);
 // `selection`.
 Status CheckStored(const Entry& entry, const Selection& selection);
 
+// At least the bytes of text in a selection of strings, for sizing a chunk. It
+// leaves errors to the read that follows.
+int64_t TextBytes(const Entry& entry, const Selection& selection);
+
 // With `digests`, the selection must be one stretch of the row-major tensor.
 Status ReadSelection(const Entry& entry, const Selection& selection, void* out,
                      const Workers& workers,

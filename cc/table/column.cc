@@ -38,6 +38,20 @@ void Column::CopyTo(int64_t first, int64_t count, void* out) const {
   }
 }
 
+Status Column::Scan(int64_t first, int64_t count, const Workers& workers,
+                    ChunkVisitor visit) const {
+  std::vector<tstring> views;
+  return Workers().ForRanges(count, 1 << 16, [&](int64_t begin, int64_t end) {
+    TF_RETURN_IF_ERROR(workers.CheckStop());
+    if (!holds_strings())
+      return visit((*this)[first + begin].data(), end - begin);
+    views.resize(end - begin);
+    for (int64_t i = begin; i < end; ++i)
+      views[i - begin].assign_as_view((*this)[first + i]);
+    return visit(views.data(), views.size());
+  });
+}
+
 absl::flat_hash_set<std::string_view> SetOf(const Column& column) {
   absl::flat_hash_set<std::string_view> elements;
   for (int64_t i = 0; i < column.size(); ++i) elements.insert(column[i]);

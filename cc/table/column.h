@@ -9,6 +9,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "cc/base/buffer.h"
 #include "cc/base/dtypes.h"
+#include "cc/read/scan.h"
 
 namespace ckpt {
 
@@ -63,6 +64,9 @@ class Column {
   Status Append(const Column& other);
   void CopyTo(int64_t first, int64_t count, void* out) const;
 
+  // Visits elements in chunks. Strings are views, so long ones cost nothing.
+  Status Scan(int64_t first, int64_t count, const Workers& workers,
+              ChunkVisitor visit) const;
   void Truncate(int64_t size);
 
  private:

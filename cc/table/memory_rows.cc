@@ -34,6 +34,10 @@ class MemoryRows : public RowSource {
     return map;
   }
 
+  Status Scan(const Workers& workers, ChunkVisitor visit) const override {
+    return column_.Scan(0, rows() * width(), workers, visit);
+  }
+
   int64_t memory_bytes() const override { return column_.memory_bytes(); }
 
  private:

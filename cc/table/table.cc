@@ -117,18 +117,11 @@ Status Table::Export(int64_t& cursor, int64_t count, void* keys, void* values,
 }
 
 Status Table::ScanKeys(const Workers& workers, ChunkVisitor visit) const {
-  Elements buffer(key_dtype());
-  int64_t cursor = 0;
-  const int64_t key_bytes =
-      sizeof(tstring) + index_.keys().memory_bytes() / (source_rows() + 1);
-  return Workers().ForRanges(
-      size(), (4 << 20) / key_bytes, [&](int64_t begin, int64_t end) {
-        TF_RETURN_IF_ERROR(workers.CheckStop());
-        void* keys = buffer.Resize(end - begin);
-        TF_RETURN_IF_ERROR(
-            Export(cursor, end - begin, keys, nullptr, Workers()));
-        return visit(keys, end - begin);
-      });
+  for (int64_t begin = 0, end; begin < source_rows(); begin = end + 1) {
+    for (end = begin; end < source_rows() && index_.Holds(end);) ++end;
+    TF_RETURN_IF_ERROR(index_.keys().Scan(begin, end - begin, workers, visit));
+  }
+  return OkStatus();
 }
 
 Status Table::ScanValues(const Workers& workers, ChunkVisitor visit) const {

@@ -42,7 +42,11 @@ struct ChunkIterator {
     if (std::exchange(reading, true))
       throw py::value_error("another thread is already using this iterator");
     const absl::Cleanup done = [this] { reading = false; };
-    const int64_t size = scanner.next_size();
+    int64_t size;
+    RunReleased([&](const Workers&) {
+      size = scanner.PlanNext();
+      return OkStatus();
+    });
     if (size == 0) throw py::stop_iteration();
     return ReadArray(dtype, {size}, [&](void* out, const Workers& workers) {
       return scanner.ReadNext(out, workers);
@@ -169,10 +173,7 @@ class PyCheckpoint {
     const Entry& entry = At(position);
     const Selection selection = Resolve(entry, kinds, bounds).selection;
     return {Open(), entry.dtype,
-            Scanner(entry, selection,
-                    std::max<int64_t>(
-                        max_elements.value_or(ChunkElements(entry)), 1),
-                    Open()->options().verify)};
+            Scanner(entry, selection, max_elements, Open()->options().verify)};
   }
 
   void VerifyAll() const {

@@ -173,12 +173,15 @@ class RowIterator : public data::DatasetBaseIterator {
   Status LoadChunk(data::IteratorContext* ctx) {
     // After a restore, the rest of the chunk in hand is already in the ledgers.
     const bool checked = at_.next < at_.checked_until;
-    const int64_t end = checked
-                            ? at_.checked_until
-                            : std::min(stream_.ChunkEnd(at_.next), at_.limit);
-    StatusOr<Chunk> chunk =
-        read_ahead_ ? read_ahead_->Take()
-                    : stream_.Read(at_.next, end, at_.key, workers_);
+    int64_t end;
+    StatusOr<Chunk> chunk;
+    if (read_ahead_) {
+      std::tie(end, chunk) = read_ahead_->Take();
+    } else {
+      end = checked ? at_.checked_until
+                    : std::min(stream_.ChunkEnd(at_.next), at_.limit);
+      chunk = stream_.Read(at_.next, end, at_.key, workers_);
+    }
     // Not at once, so that take(1) reads no more than it needs. A worker holds
     // one split at a time, so there is nothing to read ahead in.
     if (++chunks_in_order_ == 2 && !splits_)

@@ -7,6 +7,7 @@
 #include <memory>
 #include <mutex>
 
+#include "cc/read/scan.h"
 #include "cc/tf/dataset/row_stream.h"
 #include "tensorflow/core/framework/dataset.h"
 
@@ -18,8 +19,7 @@ class ReadAhead {
  public:
   ReadAhead(tensorflow::data::IteratorContext* ctx, const RowStream& stream,
             int64_t begin, uint64_t key, const Workers& workers)
-      : depth_(std::clamp<int64_t>((4 << 20) / stream.chunk_bytes(), 1, 16)),
-        thread_(ctx->StartThread("ckpt_read_ahead", [=, &stream] {
+      : thread_(ctx->StartThread("ckpt_read_ahead", [=, &stream] {
           Run(stream, begin, key, workers);
         })) {}
 
@@ -29,35 +29,44 @@ class ReadAhead {
     changed_.notify_all();
   }
 
-  // The next chunk, of which there must be one.
-  StatusOr<Chunk> Take() {
+  // The next chunk, of which there must be one, after the element that it ends
+  // at.
+  std::pair<int64_t, StatusOr<Chunk>> Take() {
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [&] { return !ready_.empty(); });
-    StatusOr<Chunk> chunk = std::move(ready_.front());
+    auto taken = std::move(ready_.front());
     ready_.pop_front();
+    ready_bytes_ -= Weight(taken.second);
     // Waking the thread for every chunk would cost as much as reading one.
-    if (ready_.size() == depth_ / 2) changed_.notify_all();
-    return chunk;
+    if (ready_bytes_ <= kChunkBytes / 2) changed_.notify_all();
+    return taken;
   }
 
  private:
+  // At most 16 chunks wait, however small they are.
+  static int64_t Weight(const StatusOr<Chunk>& chunk) {
+    return std::max(chunk.ok() ? chunk->bytes : 0, kChunkBytes / 16);
+  }
+
   void Run(const RowStream& stream, int64_t begin, uint64_t key,
            const Workers& workers) {
-    for (; begin < stream.size(); begin = stream.ChunkEnd(begin)) {
-      StatusOr<Chunk> chunk =
-          stream.Read(begin, stream.ChunkEnd(begin), key, workers);
+    for (int64_t end; begin < stream.size(); begin = end) {
+      end = stream.ChunkEnd(begin);
+      StatusOr<Chunk> chunk = stream.Read(begin, end, key, workers);
       std::unique_lock lock(mutex_);
-      ready_.push_back(std::move(chunk));
+      ready_bytes_ += Weight(chunk);
+      ready_.emplace_back(end, std::move(chunk));
       changed_.notify_all();
-      changed_.wait(lock, [&] { return stopped_ || ready_.size() < depth_; });
+      changed_.wait(lock,
+                    [&] { return stopped_ || ready_bytes_ < kChunkBytes; });
       if (stopped_) return;
     }
   }
 
-  const size_t depth_;
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::deque<StatusOr<Chunk>> ready_;
+  std::deque<std::pair<int64_t, StatusOr<Chunk>>> ready_;
+  int64_t ready_bytes_ = 0;
   bool stopped_ = false;
   // Last, so that it is joined before the rest is destroyed.
   const std::unique_ptr<tsl::Thread> thread_;

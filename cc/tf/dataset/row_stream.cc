@@ -1,8 +1,10 @@
 #include "cc/tf/dataset/row_stream.h"
 
+#include "absl/algorithm/container.h"
 #include "absl/numeric/int128.h"
 #include "cc/base/permutation.h"
 #include "cc/io/ranges.h"
+#include "cc/read/scan.h"
 #include "cc/read/slices.h"
 #include "cc/read/stored_rows.h"
 
@@ -54,11 +56,11 @@ StatusOr<RowStream> RowStream::Create(CheckpointPtr checkpoint,
   stream.size_ = options.drop_remainder
                      ? total / options.num_shards / batch
                      : stream.rows_ / batch + (stream.rows_ % batch != 0);
-  stream.element_bytes_ =
+  const int64_t element_bytes =
       row_bytes * std::clamp<int64_t>(stream.rows_, 1, batch);
   // Chunks are also what tf.data service hands out, so small data needs many.
   stream.chunk_elements_ = std::max<int64_t>(
-      std::min(read_bytes / stream.element_bytes_, stream.size_ / 64), 1);
+      std::min(read_bytes / element_bytes, stream.size_ / 64), 1);
   return stream;
 }
 
@@ -83,6 +85,20 @@ int64_t RowStream::RowOf(int64_t element) const {
   return static_cast<int64_t>(std::min<absl::int128>(
       absl::int128(element) * std::max<int64_t>(options_.batch_size, 1),
       rows_));
+}
+
+int64_t RowStream::ChunkEnd(int64_t begin) const {
+  int64_t count = std::min(chunk_elements_, size_ - begin);
+  const auto too_long = [&](const Entry* entry) {
+    return entry->dtype == tensorflow::DT_STRING &&
+           TextBytes(*entry, SelectRows(*entry, first_row_ + RowOf(begin),
+                                        first_row_ + RowOf(begin + count))) >
+               kChunkBytes;
+  };
+  // Shuffled rows have the mean length.
+  while (!options_.shuffle && count > 1 && absl::c_any_of(entries_, too_long))
+    count /= 2;
+  return begin + count;
 }
 
 StatusOr<Chunk> RowStream::Read(int64_t begin, int64_t end, uint64_t key,
@@ -112,6 +128,7 @@ StatusOr<Chunk> RowStream::Read(int64_t begin, int64_t end, uint64_t key,
                                        first_row_ + first + count),
                             out, workers,
                             checkpoint_->options().verify ? digests : nullptr));
+    chunk.bytes += chunk.rows.back().TotalBytes();
   }
   return chunk;
 } catch (const std::bad_alloc&) {

@@ -23,6 +23,7 @@ struct StreamOptions {
 struct Chunk {
   int64_t begin = 0;
   int64_t end = 0;
+  int64_t bytes = 0;
   // For each tensor: its rows, and their checksums if the pass has any.
   std::vector<Tensor> rows;
   std::vector<std::vector<Digest>> digests;
@@ -39,17 +40,16 @@ class RowStream {
   const StreamOptions& options() const { return options_; }
   const std::vector<const Entry*>& entries() const { return entries_; }
   int64_t size() const { return size_; }
-  int64_t chunk_bytes() const { return chunk_elements_ * element_bytes_; }
+  // The most elements in a chunk.
+  int64_t chunk_elements() const { return chunk_elements_; }
 
   // Whether every element of this tensor has `shape`.
   bool Fits(const Entry& entry,
             const tensorflow::PartialTensorShape& shape) const;
 
-  // Where the chunk that starts at element `begin` should end.
-  int64_t ChunkEnd(int64_t begin) const {
-    return begin + std::min(chunk_elements_, size_ - begin);
-  }
-
+  // Where the chunk that starts at element `begin` should end. Long strings
+  // make it shorter.
+  int64_t ChunkEnd(int64_t begin) const;
   // `key` chooses the order of a shuffled stream.
   StatusOr<Chunk> Read(int64_t begin, int64_t end, uint64_t key,
                        const Workers& workers) const;
@@ -69,7 +69,6 @@ class RowStream {
   int64_t first_row_ = 0;
   int64_t rows_ = 0;
   int64_t size_ = 0;
-  int64_t element_bytes_ = 0;
   int64_t chunk_elements_ = 0;
 };
 

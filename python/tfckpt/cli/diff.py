@@ -2,7 +2,7 @@
 
 import argparse
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -51,6 +51,17 @@ def _compare(a: NDArray[Any], b: NDArray[Any], atol: float, rtol: float) -> tupl
         )
 
 
+def _in_step(a: tfckpt.Array, b: tfckpt.Array) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
+    """The same stretches of both. Their own chunks differ where their elements differ in size."""
+    others, second = b.chunks(), np.empty(0)
+    for first in a.chunks():
+        while first.size:
+            second = second if second.size else next(others)
+            size = min(first.size, second.size, 1 << 19)
+            yield first[:size], second[:size]
+            first, second = first[size:], second[size:]
+
+
 def _changes(
     a: tfckpt.Array, b: tfckpt.Array, options: argparse.Namespace, advance: Callable[[int], None]
 ) -> _Record | None:
@@ -63,10 +74,8 @@ def _changes(
     objects = [side.dtype == object for side in (a, b)]
     if any(objects) and a.dtype_name != b.dtype_name:
         return record
-    element_bytes = 32 + max(a.nbytes, b.nbytes) // max(a.size, 1)
-    size = a.size if a.dtype_name == "variant" else (16 << 20) // element_bytes
     differing, largest = 0, 0.0
-    for first, second in zip(a.chunks(size=size), b.chunks(size=size), strict=True):
+    for first, second in _in_step(a, b):
         count, gap = _compare(first, second, options.atol, options.rtol)
         differing, largest = differing + count, max(largest, gap)
         advance(first.size)
