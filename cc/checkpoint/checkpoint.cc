@@ -20,12 +20,12 @@ StatusOr<CheckpointPtr> Checkpoint::Open(std::string_view path,
   auto checkpoint = std::make_shared<const Checkpoint>(
       std::move(location), std::move(catalog), options);
   if (!options.fingerprint.empty()) {
-    TF_ASSIGN_OR_RETURN(const std::string found, checkpoint->Fingerprint());
-    if (found != options.fingerprint) {
+    TF_ASSIGN_OR_RETURN(const bool same,
+                        checkpoint->HasFingerprint(options.fingerprint));
+    if (!same) {
       return FailedPrecondition(Quote(checkpoint->path()),
                                 " is different from the checkpoint that was "
-                                "there before: its fingerprint is ",
-                                found, ", expected ",
+                                "there before, whose fingerprint was ",
                                 Quote(options.fingerprint));
     }
   }
@@ -105,9 +105,18 @@ Status Checkpoint::Verify(const Workers& workers) const {
 
 StatusOr<std::string> Checkpoint::Fingerprint() const {
   TF_ASSIGN_OR_RETURN(const std::string* fingerprint, fingerprint_.Get([&] {
-    return FingerprintOf(catalog_);
+    return FingerprintOf(catalog_, FingerprintRecipe::kSamples);
   }));
   return *fingerprint;
+}
+
+StatusOr<bool> Checkpoint::HasFingerprint(std::string_view fingerprint) const {
+  TF_ASSIGN_OR_RETURN(const std::string latest, Fingerprint());
+  if (latest == fingerprint) return true;
+  TF_ASSIGN_OR_RETURN(
+      const std::string first,
+      FingerprintOf(catalog_, FingerprintRecipe::kTimeOfChange));
+  return first == fingerprint;
 }
 
 }  // namespace ckpt

@@ -19,7 +19,7 @@ struct OpenOptions {
   // Whether whole reads and in-order passes check checksums.
   bool verify = true;
   bool mmap = true;
-  // If not empty, a checkpoint with another Fingerprint() is refused.
+  // If not empty, a checkpoint without this fingerprint is refused.
   std::string fingerprint;
 };
 
@@ -66,8 +66,10 @@ class Checkpoint {
   // Checks every tensor's checksums. The error lists the damaged ones.
   Status Verify(const Workers& workers) const;
 
-  // Identifies the contents. Users store it, so its recipe must never change.
+  // Identifies the contents, by the latest recipe.
   StatusOr<std::string> Fingerprint() const;
+  // Whether any recipe gives this one.
+  StatusOr<bool> HasFingerprint(std::string_view fingerprint) const;
   bool fingerprint_reads_files() const {
     return !catalog_.files_without_checksums.empty();
   }

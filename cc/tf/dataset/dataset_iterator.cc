@@ -105,13 +105,7 @@ class RowIterator : public data::DatasetBaseIterator {
     std::lock_guard lock(mutex_);
     tstring saved;
     TF_RETURN_IF_ERROR(reader->ReadScalar(prefix(), "identity", &saved));
-    TF_ASSIGN_OR_RETURN(const std::string identity, stream_.Identity());
-    if (saved != identity) {
-      return FailedPrecondition(
-          "the iterator was saved on different files or settings: ",
-          Quote(saved), ", but ", Quote(stream_.entries()[0]->source),
-          " gives ", Quote(identity));
-    }
+    TF_RETURN_IF_ERROR(stream_.CheckIdentity(saved));
     if (ctx->restored_element_count().has_value())
       return global_shuffle_.Restore(prefix(), ctx, reader);
     Tensor state;

@@ -183,4 +183,19 @@ StatusOr<std::string> RowStream::Identity() const {
   return identity;
 }
 
+Status RowStream::CheckIdentity(std::string_view saved) const {
+  TF_ASSIGN_OR_RETURN(const std::string identity, Identity());
+  const size_t start = identity.find(' ') + 1, settings = identity.find(',');
+  if (saved.size() == identity.size() &&
+      saved.substr(settings) == identity.substr(settings)) {
+    TF_ASSIGN_OR_RETURN(
+        const bool same,
+        checkpoint_->HasFingerprint(saved.substr(start, settings - start)));
+    if (same) return OkStatus();
+  }
+  return FailedPrecondition(
+      "the iterator was saved on different files or settings: ", Quote(saved),
+      ", but ", Quote(checkpoint_->path()), " gives ", Quote(identity));
+}
+
 }  // namespace ckpt

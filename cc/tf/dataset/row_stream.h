@@ -59,6 +59,8 @@ class RowStream {
 
   // Differs between streams whose positions mean different data.
   StatusOr<std::string> Identity() const;
+  // FailedPrecondition unless this release or an earlier one gave it `saved`.
+  Status CheckIdentity(std::string_view saved) const;
 
  private:
   int64_t RowOf(int64_t element) const;
