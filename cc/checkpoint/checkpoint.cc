@@ -12,8 +12,13 @@ namespace ckpt {
 StatusOr<CheckpointPtr> Checkpoint::Open(std::string_view path,
                                          const OpenOptions& options) {
   TF_ASSIGN_OR_RETURN(Location location, Locate(path));
-  const auto open = [&](const std::string& file, FileRole role) {
-    return OpenFile(file, options.mmap && role == FileRole::kData);
+  const auto open = [&](const std::string& file,
+                        FileRole role) -> StatusOr<FilePtr> {
+    TF_ASSIGN_OR_RETURN(
+        FilePtr opened,
+        OpenFile(file, options.mmap && role == FileRole::kData));
+    TF_RETURN_IF_ERROR(RefuseLfsPointer(*opened));
+    return opened;
   };
   TF_ASSIGN_OR_RETURN(Catalog catalog,
                       location.format->Open(location.path, open));

@@ -32,11 +32,7 @@ Status RefuseForeign(const FileHead& file) {
         "with safetensors.torch.save_file(torch.load(path), "
         "\"model.safetensors\")");
   }
-  if (absl::StartsWith(head, "version https://git-lfs")) {
-    return InvalidArgument(
-        path, " is a Git LFS pointer, not the data. Run `git lfs pull`");
-  }
-  return OkStatus();
+  return RefuseLfsPointer(*file.file);
 }
 
 }  // namespace ckpt

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/strip.h"
+#include "cc/io/file_head.h"
 #include "zlib.h"
 
 namespace ckpt {
@@ -17,6 +18,7 @@ LineBlocks::~LineBlocks() {
 StatusOr<std::unique_ptr<LineBlocks>> LineBlocks::Open(std::string_view path,
                                                        size_t block_bytes) {
   TF_ASSIGN_OR_RETURN(const FilePtr file, OpenFile(path));
+  TF_RETURN_IF_ERROR(RefuseLfsPointer(*file));
   TF_ASSIGN_OR_RETURN(const std::string magic,
                       file->ReadString(0, std::min<uint64_t>(file->size(), 2)));
   const bool gzipped = magic == "\x1f\x8b";

@@ -169,13 +169,11 @@ def test_other_formats_say_what_to_do(face, tmp_path):
     with zipfile.ZipFile(tmp_path / "torch/pytorch_model.bin", "w") as archive:
         archive.writestr("archive/data.pkl", pickle.dumps({}))
     (tmp_path / "old.pt").write_bytes(pickle.dumps({}, protocol=2))
-    (tmp_path / "lfs.safetensors").write_text("version https://git-lfs.github.com/spec/v1\n")
     advice = {
         "m.keras": "model.export",
         "m.weights.h5": "model.export",
         "torch": "save_file",
         "old.pt": "save_file",
-        "lfs.safetensors": "lfs pull",
     }
     for name, expected in advice.items():
         with pytest.raises(face.bad_argument, match=expected):
