@@ -13,6 +13,10 @@
 namespace ckpt {
 namespace {
 
+StatusOr<FilePtr> OpenUnmapped(const std::string& path, FileRole) {
+  return OpenFile(path);
+}
+
 // Adds the checkpoint that this file's name makes it part of, if any.
 bool AddListed(const std::string& path, Formats formats, Candidates& found) {
   for (const Format* format : formats) {
@@ -60,11 +64,8 @@ Candidates ListedCandidates(const std::vector<std::string>& children,
   for (const auto& candidate : named) {
     if (!IsDirectory(candidate.first)) found.insert(candidate);
   }
-  const auto open = [](const std::string& path, FileRole) {
-    return OpenFile(path);
-  };
   for (const auto& [path, format] : named) {
-    for (const std::string& part : format->PartsOf(path, open))
+    for (const std::string& part : format->PartsOf(path, OpenUnmapped))
       found.erase(part);
   }
   return found;
@@ -75,6 +76,14 @@ StatusOr<Candidates> BestCandidates(const std::vector<std::string>& children,
   Candidates found = ListedCandidates(children, formats), best;
   const Status refusal = AddHidden(children, formats, found);
   if (found.empty()) TF_RETURN_IF_ERROR(refusal);
+  if (found.size() > 1) {
+    Candidates plausible;
+    for (const auto& [path, format] : found) {
+      if (format->IsPlausible(path, OpenUnmapped))
+        plausible.emplace(path, format);
+    }
+    if (!plausible.empty()) found = std::move(plausible);
+  }
   int best_rank = INT32_MAX;
   for (const auto& [path, format] : found)
     best_rank = std::min(best_rank, format->traits().rank);

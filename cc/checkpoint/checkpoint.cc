@@ -9,21 +9,57 @@
 
 namespace ckpt {
 
-StatusOr<CheckpointPtr> Checkpoint::Open(std::string_view path,
-                                         const OpenOptions& options) {
+namespace {
+
+StatusOr<CheckpointPtr> OpenOnce(std::string_view path,
+                                 const OpenOptions& options) {
   TF_ASSIGN_OR_RETURN(Location location, Locate(path));
-  const auto open = [&](const std::string& file,
+  Checkpoint::Files files;
+  const auto open = [&](const std::string& name,
                         FileRole role) -> StatusOr<FilePtr> {
     TF_ASSIGN_OR_RETURN(
-        FilePtr opened,
-        OpenFile(file, options.mmap && role == FileRole::kData));
-    TF_RETURN_IF_ERROR(RefuseLfsPointer(*opened));
-    return opened;
+        FilePtr file, OpenFile(name, options.mmap && role == FileRole::kData));
+    TF_RETURN_IF_ERROR(RefuseLfsPointer(*file));
+    files[name] = file->stamp();
+    return file;
   };
   TF_ASSIGN_OR_RETURN(Catalog catalog,
                       location.format->Open(location.path, open));
-  auto checkpoint = std::make_shared<const Checkpoint>(
-      std::move(location), std::move(catalog), options);
+  return std::make_shared<const Checkpoint>(
+      std::move(location), std::move(catalog), options, std::move(files));
+}
+
+// The first complaint of a missing file, if there is one.
+Status MissingFile(const StatusOr<CheckpointPtr>& opened) {
+  if (!opened.ok())
+    return absl::IsNotFound(opened.status()) ? opened.status() : OkStatus();
+  for (const Entry& entry : (*opened)->entries()) {
+    if (absl::IsNotFound(entry.error)) return entry.error;
+  }
+  return OkStatus();
+}
+
+// A CheckpointManager may delete the latest checkpoint just after its state
+// file was read. So a file counts as missing only once the same is missing
+// twice.
+StatusOr<CheckpointPtr> OpenSettled(std::string_view path,
+                                    const OpenOptions& options) {
+  Status missing_before;
+  for (int attempt = 1;; ++attempt) {
+    StatusOr<CheckpointPtr> opened = OpenOnce(path, options);
+    const Status missing = MissingFile(opened);
+    if (missing.ok() || missing == missing_before || attempt == 20)
+      return opened;
+    missing_before = missing;
+  }
+}
+
+}  // namespace
+
+StatusOr<CheckpointPtr> Checkpoint::Open(std::string_view path,
+                                         const OpenOptions& options) {
+  TF_ASSIGN_OR_RETURN(const CheckpointPtr checkpoint,
+                      OpenSettled(path, options));
   if (!options.fingerprint.empty()) {
     TF_ASSIGN_OR_RETURN(const bool same,
                         checkpoint->HasFingerprint(options.fingerprint));
@@ -37,10 +73,12 @@ StatusOr<CheckpointPtr> Checkpoint::Open(std::string_view path,
   return checkpoint;
 }
 
-Checkpoint::Checkpoint(Location location, Catalog catalog, OpenOptions options)
+Checkpoint::Checkpoint(Location location, Catalog catalog, OpenOptions options,
+                       Files files)
     : location_(std::move(location)),
       catalog_(std::move(catalog)),
-      options_(std::move(options)) {
+      options_(std::move(options)),
+      files_(std::move(files)) {
   for (Entry& entry : catalog_.entries) {
     entry.source = location_.path;
     entry.error = About(entry, entry.error);

@@ -33,12 +33,17 @@ class Checkpoint {
   static StatusOr<CheckpointPtr> Open(std::string_view path,
                                       const OpenOptions& options = {});
 
-  Checkpoint(Location location, Catalog catalog, OpenOptions options);
+  // The path and stamp of each file that was opened.
+  using Files = std::map<std::string, uint64_t>;
+
+  Checkpoint(Location location, Catalog catalog, OpenOptions options,
+             Files files = {});
 
   const Format::Traits& format() const { return location_.format->traits(); }
   // Absolute, and opens this same checkpoint again.
   const std::string& path() const { return location_.path; }
   const OpenOptions& options() const { return options_; }
+  const Files& files() const { return files_; }
 
   // Sorted by stored key.
   const std::vector<Entry>& entries() const { return catalog_.entries; }
@@ -80,6 +85,7 @@ class Checkpoint {
   const Location location_;
   Catalog catalog_;
   const OpenOptions options_;
+  const Files files_;
   Lazy<VariableNames> names_;
   Lazy<std::string> fingerprint_;
   mutable std::map<const Entry*, Entry> interleaved_;  // Under BriefMutex.

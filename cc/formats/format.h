@@ -54,6 +54,12 @@ class Format {
   virtual MainFile ListedAs(const std::string& path) const = 0;
   virtual bool MayHideAs(const std::string& /*path*/) const { return false; }
 
+  // False where more than the name shows that this is no checkpoint to open. It
+  // then gives way to the directory's others.
+  virtual bool IsPlausible(const std::string& /*main_file*/,
+                           FileOpener /*open*/) const {
+    return true;
+  }
   // Files of this checkpoint that a directory must not offer on their own.
   virtual std::vector<std::string> PartsOf(const std::string& /*main_file*/,
                                            FileOpener /*open*/) const {

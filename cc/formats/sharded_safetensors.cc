@@ -47,8 +47,17 @@ class ShardedSafetensorsFormat : public Format {
   }
 
   MainFile ListedAs(const std::string& path) const override {
-    return absl::EndsWith(path, ".safetensors.index.json") ? MainFile(path)
-                                                           : std::nullopt;
+    // A variant's name may come before the ending, as in ".index.fp16.json".
+    return absl::StrContains(Basename(path), ".safetensors.index.") &&
+                   absl::EndsWith(path, ".json")
+               ? MainFile(path)
+               : std::nullopt;
+  }
+
+  // A download often has every variant's index, and only one's shards.
+  bool IsPlausible(const std::string& path, FileOpener open) const override {
+    const std::vector<std::string> parts = PartsOf(path, open);
+    return parts.empty() || std::any_of(parts.begin(), parts.end(), IsFile);
   }
 
   std::vector<std::string> PartsOf(const std::string& path,

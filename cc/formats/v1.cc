@@ -215,6 +215,17 @@ class V1Format : public Format {
     return name ? MainFile(name->Path(0)) : std::nullopt;
   }
 
+  // Datasets name their shards in the same way.
+  bool IsPlausible(const std::string& path, FileOpener open) const override {
+    const auto name = V1ShardName(path);
+    for (int shard = 0; name && shard < name->count; ++shard) {
+      if (const auto file = open(name->Path(shard), FileRole::kMetadata);
+          file.ok())
+        return HasTableMagic(**file);
+    }
+    return true;
+  }
+
   // A single file may have any name, but an unfinished V2 index is a table too.
   bool MayHideAs(const std::string& path) const override {
     return !absl::StrContains(Basename(path), ".index.temp");

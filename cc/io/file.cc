@@ -3,6 +3,7 @@
 #include <cstring>
 #include <filesystem>
 
+#include "absl/strings/match.h"
 #include "absl/strings/strip.h"
 #include "cc/io/local_file.h"
 #include "tensorflow/core/platform/env.h"
@@ -105,7 +106,9 @@ FilePtr MemoryFile(std::string path, std::string contents) {
 }
 
 StatusOr<std::string> AbsolutePath(std::string_view path) {
-  absl::ConsumePrefix(&path, "file://");
+  if (absl::ConsumePrefix(&path, "file://") &&
+      absl::StartsWith(path, "localhost/"))
+    path.remove_prefix(path.find('/'));
   if (path.empty()) return InvalidArgument("the path is empty");
   if (path.find('\0') != path.npos)
     return InvalidArgument("the path ", Quote(path), " holds a NUL byte");

@@ -42,9 +42,13 @@ int64_t Nanos(const timespec& time) {
   return static_cast<uint64_t>(time.tv_sec) * 1000000000 + time.tv_nsec;
 }
 
-// O_NONBLOCK keeps a named pipe from hanging the open.
+// O_NONBLOCK keeps a named pipe from hanging the open. It also refuses to wait
+// for the holder of a lease, which only a regular file has.
 int OpenForReading(const std::string& path) {
-  return open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  return descriptor < 0 && errno == EWOULDBLOCK
+             ? TEMP_FAILURE_RETRY(open(path.c_str(), O_RDONLY | O_CLOEXEC))
+             : descriptor;
 }
 
 class LocalFile : public File {
