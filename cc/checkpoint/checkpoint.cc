@@ -1,10 +1,12 @@
 #include "cc/checkpoint/checkpoint.h"
 
 #include <algorithm>
+#include <filesystem>
 
 #include "absl/strings/str_join.h"
 #include "cc/catalog/fingerprint.h"
 #include "cc/catalog/interleave.h"
+#include "cc/io/directory.h"
 #include "cc/read/scan.h"
 
 namespace ckpt {
@@ -125,6 +127,24 @@ StatusOr<const Entry*> Checkpoint::Interleave(const Entry& entry) const {
 
 const VariableNames& Checkpoint::variable_names() const {
   return **names_.Get([&] { return VariableNames(catalog_); });
+}
+
+Status Checkpoint::CheckNotPartOf(std::string_view given) const {
+  TF_ASSIGN_OR_RETURN(const std::string output, AbsolutePath(given));
+  if (!IsFile(output)) return OkStatus();
+  // A state file or a SavedModel's graph leads here too.
+  const StatusOr<Location> meant = Locate(output);
+  for (const auto& [file, stamp] : files_) {
+    for (const std::string& other :
+         {output, meant.ok() ? meant->path : output}) {
+      if (std::error_code unknown;
+          file == other || std::filesystem::equivalent(file, other, unknown))
+        return InvalidArgument(
+            "cannot write ", Quote(output),
+            ": it is a part of the checkpoint that is being read");
+    }
+  }
+  return OkStatus();
 }
 
 Status Checkpoint::Verify(const Workers& workers) const {

@@ -68,6 +68,9 @@ class Checkpoint {
   // The variables' own names, read from the object graph on first use.
   const VariableNames& variable_names() const;
 
+  // Refuses an output file that would replace a part of this checkpoint.
+  Status CheckNotPartOf(std::string_view output) const;
+
   // Checks every tensor's checksums. The error lists the damaged ones.
   Status Verify(const Workers& workers) const;
 

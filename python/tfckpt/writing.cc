@@ -59,6 +59,7 @@ void WriteRawTensor(CheckpointPtr checkpoint, size_t position,
     if (HoldsBytes(stream.dtype))
       return InvalidArgument("a .npy file cannot hold ", dtype,
                              " elements without pickling them; use extract");
+    TF_RETURN_IF_ERROR(checkpoint->CheckNotPartOf(path));
     TF_ASSIGN_OR_RETURN(const auto file, AtomicFile::Create(path));
     TF_RETURN_IF_ERROR(file->Append(header));
     TF_RETURN_IF_ERROR(stream.scan([&](const void* elements, int64_t count) {
@@ -78,7 +79,10 @@ void WriteTensorAsText(CheckpointPtr checkpoint, size_t position,
     TF_ASSIGN_OR_RETURN(
         const TensorStream stream,
         Reporting(*checkpoint, position, "", dtype, progress, workers));
-    if (path) return WriteLiteral(*path, stream, workers);
+    if (path) {
+      TF_RETURN_IF_ERROR(checkpoint->CheckNotPartOf(*path));
+      return WriteLiteral(*path, stream, workers);
+    }
     return FormatLiteral(stream, workers, [&](std::string_view text) {
       const py::gil_scoped_acquire gil;
       write(py::bytes(text));

@@ -95,6 +95,18 @@ def test_dump(cli, prefix, matrix, tmp_path):
         assert_same(np.load(tmp_path / "x.npy"), saved)
 
 
+def test_dump_keeps_its_source_and_names_tell_the_truth(cli, matrix, tmp_path):
+    tf.train.Checkpoint(m=tf.Variable(matrix)).save(tmp_path / "c")
+    (tmp_path / "link.npy").symlink_to("c-1.index")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    for path in [*before, tmp_path / "a.npz"]:
+        cli("dump", tmp_path, "m", "-o", path, code=2)
+    for path in before:
+        with pytest.raises(tf.errors.InvalidArgumentError, match="being read"):
+            ckpt.write_text_literal(path, ckpt.CheckpointReader(tmp_path)["m"])
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
 def test_extract(cli, prefix, matrix, tmp_path):
     cli("extract", prefix, "m", "step", "-o", tmp_path / "out", "--dtype", "float16")
     stock = tf.train.load_checkpoint(str(tmp_path / "out"))

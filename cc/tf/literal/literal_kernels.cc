@@ -19,6 +19,7 @@ Status StreamTextLiteral(OpKernelContext* ctx) {
   TF_ASSIGN_OR_RETURN(const StoredTensor stored, TensorInput(ctx));
   TF_ASSIGN_OR_RETURN(const std::string_view path, StringInput(ctx, 1));
   TF_ASSIGN_OR_RETURN(const auto dtype, Attr<DataType>(ctx, "dtype"));
+  TF_RETURN_IF_ERROR(stored.checkpoint->CheckNotPartOf(path));
   const Workers workers = WorkersOf(ctx);
   TF_ASSIGN_OR_RETURN(const TensorStream stream,
                       StreamOf(*stored.entry, "", dtype,

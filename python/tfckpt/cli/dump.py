@@ -3,12 +3,17 @@
 import argparse
 import io
 import os
+import re
 import sys
 
 import numpy as np
 
 import tfckpt
 from tfckpt.cli import inputs, output
+
+_BINARY_NAME = re.compile(
+    r"\.(npz|safetensors|index|data-\d+-of-\d+|ckpt|pb|h5|hdf5|keras|pt|pth|pkl|bin|gz|zip)$", re.I
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,6 +34,10 @@ def _npy_layout(array: tfckpt.Array) -> tuple[str, bytes]:
 
 
 def run(options: argparse.Namespace) -> int:
+    if ending := _BINARY_NAME.search(options.output):
+        raise ValueError(
+            f"dump writes text or .npy, not {ending[0]}; `tfckpt extract` writes a checkpoint"
+        )
     array = inputs.open_checkpoint(options.path)[options.name]
     path = None if options.output == "-" else os.fsencode(options.output)
     with output.progress("Writing", array.size, wanted=path is not None) as advance:
