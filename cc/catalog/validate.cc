@@ -158,6 +158,19 @@ void ValidateSlices(Entry& entry, Status missing) {
   entry.error = missing;
 }
 
+Status SortEntries(std::vector<Entry>& entries) {
+  const auto before = [](const Entry& a, const Entry& b) {
+    return a.name < b.name;
+  };
+  if (!std::is_sorted(entries.begin(), entries.end(), before))
+    std::sort(entries.begin(), entries.end(), before);
+  const auto repeated =
+      std::adjacent_find(entries.begin(), entries.end(), std::not_fn(before));
+  return repeated == entries.end()
+             ? OkStatus()
+             : DataLoss("it lists the name ", Quote(repeated->name), " twice");
+}
+
 void MarkUnreadable(Entry& entry, const Status& error) {
   if (error.ok()) return;
   entry.error = error;

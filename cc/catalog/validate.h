@@ -24,6 +24,9 @@ Status ValidatePieces(Entry& entry);
 // `missing` is why some slice was left out. The others stay readable.
 void ValidateSlices(Entry& entry, Status missing);
 
+// Sorts by name, as a catalog needs. A name that comes twice is DataLoss.
+Status SortEntries(std::vector<Entry>& entries);
+
 // Records a failed check, leaving the other entries readable.
 void MarkUnreadable(Entry& entry, const Status& error);
 

@@ -116,35 +116,41 @@ StatusOr<std::vector<Entry>> ReadEntries(const FilePtr& file) {
   if (json_size > file->size() - sizeof json_size)
     return DataLoss("its header of ", json_size,
                     " bytes passes the end of its ", file->size(), " bytes");
-  TF_ASSIGN_OR_RETURN(const Json::Value header,
-                      ReadJsonObject(*file, sizeof json_size, json_size));
-  if (header.size() > kMaxEntries)
-    return PastLimit("it passes the limit of ", kMaxEntries, " tensors");
-
   const uint64_t data_offset = sizeof json_size + json_size;
   std::vector<Entry> entries;
   std::vector<Claim> claims;
-  // JsonCpp keeps members in byte order, which is the catalog's.
-  for (auto member = header.begin(); member != header.end(); ++member) {
-    if (member.name() == "__metadata__") continue;
-    Entry& entry = entries.emplace_back();
-    entry.name = member.name();
-    const std::optional<Dims> offsets =
-        member->isObject() ? Counts((*member)["data_offsets"]) : std::nullopt;
-    if (!offsets || offsets->size() != 2 ||
-        offsets->front() > offsets->back()) {
-      MarkUnreadable(entry,
-                     DataLoss("its header entry lacks valid data_offsets"));
-      continue;
-    }
-    claims.push_back({static_cast<uint64_t>(offsets->front()),
-                      static_cast<uint64_t>(offsets->back()),
-                      entries.size() - 1});
-    MarkUnreadable(entry,
-                   ReadEntry(*member, file, data_offset, claims.back(), entry));
-  }
+  // Growing would hold the entries twice. No valid one takes less text than
+  // this.
+  constexpr uint64_t kShortestEntry = 48;
+  entries.reserve(std::min(json_size, kMaxJsonBytes) / kShortestEntry);
+  TF_RETURN_IF_ERROR(VisitJsonObject(
+      *file, sizeof json_size, json_size, [&](const Json::Value& members) {
+        for (auto member = members.begin(); member != members.end(); ++member) {
+          if (member.name() == "__metadata__") continue;
+          if (entries.size() == kMaxEntries)
+            return PastLimit("it passes the limit of ", kMaxEntries,
+                             " tensors");
+          Entry& entry = entries.emplace_back(Entry{member.name()});
+          const std::optional<Dims> offsets =
+              member->isObject() ? Counts((*member)["data_offsets"])
+                                 : std::nullopt;
+          if (!offsets || offsets->size() != 2 ||
+              offsets->front() > offsets->back()) {
+            MarkUnreadable(
+                entry, DataLoss("its header entry lacks valid data_offsets"));
+            continue;
+          }
+          claims.push_back({static_cast<uint64_t>(offsets->front()),
+                            static_cast<uint64_t>(offsets->back()),
+                            entries.size() - 1});
+          MarkUnreadable(entry, ReadEntry(*member, file, data_offset,
+                                          claims.back(), entry));
+        }
+        return OkStatus();
+      }));
   TF_RETURN_IF_ERROR(
       CheckClaims(std::move(claims), file->size() - data_offset, entries));
+  TF_RETURN_IF_ERROR(SortEntries(entries));
   return entries;
 }
 

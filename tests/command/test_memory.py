@@ -6,6 +6,7 @@ import tensorflow as tf
 
 import tensorflow_ckpt_ops as ckpt
 from support.environment import private_bytes, run_python
+from support.handmade import write_safetensors_bytes
 from support.writers import write_v2
 
 
@@ -46,3 +47,14 @@ def test_the_same_in_a_dataset(uneven):
         sizes.append(int(tf.strings.length(row)))
         assert private_bytes() - before < 90e6
     assert sizes == [1] * 10 + [2_000_000] * 100
+
+
+def test_a_header_of_many_tensors(tmp_path):
+    count = 200_000
+    header = {
+        f"layer_{i}/kernel": {"dtype": "U8", "shape": [1], "data_offsets": [i, i + 1]}
+        for i in range(count)
+    }
+    path = write_safetensors_bytes(tmp_path / "m.safetensors", header, bytes(range(200)) * 1000)
+    assert added_peak("show", path, "layer_7/kernel") < 400 * count
+    assert ckpt.CheckpointReader(path).read("layer_199999/kernel") == [199]

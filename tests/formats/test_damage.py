@@ -112,6 +112,16 @@ def test_the_stored_part_of_a_partitioned_tensor(face, lost, matrix, tmp_path):
 
 
 @both_faces
+@pytest.mark.parametrize(("end", "cause"), [("}", "stray comma"), ('"a": EMPTY}', "twice")])
+def test_faults_far_apart_in_a_long_header(face, end, cause, tmp_path):
+    header = ('{"a": EMPTY' + " " * 20_000 + "," + end).replace(
+        "EMPTY", '{"dtype": "U8", "shape": [0], "data_offsets": [0, 0]}'
+    )
+    with pytest.raises(face.data_loss, match=cause):
+        face.open(write_safetensors_bytes(tmp_path / "m.safetensors", header.encode()))
+
+
+@both_faces
 def test_missing_and_short_shards(face, tmp_path):
     path = writers.write_v2(tmp_path / "c", STRINGS, shards=3)
     os.remove(f"{path}.data-00000-of-00003")
