@@ -1,3 +1,4 @@
+#include "cc/base/cast.h"
 #include "cc/formats/v2_writer.h"
 #include "cc/read/stored_rows.h"
 #include "cc/read/subscript.h"
@@ -50,26 +51,33 @@ Status TensorShapeOf(OpKernelContext* ctx) {
   return OkStatus();
 }
 
-Status OutputRead(OpKernelContext* ctx, const Entry& entry, const Dims& shape,
+// The values pass through the handle's type, as they do when it is saved.
+Status OutputRead(OpKernelContext* ctx, const StoredTensor& stored,
+                  const Dims& shape,
                   absl::FunctionRef<Status(void*, const Workers&)> read) {
   const Workers workers = WorkersOf(ctx);
-  TF_ASSIGN_OR_RETURN(
-      Tensor result,
-      ReadAs(entry, ctx->expected_output_dtype(0), shape, workers,
-             [&](void* out) { return read(out, workers); }));
-  ctx->set_output(0, std::move(result));
-  return OkStatus();
+  const DataType dtype = ctx->expected_output_dtype(0);
+  TF_RETURN_IF_ERROR(CheckCastable(*stored.entry, dtype));
+  TF_ASSIGN_OR_RETURN(Tensor served,
+                      ReadAs(*stored.entry, stored.dtype, shape, workers,
+                             [&](void* out) { return read(out, workers); }));
+  if (dtype == stored.dtype) {
+    ctx->set_output(0, std::move(served));
+    return OkStatus();
+  }
+  TF_ASSIGN_OR_RETURN(Tensor * result, AllocateOutput(ctx, 0, shape));
+  return Cast(stored.dtype, served.data(), dtype, result->data(),
+              served.NumElements(), workers);
 }
 
 Status Read(OpKernelContext* ctx) {
   TF_ASSIGN_OR_RETURN(const StoredTensor stored, TensorInput(ctx));
   TF_RETURN_IF_ERROR(stored.entry->error);
-  return OutputRead(ctx, *stored.entry, stored.entry->shape,
-                    [&](void* out, const Workers& workers) {
-                      return ReadWhole(*stored.entry,
-                                       stored.checkpoint->options().verify, out,
-                                       workers);
-                    });
+  return OutputRead(
+      ctx, stored, stored.entry->shape, [&](void* out, const Workers& workers) {
+        return ReadWhole(*stored.entry, stored.checkpoint->options().verify,
+                         out, workers);
+      });
 }
 
 Status Slice(OpKernelContext* ctx) {
@@ -80,7 +88,7 @@ Status Slice(OpKernelContext* ctx) {
       const Subscript subscript,
       ResolveSubscript(entry, kinds, Flat<int64_t>(ctx->input(1))));
   return OutputRead(
-      ctx, entry, subscript.shape, [&](void* out, const Workers& workers) {
+      ctx, stored, subscript.shape, [&](void* out, const Workers& workers) {
         return ReadSlice(entry, subscript.selection,
                          stored.checkpoint->options().verify, out, workers);
       });
@@ -106,7 +114,7 @@ Status GatherRows(OpKernelContext* ctx) {
   const StoredRows rows(entry);
   if (!has_fallback) TF_RETURN_IF_ERROR(rows.CheckIds(ids));
   TF_RETURN_IF_ERROR(
-      OutputRead(ctx, entry, shape, [&](void* out, const Workers& workers) {
+      OutputRead(ctx, stored, shape, [&](void* out, const Workers& workers) {
         return rows.Gather(ids, out, workers);
       }));
   if (!has_fallback) return OkStatus();

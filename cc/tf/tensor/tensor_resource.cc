@@ -30,7 +30,7 @@ StatusOr<StoredTensor> TensorResource::Get() const {
         "the checkpoint tensor is not initialized; run the model's init op or "
         "tables_initializer()");
   TF_ASSIGN_OR_RETURN(CheckpointPtr checkpoint, binding->reader->Get());
-  return StoredTensor{std::move(checkpoint), binding->entry};
+  return StoredTensor{std::move(checkpoint), binding->entry, dtype_};
 }
 
 Status TensorResource::AsGraphDef(GraphDefBuilder* builder, Node** out) const {

@@ -11,6 +11,8 @@ namespace ckpt {
 struct StoredTensor {
   CheckpointPtr checkpoint;
   const Entry* entry;
+  // What the handle serves it as.
+  DataType dtype;
 };
 
 // One tensor of a reader. It is bound once, and closes with the reader.
