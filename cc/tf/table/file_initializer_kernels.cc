@@ -6,17 +6,23 @@
 namespace ckpt {
 namespace {
 
-Status FillWithAttrTypes(OpKernelContext* ctx, ReadContents read) {
+Status FillWithAttrTypes(OpKernelContext* ctx, std::optional<uint64_t> files,
+                         ReadContents read) {
   DataType key_dtype, value_dtype;
   TF_RETURN_IF_ERROR(
       ReadAttrs(ctx, "Tkeys", key_dtype, "Tvalues", value_dtype));
-  return FillTable(ctx, key_dtype, value_dtype, read);
+  return FillTable(ctx, key_dtype, value_dtype, OriginOf(ctx, files), read);
 }
 
 Status InitializeFromCheckpoint(OpKernelContext* ctx) {
-  return FillWithAttrTypes(ctx, [&]() -> StatusOr<TableContents> {
-    TF_ASSIGN_OR_RETURN(const CheckpointPtr checkpoint,
-                        CheckpointInput(ctx, 1));
+  // A reader that has been closed since the fill is as harmless as a deleted
+  // file.
+  const StatusOr<CheckpointPtr> opened = CheckpointInput(ctx, 1);
+  const auto files = opened.ok()
+                         ? std::optional(absl::HashOf((*opened)->files()))
+                         : std::nullopt;
+  return FillWithAttrTypes(ctx, files, [&]() -> StatusOr<TableContents> {
+    TF_ASSIGN_OR_RETURN(const CheckpointPtr checkpoint, opened);
     TF_ASSIGN_OR_RETURN(const std::string_view keys, StringInput(ctx, 2));
     const auto values = Flat<tstring>(ctx->input(3));
     if (values.size() > 1)
@@ -72,9 +78,11 @@ StatusOr<TextOptions> TextOptionsOf(OpKernelContext* ctx) {
 
 Status InitializeFromTextFile(OpKernelContext* ctx) {
   TextSummary summary;
+  TF_ASSIGN_OR_RETURN(const std::string_view path, StringInput(ctx, 1));
+  const StatusOr<FilePtr> file = OpenFile(path);
+  const auto stamp = file.ok() ? std::optional((*file)->stamp()) : std::nullopt;
   const Status status =
-      FillWithAttrTypes(ctx, [&]() -> StatusOr<TableContents> {
-        TF_ASSIGN_OR_RETURN(const std::string_view path, StringInput(ctx, 1));
+      FillWithAttrTypes(ctx, stamp, [&]() -> StatusOr<TableContents> {
         TF_ASSIGN_OR_RETURN(const TextOptions options, TextOptionsOf(ctx));
         TF_ASSIGN_OR_RETURN(const auto expected,
                             Attr<int64_t>(ctx, "text_crc"));

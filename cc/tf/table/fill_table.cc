@@ -9,19 +9,19 @@ namespace {
 using tensorflow::lookup::InitializableLookupTable;
 
 // Feeds stock's table from ours in chunks. Ours has settled every duplicate and
-// bad line by then, so stock's is never left half filled.
+// bad line by then, so only an interruption leaves stock's half filled.
 class ChunkIterator : public InitializableLookupTable::InitTableIterator {
  public:
   // The first chunk may be empty: stock takes no chunk at all for an error.
-  explicit ChunkIterator(const Table& table)
-      : table_(table), remaining_(table.size()) {
+  ChunkIterator(const Table& table, const Workers& workers)
+      : table_(table), workers_(workers), remaining_(table.size()) {
     Load();
   }
 
   void Next() override {
     if (remaining_ == 0) {
       status_ = absl::OutOfRangeError("no more entries");
-    } else {
+    } else if (status_ = workers_.CheckStop(); status_.ok()) {
       Load();
     }
   }
@@ -41,31 +41,25 @@ class ChunkIterator : public InitializableLookupTable::InitTableIterator {
   }
 
   const Table& table_;
+  const Workers& workers_;
   int64_t remaining_;
   int64_t cursor_ = 0;
   std::pair<Tensor, Tensor> chunk_;
   Status status_;
 };
 
-Status FillStockTable(OpKernelContext* ctx, const Workers& workers,
-                      ReadContents read) {
-  InitializableLookupTable* stock;
-  TF_RETURN_IF_ERROR(
-      tensorflow::lookup::GetInitializableLookupTable("table", ctx, &stock));
-  const tensorflow::core::ScopedUnref unref(stock);
-  if (stock->is_initialized()) return OkStatus();
+Status FillStockTable(InitializableLookupTable& stock, const Workers& workers,
+                      ReadContents read, absl::FunctionRef<Status()> start) {
   TF_ASSIGN_OR_RETURN(TableContents contents, read());
   if (const Dims& shape = contents.rows.values->row_shape(); !shape.empty()) {
     return InvalidArgument(
         contents.rows.source, " gives values of shape ", ShapeText(shape),
         ", and stock's table holds only scalars; use ckpt.StaticHashTable");
   }
-  TF_ASSIGN_OR_RETURN(
-      const auto table,
-      Table::Build(std::move(contents.rows), contents.ignored_keys,
-                   contents.on_duplicate, workers));
-  ChunkIterator chunks(*table);
-  return stock->Initialize(
+  TF_ASSIGN_OR_RETURN(const auto table, BuildTable(contents, workers));
+  TF_RETURN_IF_ERROR(start());
+  ChunkIterator chunks(*table, workers);
+  return stock.Initialize(
       chunks,
       std::make_unique<InitializableLookupTable::InitializerSerializer>(
           [recipe = std::move(contents.recipe)](
@@ -78,7 +72,7 @@ Status FillStockTable(OpKernelContext* ctx, const Workers& workers,
 }  // namespace
 
 Status FillTable(OpKernelContext* ctx, DataType key_dtype, DataType value_dtype,
-                 ReadContents read) {
+                 const std::optional<Origin>& origin, ReadContents read) {
   TF_ASSIGN_OR_RETURN(
       const auto table,
       ResourceInput<tensorflow::lookup::LookupInterface>(ctx, 0));
@@ -101,9 +95,35 @@ Status FillTable(OpKernelContext* ctx, DataType key_dtype, DataType value_dtype,
     return contents;
   };
   const Workers workers = WorkersOf(ctx);
-  if (auto* ours = dynamic_cast<TableResource*>(table.get()))
-    return ours->Initialize(workers, read_checked);
-  return FillStockTable(ctx, workers, read_checked);
+  auto* ours = dynamic_cast<TableResource*>(table.get());
+  InitializableLookupTable* stock =
+      ours ? nullptr : table->GetInitializableLookupTable();
+  if (ours == nullptr && stock == nullptr)
+    return InvalidArgument(
+        "an initializer cannot fill a mutable table, which is not "
+        "initializable");
+
+  const auto history = FillHistory::Of(*table);
+  std::lock_guard lock(history->mutex);
+  if (stock != nullptr ? stock->is_initialized() : ours->Get().ok()) {
+    if (history->Has(origin)) return OkStatus();
+    TF_ASSIGN_OR_RETURN(TableContents contents, read_checked());
+    TF_ASSIGN_OR_RETURN(const auto again, BuildTable(contents, workers));
+    TF_RETURN_IF_ERROR(CheckSameEntries(ctx, *table, *again));
+  } else if (stock != nullptr) {
+    TF_RETURN_IF_ERROR(FillStockTable(*stock, workers, read_checked, [&] {
+      if (std::exchange(history->started, true) && !history->Has(origin))
+        return FailedPrecondition(
+            "an interrupted fill left some entries in stock's table; make a "
+            "new one");
+      history->origin = origin;
+      return OkStatus();
+    }));
+  } else {
+    TF_RETURN_IF_ERROR(ours->Initialize(workers, read_checked));
+  }
+  history->origin = origin;
+  return OkStatus();
 }
 
 AddInitializer Replay(OpKernelContext* ctx, AddValue source,

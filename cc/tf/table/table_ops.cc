@@ -1,5 +1,6 @@
 // The table and its initializers. Each initializer also fills stock's
-// HashTableV2, and leaves a table that is already filled as it is.
+// HashTableV2. A table that is already filled stays as it is, and other data
+// for it is FailedPrecondition.
 
 #include "cc/tf/common/shape_functions.h"
 

@@ -1,5 +1,7 @@
 #include "cc/tf/table/table_resource.h"
 
+#include "cc/tf/table/refill.h"
+
 namespace ckpt {
 namespace {
 
@@ -51,9 +53,7 @@ StatusOr<std::shared_ptr<const TableResource::Filled>> TableResource::Build(
                            declared_shape_.DebugString());
   }
   auto filled = std::make_shared<Filled>();
-  TF_ASSIGN_OR_RETURN(filled->table,
-                      Table::Build(std::move(rows), contents.ignored_keys,
-                                   contents.on_duplicate, workers));
+  TF_ASSIGN_OR_RETURN(filled->table, BuildTable(contents, workers));
   if (filled->table->values().on_disk() ||
       filled->table->memory_bytes() > kMaxInlinedBytes)
     filled->recipe = std::move(contents.recipe);
@@ -111,17 +111,16 @@ Status TableResource::ExportValues(OpKernelContext* ctx) {
 
 Status TableResource::ImportValues(OpKernelContext* ctx, const Tensor& keys,
                                    const Tensor& values) {
-  TF_RETURN_IF_ERROR(
-      Initialize(WorkersOf(ctx), [&]() -> StatusOr<TableContents> {
-        TensorRows rows(key_dtype_, value_dtype_);
-        TF_RETURN_IF_ERROR(rows.Add(keys, values));
-        return std::move(rows).Finish("the imported tensors");
-      }));
-  // Like stock, tells a repeated import from another one by its size alone.
-  return snapshot_.Take()->table->source_rows() == keys.NumElements()
-             ? OkStatus()
-             : FailedPrecondition(
-                   "the table is already initialized with other data");
+  const Workers workers = WorkersOf(ctx);
+  TensorRows rows(key_dtype_, value_dtype_);
+  TF_RETURN_IF_ERROR(rows.Add(keys, values));
+  TableContents contents = std::move(rows).Finish("the imported tensors");
+  const auto history = FillHistory::Of(*this);
+  std::lock_guard lock(history->mutex);
+  if (!Get().ok())
+    return Initialize(workers, [&] { return std::move(contents); });
+  TF_ASSIGN_OR_RETURN(const auto again, BuildTable(contents, workers));
+  return CheckSameEntries(ctx, *this, *again);
 }
 
 Status TableResource::AsGraphDef(GraphDefBuilder* builder, Node** out) const {

@@ -24,6 +24,13 @@ struct TableContents {
   AddInitializer recipe;
 };
 
+// Takes the rows out of `contents`.
+inline StatusOr<std::unique_ptr<const Table>> BuildTable(
+    TableContents& contents, const Workers& workers) {
+  return Table::Build(std::move(contents.rows), contents.ignored_keys,
+                      contents.on_duplicate, workers);
+}
+
 using ReadContents = absl::FunctionRef<StatusOr<TableContents>()>;
 
 // Our table behind TensorFlow's lookup interface. It is not an
