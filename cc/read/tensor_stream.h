@@ -4,6 +4,7 @@
 #include <functional>
 #include <string>
 
+#include "cc/base/cast_loss.h"
 #include "cc/read/scan.h"
 
 namespace ckpt {
@@ -16,10 +17,18 @@ struct TensorStream {
   std::function<Status(ChunkVisitor)> scan;
 };
 
-// Streams `entry` as `dtype`, under `name`. `entry` must outlive the result.
+// Streams `entry` as `dtype`, under `name`. `entry` must outlive the result,
+// and so must `loss`, to which each pass adds what its cast loses.
 StatusOr<TensorStream> StreamOf(const Entry& entry, std::string name,
                                 DataType dtype, bool verify,
-                                const Workers& workers);
+                                const Workers& workers,
+                                CastLoss* loss = nullptr);
+
+// Is told how many more elements are done.
+using Progress = std::function<void(int64_t)>;
+
+// The same stream, which calls `progress`, if set, after each chunk.
+TensorStream WithProgress(TensorStream stream, Progress progress);
 
 }  // namespace ckpt
 

@@ -1,6 +1,6 @@
 #include "python/tfckpt/writing.h"
 
-#include "cc/formats/v2_writer.h"
+#include "cc/checkpoint/extract.h"
 #include "cc/io/atomic_file.h"
 #include "cc/literal/writer.h"
 #include "tensorflow/core/framework/types.h"
@@ -8,45 +8,52 @@
 namespace ckpt {
 namespace {
 
-// A stream that calls progress(elements) after each chunk.
-StatusOr<TensorStream> Reporting(const Checkpoint& checkpoint, size_t position,
-                                 std::string name,
-                                 const std::string& dtype_name,
-                                 const py::function& progress,
-                                 const Workers& workers) {
+Progress Calling(const py::function& progress) {
+  return [&progress](int64_t count) {
+    const py::gil_scoped_acquire gil;
+    progress(count);
+  };
+}
+
+StatusOr<Extracted> Chosen(const Checkpoint& checkpoint, size_t position,
+                           std::string name, const std::string& dtype_name) {
   const Entry& entry = checkpoint.entries().at(position);
   TF_RETURN_IF_ERROR(entry.error);
   DataType dtype;
   if (!tensorflow::DataTypeFromString(dtype_name, &dtype))
     return InvalidArgument(Quote(dtype_name), " is not a TensorFlow dtype");
+  return Extracted{&entry, std::move(name), dtype};
+}
+
+StatusOr<TensorStream> Reporting(const Checkpoint& checkpoint, size_t position,
+                                 const std::string& dtype_name,
+                                 const py::function& progress,
+                                 const Workers& workers) {
+  TF_ASSIGN_OR_RETURN(const Extracted chosen,
+                      Chosen(checkpoint, position, "", dtype_name));
   TF_ASSIGN_OR_RETURN(TensorStream stream,
-                      StreamOf(entry, std::move(name), dtype,
+                      StreamOf(*chosen.entry, "", chosen.dtype,
                                checkpoint.options().verify, workers));
-  stream.scan = [scan = stream.scan, &progress](ChunkVisitor visit) {
-    return scan([&](const void* elements, int64_t count) {
-      TF_RETURN_IF_ERROR(visit(elements, count));
-      const py::gil_scoped_acquire gil;
-      progress(count);
-      return OkStatus();
-    });
-  };
-  return stream;
+  return WithProgress(std::move(stream), Calling(progress));
 }
 
 }  // namespace
 
-void ExtractTensors(CheckpointPtr checkpoint,
-                    const std::vector<ExtractedTensor>& tensors,
-                    const std::string& prefix, const py::function& progress) {
+std::vector<std::string> ExtractTensors(
+    CheckpointPtr checkpoint, const std::vector<ExtractedTensor>& tensors,
+    const std::string& prefix, const py::function& progress) {
+  std::vector<std::string> warnings;
   RunReleased([&](const Workers& workers) -> Status {
-    std::vector<TensorStream> streams;
+    std::vector<Extracted> chosen;
     for (const auto& [position, name, dtype] : tensors) {
-      TF_ASSIGN_OR_RETURN(
-          streams.emplace_back(),
-          Reporting(*checkpoint, position, name, dtype, progress, workers));
+      TF_ASSIGN_OR_RETURN(chosen.emplace_back(),
+                          Chosen(*checkpoint, position, name, dtype));
     }
-    return WriteBundle(prefix, std::move(streams));
+    TF_ASSIGN_OR_RETURN(warnings, Extract(*checkpoint, chosen, prefix, workers,
+                                          Calling(progress)));
+    return OkStatus();
   });
+  return warnings;
 }
 
 void WriteRawTensor(CheckpointPtr checkpoint, size_t position,
@@ -55,7 +62,7 @@ void WriteRawTensor(CheckpointPtr checkpoint, size_t position,
   RunReleased([&](const Workers& workers) -> Status {
     TF_ASSIGN_OR_RETURN(
         const TensorStream stream,
-        Reporting(*checkpoint, position, "", dtype, progress, workers));
+        Reporting(*checkpoint, position, dtype, progress, workers));
     if (HoldsBytes(stream.dtype))
       return InvalidArgument("a .npy file cannot hold ", dtype,
                              " elements without pickling them; use extract");
@@ -78,7 +85,7 @@ void WriteTensorAsText(CheckpointPtr checkpoint, size_t position,
   RunReleased([&](const Workers& workers) -> Status {
     TF_ASSIGN_OR_RETURN(
         const TensorStream stream,
-        Reporting(*checkpoint, position, "", dtype, progress, workers));
+        Reporting(*checkpoint, position, dtype, progress, workers));
     if (path) {
       TF_RETURN_IF_ERROR(checkpoint->CheckNotPartOf(*path));
       return WriteLiteral(*path, stream, workers);

@@ -18,9 +18,10 @@ namespace ckpt {
 // A tensor's position, new name and dtype.
 using ExtractedTensor = std::tuple<size_t, std::string, std::string>;
 
-void ExtractTensors(CheckpointPtr checkpoint,
-                    const std::vector<ExtractedTensor>& tensors,
-                    const std::string& prefix, const py::function& progress);
+// Returns the warnings.
+std::vector<std::string> ExtractTensors(
+    CheckpointPtr checkpoint, const std::vector<ExtractedTensor>& tensors,
+    const std::string& prefix, const py::function& progress);
 
 // Writes `header` and then the bare elements, whole or not at all.
 void WriteRawTensor(CheckpointPtr checkpoint, size_t position,

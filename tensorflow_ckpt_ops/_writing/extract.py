@@ -1,5 +1,6 @@
 """Copies some tensors into a new checkpoint."""
 
+import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -36,7 +37,7 @@ def extract(
         names: The tensors, each stored under the name given here. A mapping renames them, from
             the old name to the new.
         destination: The new checkpoint's prefix.
-        dtype: A type to cast them all to.
+        dtype: A type to cast them all to. Values that overflow or vanish in it are a warning.
 
     >>> ckpt.extract("model", ["embedding"], "small", tf.float16)
     >>> tf.train.load_checkpoint("small").get_variable_to_dtype_map()
@@ -46,4 +47,8 @@ def extract(
     new = _name_vector(names.values()) if isinstance(names, Mapping) else old
     reader, prefix = as_reader(path), path_argument(destination)
     cast = [] if dtype is None else [dtype]
-    return in_file_order(lambda: ops.ckpt_extract(reader.handle, old, new, prefix, cast=cast))
+    if not tf.executing_eagerly():
+        return in_file_order(lambda: ops.ckpt_extract(reader.handle, old, new, prefix, cast=cast))
+    for warning in ops.ckpt_extract_v2(reader.handle, old, new, prefix, cast=cast).numpy():
+        warnings.warn(warning.decode(), RuntimeWarning, stacklevel=2)
+    return None

@@ -28,7 +28,9 @@ def run(options: argparse.Namespace) -> int:
     # Strings take two passes: their lengths come first.
     work = sum(a.size * (2 if a.dtype_name == "string" else 1) for a in arrays.values())
     with output.progress("Writing", work) as advance:
-        checkpoint._native.extract(tensors, os.fsencode(options.output), advance)
+        warnings = checkpoint._native.extract(tensors, os.fsencode(options.output), advance)
+    for warning in warnings:
+        output.complain(f"warning: {warning}")
     print(
         f"Wrote {output.count_text(len(tensors), 'tensor')} to {output.printable(options.output)}"
     )

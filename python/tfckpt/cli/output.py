@@ -24,6 +24,10 @@ def printable(text: str) -> str:
     )
 
 
+def complain(message: str) -> None:
+    print(f"tfckpt: {printable(message)}", file=sys.stderr)
+
+
 def size_text(size: float) -> str:
     for unit in ("B", "kB", "MB", "GB"):
         if size < 1000:

@@ -1,0 +1,31 @@
+#include "cc/checkpoint/extract.h"
+
+#include "cc/formats/v2_writer.h"
+
+namespace ckpt {
+
+StatusOr<std::vector<std::string>> Extract(
+    const Checkpoint& checkpoint, const std::vector<Extracted>& tensors,
+    std::string_view destination, const Workers& workers,
+    const Progress& progress) {
+  std::vector<CastLoss> losses(tensors.size());
+  std::vector<TensorStream> streams;
+  for (const auto& [entry, name, dtype] : tensors) {
+    TF_ASSIGN_OR_RETURN(
+        TensorStream stream,
+        StreamOf(*entry, name, dtype, checkpoint.options().verify, workers,
+                 &losses[streams.size()]));
+    streams.push_back(WithProgress(std::move(stream), progress));
+  }
+  TF_RETURN_IF_ERROR(WriteBundle(destination, std::move(streams)));
+  std::vector<std::string> warnings;
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    if (const std::string lost = losses[i].Text(); !lost.empty())
+      warnings.push_back(absl::StrCat(Describe(*tensors[i].entry), ": ", lost,
+                                      " in the cast to ",
+                                      DtypeName(tensors[i].dtype)));
+  }
+  return warnings;
+}
+
+}  // namespace ckpt
