@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from tfckpt import _names
 from tfckpt._array import Array
-from tfckpt._loader import native_checkpoint
+from tfckpt._loader import open_native
 
 Path = str | bytes | os.PathLike[Any]
 
@@ -15,11 +15,11 @@ class Checkpoint(Mapping[str, Array]):
     """A snapshot of a checkpoint. Threads may share it, and reads release the GIL.
 
     Iteration gives the sorted stored keys. A look-up also takes an object path or a variable's
-    own name.
+    own name. A pickle of it, or of an array, holds only the path, the options and a fingerprint.
     """
 
     def __init__(self, path: Path, verify: bool = True, mmap: bool = True) -> None:
-        self._native = native_checkpoint()(os.fsencode(path), bool(verify), bool(mmap))
+        self._native = open_native(os.fsencode(path), bool(verify), bool(mmap))
         self._path = self._native.path()
 
     @property
@@ -54,6 +54,10 @@ class Checkpoint(Mapping[str, Array]):
     def close(self) -> None:
         """Releases the files. Later reads, also of its arrays, raise ValueError."""
         self._native.close()
+
+    # Mapping's would compare every array.
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
 
     def __enter__(self) -> Self:
         return self

@@ -52,5 +52,10 @@ def native_checkpoint() -> "type[Checkpoint]":
     return Checkpoint
 
 
+def open_native(path: bytes, verify: bool, mmap: bool, fingerprint: str = "") -> "Checkpoint":
+    """Pickles name this function, so it must keep its place and its arguments."""
+    return native_checkpoint()(path, verify, mmap, fingerprint)
+
+
 _TENSORFLOW = _tensorflow_directory()
 check_build(_installed_version(_TENSORFLOW))

@@ -63,11 +63,32 @@ struct ChunkIterator {
 // lets go of the GIL, so closing is safe while other threads read.
 class PyCheckpoint {
  public:
-  PyCheckpoint(const std::string& path, bool verify, bool mmap) {
+  PyCheckpoint(const std::string& path, bool verify, bool mmap,
+               const std::string& fingerprint) {
+    RunReleased(
+        [&](const Workers&) -> Status {
+          TF_ASSIGN_OR_RETURN(
+              checkpoint_, Checkpoint::Open(path, {verify, mmap, fingerprint}));
+          return OkStatus();
+        },
+        fingerprint.empty()
+            ? SpecialError()
+            : SpecialError{absl::StatusCode::kFailedPrecondition,
+                           PyExc_ValueError});
+  }
+
+  // A pickle opens the same files again, through the loader.
+  py::tuple Reduce() const {
+    const CheckpointPtr held = Open();
+    std::string fingerprint;
     RunReleased([&](const Workers&) -> Status {
-      TF_ASSIGN_OR_RETURN(checkpoint_, Checkpoint::Open(path, {verify, mmap}));
+      TF_ASSIGN_OR_RETURN(fingerprint, held->Fingerprint());
       return OkStatus();
     });
+    return py::make_tuple(
+        py::module_::import("tfckpt._loader").attr("open_native"),
+        py::make_tuple(py::bytes(held->path()), held->options().verify,
+                       held->options().mmap, fingerprint));
   }
 
   void Close() { checkpoint_.reset(); }
@@ -181,9 +202,10 @@ class PyCheckpoint {
     RunReleased([&](const Workers& workers) { return held->Verify(workers); });
   }
 
-  void Extract(const std::vector<ExtractedTensor>& tensors,
-               const std::string& prefix, const py::function& progress) const {
-    ExtractTensors(Open(), tensors, prefix, progress);
+  std::vector<std::string> Extract(const std::vector<ExtractedTensor>& tensors,
+                                   const std::string& prefix,
+                                   const py::function& progress) const {
+    return ExtractTensors(Open(), tensors, prefix, progress);
   }
 
   void WriteRaw(size_t position, const std::string& dtype,
@@ -212,11 +234,13 @@ class PyCheckpoint {
 };
 
 PYBIND11_MODULE(_native, module) {
+  TranslateMemoryErrors();
   py::class_<ChunkIterator>(module, "ChunkIterator", py::module_local())
       .def("__iter__", [](py::object self) { return self; })
       .def("__next__", &ChunkIterator::Next);
   py::class_<PyCheckpoint>(module, "Checkpoint", py::module_local())
-      .def(py::init<const std::string&, bool, bool>())
+      .def(py::init<const std::string&, bool, bool, const std::string&>())
+      .def("__reduce__", &PyCheckpoint::Reduce)
       .def("close", &PyCheckpoint::Close)
       .def("path", &PyCheckpoint::path)
       .def("size", &PyCheckpoint::size)

@@ -145,6 +145,13 @@ class CheckpointTensor(SavedResource, ResourceValue):
 
     __array__ = __iter__ = _refuse_conversion
 
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, int | float | complex):
+            self._refuse_conversion()
+        return True if self is other else NotImplemented
+
+    __hash__ = object.__hash__
+
     def _default_row(self, default: Any, dtype: tf.DType) -> tf.Tensor:
         row = tf.convert_to_tensor(default, dtype)
         if row.shape.rank == 0 or (row.shape.is_fully_defined() and row.shape == self.shape[1:]):

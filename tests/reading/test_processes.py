@@ -1,10 +1,16 @@
 """The NumPy face in forked and spawned workers."""
 
+import multiprocessing
+import operator
+import pickle
+
 import numpy as np
 import pytest
 
+import tensorflow_ckpt_ops as ckpt
+import tfckpt
 from support.environment import run_python
-from support.writers import write_v1, write_v2
+from support.writers import damage, write_v1, write_v2
 
 
 @pytest.mark.parametrize("write", [write_v2, write_v1])
@@ -30,3 +36,34 @@ def test_a_fork_during_a_first_read(write, tmp_path, remote):
         os.wait()
     """
     assert run_python(code, path, remote.library) == "bc\n"
+
+
+def test_spawned_workers_take_checkpoints_and_arrays(prefix, matrix):
+    checkpoint = tfckpt.open(prefix)
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        assert pool.apply(operator.getitem, (checkpoint["m"], 3)).tolist() == matrix[3].tolist()
+        assert pool.apply(operator.getitem, (checkpoint, "step"))[()] == 7
+
+
+def test_a_pickle_holds_the_options_and_no_data(tmp_path):
+    values = np.arange(100_000)
+    path = write_v2(tmp_path / "c", {"m": values})
+    pickles = [pickle.dumps(tfckpt.open(path, verify)["m"]) for verify in (False, True)]
+    assert len(pickles[0]) < 1000
+    damage(path, values)
+    assert np.count_nonzero(pickle.loads(pickles[0]) != values) == 1
+    with pytest.raises(tfckpt.DataLossError):
+        np.asarray(pickle.loads(pickles[1]))
+    write_v2(path, {"m": -values})
+    with pytest.raises(ValueError, match="is different from"):
+        pickle.loads(pickles[0])
+
+
+def test_equality_is_never_silently_false(prefix, matrix):
+    checkpoint = tfckpt.open(prefix)
+    assert (checkpoint["m"] == 1).tolist() == (matrix == 1).tolist()
+    assert (checkpoint["m"] == checkpoint["m"]).all()
+    assert checkpoint["step"] == 7
+    assert checkpoint == checkpoint
+    with pytest.raises(TypeError, match="read"):
+        operator.ne(ckpt.CheckpointReader(prefix)["step"], 7)
