@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from tfckpt import _array_subscript, _subscript
 from tfckpt._dtypes import numpy_dtype
+from tfckpt._errors import memory_limit
 
 if TYPE_CHECKING:
     from tfckpt import _native
@@ -63,7 +64,17 @@ class Array:
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
             raise ValueError("a stored tensor can only be read into a new array")
-        return np.asarray(self._native.slice(self._position, "", ()), dtype)
+        with memory_limit():
+            return np.asarray(self._native.slice(self._position, "", ()), dtype)
+
+    def __eq__(self, other: object) -> Any:
+        """Reads the whole tensor, and compares each element as NumPy does."""
+        return np.asarray(self) == other
+
+    def __ne__(self, other: object) -> Any:
+        return np.asarray(self) != other
+
+    __hash__ = object.__hash__
 
     def __getitem__(self, index: Any) -> Any:
         terms = _subscript.terms_of(index)
@@ -74,10 +85,11 @@ class Array:
         if len(terms) == 1 and (ids := _array_subscript.as_index_array(terms[0])).dtype != bool:
             rows = self._native.gather(self._position, np.asarray(ids, order="C"))
             return rows if rows.ndim else rows[()]
-        read, after = _array_subscript.split(terms, self.shape)
-        if read and isinstance(read[0], np.ndarray):
-            return self[read[0]][(slice(None), *read[1:])][after]
-        return self[(*read, ...)][after]
+        with memory_limit():
+            read, after = _array_subscript.split(terms, self.shape)
+            if read and isinstance(read[0], np.ndarray):
+                return self[read[0]][(slice(None), *read[1:])][after]
+            return self[(*read, ...)][after]
 
     def chunks(self, index: Any = ..., size: int | None = None) -> Iterator[NDArray[Any]]:
         """Yields `self[index].ravel()` in flat pieces of at most `size` elements.

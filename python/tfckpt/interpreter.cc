@@ -93,7 +93,23 @@ py::array NewArray(DataType dtype, const Dims& shape) {
                    memory);
 }
 
+void SetOutOfMemory(const char* message) {
+  PyErr_SetString(
+      py::module_::import("tfckpt._errors").attr("OutOfMemoryError").ptr(),
+      message);
+}
+
 }  // namespace
+
+void TranslateMemoryErrors() {
+  py::register_local_exception_translator([](std::exception_ptr error) {
+    try {
+      std::rethrow_exception(error);
+    } catch (const std::bad_alloc&) {
+      SetOutOfMemory("out of memory");
+    }
+  });
+}
 
 py::str Text(std::string_view bytes) {
   PyObject* text =
@@ -127,7 +143,7 @@ void RunReleased(absl::FunctionRef<Status(const Workers&)> work,
 
 py::array ReadArray(DataType dtype, const Dims& shape,
                     absl::FunctionRef<Status(void*, const Workers&)> read,
-                    SpecialError special) {
+                    SpecialError special) try {
   py::array array = NewArray(dtype, shape);
   std::vector<tstring> strings(HoldsBytes(dtype) ? array.size() : 0);
   void* out = HoldsBytes(dtype) ? strings.data() : array.mutable_data();
@@ -139,9 +155,15 @@ py::array ReadArray(DataType dtype, const Dims& shape,
     if (i % 4096 == 0 && PyErr_CheckSignals() != 0)
       throw py::error_already_set();
     objects[i] =
-        py::bytes(strings[i].data(), strings[i].size()).release().ptr();
+        PyBytes_FromStringAndSize(strings[i].data(), strings[i].size());
+    if (objects[i] == nullptr) throw py::error_already_set();
   }
   return array;
+} catch (py::error_already_set& error) {
+  if (!error.matches(PyExc_MemoryError)) throw;
+  SetOutOfMemory(
+      ("out of memory for an array of shape " + ShapeText(shape)).c_str());
+  throw py::error_already_set();
 }
 
 }  // namespace ckpt

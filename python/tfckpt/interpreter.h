@@ -25,6 +25,9 @@ struct SpecialError {
 };
 void Check(const Status& status, SpecialError special = {});
 
+// Makes std::bad_alloc a LimitError in this module.
+void TranslateMemoryErrors();
+
 // Runs `work` without the GIL, on the module's threads, and raises its error.
 void RunReleased(absl::FunctionRef<Status(const Workers&)> work,
                  SpecialError special = {});

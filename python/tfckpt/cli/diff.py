@@ -127,6 +127,8 @@ def run(options: argparse.Namespace) -> int:
                     )
                 elif (record := _changes(old[name], new[name], options, advance)) is not None:
                     found["changed"].append({"name": name, **record})
+            except MemoryError:
+                raise
             except (OSError, NotImplementedError) as error:
                 found["unreadable"].append({"name": name, "error": str(error)})
     different = any(found.values())

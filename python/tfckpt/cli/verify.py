@@ -26,6 +26,10 @@ def _check(
                 counts = non_finite_counts(chunk)
                 nans, infinities = nans + counts[0], infinities + counts[1]
             advance(chunk.size)
+    except tfckpt.LimitError as error:
+        if array.dtype_name is not None:
+            raise  # This machine ran out of room, which says nothing of the file.
+        return "damaged", {"error": str(error)}
     except (OSError, ValueError) as error:
         return "damaged", {"error": str(error)}
     except NotImplementedError as error:
