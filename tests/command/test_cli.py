@@ -240,3 +240,24 @@ def test_a_terminal_gets_names_as_text(command, tmp_path):
     assert ":smile:" in out
     assert "\x1b[2J" not in out
     assert "\x9b" not in out
+
+
+def test_show_keeps_strings_whole_and_apart(cli, tmp_path):
+    strings = np.array([b'a" "b', b"\\x00", b"\0", ("x" + "é" * 300).encode()], object)
+    shown = cli("show", write_v2(tmp_path / "c", {"s": strings}), "s")
+    assert r'"a\" \"b" "\\x00" "\x00"' in shown
+    assert f'"x{"é" * 199}"...' in shown
+
+
+@pytest.mark.parametrize("closed", [">&-", "2>&-", "<&- >&- 2>&-"])
+def test_closed_streams(closed, prefix, tmp_path):
+    def run(*arguments):
+        command = ["sh", "-c", f'"$@" {closed}', "sh", *COMMAND, *map(str, arguments)]
+        result = subprocess.run(command, capture_output=True, text=True)
+        assert "Traceback" not in result.stderr
+        return result.returncode
+
+    assert run("verify", prefix) == run("extract", prefix, "m", "-o", tmp_path / "out") == 0
+    assert run("verify", tmp_path / "out") == 0
+    assert run("ls", tmp_path / "absent") == 2
+    assert run("dump", prefix, "m") == (0 if closed == "2>&-" else 2)

@@ -38,6 +38,8 @@ def run(options: argparse.Namespace) -> int:
         raise ValueError(
             f"dump writes text or .npy, not {ending[0]}; `tfckpt extract` writes a checkpoint"
         )
+    if options.output == "-" and sys.__stdout__ is None:
+        raise ValueError("standard output is closed; name a file with -o")
     array = inputs.open_checkpoint(options.path)[options.name]
     path = None if options.output == "-" else os.fsencode(options.output)
     with output.progress("Writing", array.size, wanted=path is not None) as advance:

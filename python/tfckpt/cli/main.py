@@ -11,7 +11,7 @@ from typing import NoReturn
 import tfckpt
 from tfckpt._loader import native_checkpoint
 from tfckpt.cli import diff, dump, extract, ls, show, verify
-from tfckpt.cli.output import printable
+from tfckpt.cli.output import complain
 
 _EXIT_CODES = "Exits with 0 for success, 1 for damage or differences, and 2 for a bad call or path."
 
@@ -45,6 +45,14 @@ def _load_quietly() -> None:
         os.close(stderr)
 
 
+def _replace_closed_streams() -> None:
+    """Otherwise the next file to be opened would take a closed stream's place."""
+    for descriptor, name in enumerate(["stdin", "stdout", "stderr"]):
+        if getattr(sys, name) is None:
+            os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
+            setattr(sys, name, os.fdopen(descriptor, "w" if descriptor else "r", closefd=False))
+
+
 def _run(arguments: Sequence[str]) -> int:
     # The space keeps argparse from taking an index such as "-3:" for an option.
     spaced = [f" {word}" if re.match(r"-\d+[:,]", word) else word for word in arguments]
@@ -56,6 +64,7 @@ def _run(arguments: Sequence[str]) -> int:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    _replace_closed_streams()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -68,5 +77,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 130
     except (OSError, LookupError, ValueError, NotImplementedError, MemoryError) as error:
         message = error.args[0] if isinstance(error, KeyError) else str(error) or "out of memory"
-        print(f"tfckpt: {printable(message)}", file=sys.stderr)
+        complain(message)
         return 1 if isinstance(error, tfckpt.DataLossError) else 2

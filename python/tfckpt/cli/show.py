@@ -38,8 +38,10 @@ def _shown_positions(shape: tuple[int, ...]) -> NDArray[np.int64]:
 
 
 def _string_text(value: bytes) -> str:
-    text = output.printable(_names.decode(value[:_LONGEST_STRING]))
-    return f'"{text}"' + ("..." if len(value) > _LONGEST_STRING else "")
+    # No character has more than four bytes.
+    text = _names.decode(value[: 4 * (_LONGEST_STRING + 1)])
+    escaped = text[:_LONGEST_STRING].replace("\\", "\\\\").replace('"', '\\"')
+    return f'"{output.printable(escaped)}"' + "..." * (len(text) > _LONGEST_STRING)
 
 
 def _print_histogram(histogram: Histogram) -> None:
