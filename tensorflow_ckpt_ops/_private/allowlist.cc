@@ -1,6 +1,6 @@
 // tf.data refuses to checkpoint a `map` that has a stateful op, which every op
 // with a resource input is. Those in read_only_ops.txt only read immutable
-// data.
+// data, and `interleave` needs to open a reader and make a dataset of it.
 
 #include "tensorflow/core/framework/dataset_stateful_op_allowlist.h"
 
@@ -16,6 +16,8 @@ namespace {
 
 const bool kRegistered = [] {
   for (const char* op : {
+           "Ckpt>Reader",
+           "Ckpt>CheckpointDataset",
 #include "tensorflow_ckpt_ops/_private/read_only_ops.inc"
        }) {
     if (tensorflow_allowlist != nullptr)

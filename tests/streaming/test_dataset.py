@@ -238,3 +238,15 @@ def test_v1_pieces_read_in_step_are_decoded_only_a_few_times(tmp_path):
     before = bytes_read()
     assert sum(1 for _ in dataset) == 64
     assert bytes_read() - before < 4 * (tmp_path / "c").stat().st_size
+
+
+def test_an_interleave_resumes(tmp_path):
+    paths = [write_v2(tmp_path / f"c{i}", {"n": np.arange(5) + 10 * i}) for i in range(3)]
+    dataset = tf.data.Dataset.from_tensor_slices(paths).interleave(
+        lambda path: ckpt.CheckpointDataset(path, "n", row_spec=tf.TensorSpec([], tf.int64)), 2
+    )
+    first, second = iter(dataset), iter(dataset)
+    seen = [int(next(first)) for _ in range(3)]
+    tf.train.Checkpoint(iterator=first).write(tmp_path / "state")
+    tf.train.Checkpoint(iterator=second).read(tmp_path / "state")
+    assert seen + [int(n) for n in second] == [int(n) for n in dataset]
