@@ -86,14 +86,17 @@ Status InitializeFromTextFile(OpKernelContext* ctx) {
         TF_ASSIGN_OR_RETURN(const TextOptions options, TextOptionsOf(ctx));
         TF_ASSIGN_OR_RETURN(const auto expected,
                             Attr<int64_t>(ctx, "text_crc"));
-        TF_ASSIGN_OR_RETURN(
-            TableRows rows,
-            ReadTextRows(path, options, WorkersOf(ctx), summary));
-        if (expected != -1 && expected != summary.crc) {
+        StatusOr<TableRows> read =
+            ReadTextRows(path, options, WorkersOf(ctx), summary);
+        // A bad line means another file too, whose text must not be quoted.
+        if (expected != -1 &&
+            (read.ok() ? expected != summary.crc
+                       : absl::IsInvalidArgument(read.status()))) {
           return FailedPrecondition(Quote(path),
                                     " is different from the file that the "
                                     "table was first filled from");
         }
+        TF_ASSIGN_OR_RETURN(TableRows rows, std::move(read));
         tensorflow::AttrValueMap pinned;
         pinned["text_crc"].set_i(summary.crc);
         Column no_keys(rows.keys.dtype());
