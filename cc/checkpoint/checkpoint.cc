@@ -173,6 +173,17 @@ StatusOr<std::string> Checkpoint::Fingerprint() const {
   return *fingerprint;
 }
 
+StatusOr<std::string> Checkpoint::Fingerprint(const Entry& entry) const {
+  Catalog alone{{entry}};
+  if (fingerprint_reads_files()) {
+    TF_ASSIGN_OR_RETURN(const std::string whole, Fingerprint());
+    alone.entries[0].name += whole;
+  } else {
+    alone.entries[0].name.clear();
+  }
+  return FingerprintOf(alone, FingerprintRecipe::kSamples);
+}
+
 StatusOr<bool> Checkpoint::HasFingerprint(std::string_view fingerprint) const {
   TF_ASSIGN_OR_RETURN(const std::string latest, Fingerprint());
   if (latest == fingerprint) return true;

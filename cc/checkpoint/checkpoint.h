@@ -76,6 +76,9 @@ class Checkpoint {
 
   // Identifies the contents, by the latest recipe.
   StatusOr<std::string> Fingerprint() const;
+  // Identifies one tensor. Where it has checksums, its name and the rest of the
+  // checkpoint do not count.
+  StatusOr<std::string> Fingerprint(const Entry& entry) const;
   // Whether any recipe gives this one.
   StatusOr<bool> HasFingerprint(std::string_view fingerprint) const;
   bool fingerprint_reads_files() const {

@@ -73,8 +73,11 @@ def valid_calls(prefix):
         **dict.fromkeys(
             ["Close", "CopyReader", "Identify", "List", "Verify"], lambda: ([reader()], {})
         ),
-        **dict.fromkeys(["Contains", "CountPartitions", "Describe"], lambda: ([reader(), "m"], {})),
-        "Extract": lambda: ([reader(), ["m"], ["n"], "out"], {}),
+        **dict.fromkeys(
+            ["Contains", "CountPartitions", "Describe", "IdentifyTensor"],
+            lambda: ([reader(), "m"], {}),
+        ),
+        **dict.fromkeys(["Extract", "ExtractV2"], lambda: ([reader(), ["m"], ["n"], "out"], {})),
         "Gather": lambda: (
             [tensor(), *int64([1, 99]), 0.0],
             {**floats, "Tids": tf.int64, "Tfallback": [tf.float32]},

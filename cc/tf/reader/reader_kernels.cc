@@ -1,5 +1,5 @@
 #include "cc/catalog/interleave.h"
-#include "cc/formats/v2_writer.h"
+#include "cc/checkpoint/extract.h"
 #include "cc/tf/common/handles.h"
 #include "cc/tf/reader/reader_resource.h"
 
@@ -129,7 +129,17 @@ Status Partitions(OpKernelContext* ctx) {
   return OkStatus();
 }
 
-Status Extract(OpKernelContext* ctx) {
+Status IdentifyTensor(OpKernelContext* ctx) {
+  TF_ASSIGN_OR_RETURN(const CheckpointPtr checkpoint, CheckpointInput(ctx, 0));
+  TF_ASSIGN_OR_RETURN(const std::string_view name, StringInput(ctx, 1));
+  TF_ASSIGN_OR_RETURN(const Entry* entry, checkpoint->Find(name));
+  TF_ASSIGN_OR_RETURN(const std::string fingerprint,
+                      checkpoint->Fingerprint(*entry));
+  ctx->set_output(0, Tensor(tstring(fingerprint)));
+  return OkStatus();
+}
+
+Status ExtractTensors(OpKernelContext* ctx) {
   TF_ASSIGN_OR_RETURN(const CheckpointPtr checkpoint, CheckpointInput(ctx, 0));
   TF_ASSIGN_OR_RETURN(const std::string_view prefix, StringInput(ctx, 3));
   const auto names = Flat<tstring>(ctx->input(1)),
@@ -139,15 +149,20 @@ Status Extract(OpKernelContext* ctx) {
   if (names.size() != new_names.size() || cast.size() > 1)
     return InvalidArgument(
         "extract needs a new name for each name, and at most one dtype");
-  std::vector<TensorStream> streams;
+  std::vector<Extracted> tensors;
   for (size_t i = 0; i < names.size(); ++i) {
     TF_ASSIGN_OR_RETURN(const Entry* entry, checkpoint->Find(names[i]));
-    TF_ASSIGN_OR_RETURN(
-        streams.emplace_back(),
-        StreamOf(*entry, new_names[i], cast.empty() ? entry->dtype : cast[0],
-                 checkpoint->options().verify, WorkersOf(ctx)));
+    tensors.push_back(
+        {entry, new_names[i], cast.empty() ? entry->dtype : cast[0]});
   }
-  return WriteBundle(prefix, std::move(streams));
+  TF_ASSIGN_OR_RETURN(const auto warnings,
+                      Extract(*checkpoint, tensors, prefix, WorkersOf(ctx)));
+  if (ctx->num_outputs() > 0) {
+    ctx->set_output(0, VectorTensor<tstring>(warnings));
+  } else {
+    for (const std::string& warning : warnings) LOG(WARNING) << warning;
+  }
+  return OkStatus();
 }
 
 CKPT_KERNEL("Ckpt>Reader", OpenReader);
@@ -155,11 +170,13 @@ CKPT_KERNEL("Ckpt>CopyReader", CopyReader);
 CKPT_KERNEL("Ckpt>Close", CloseReader);
 CKPT_KERNEL("Ckpt>Verify", VerifyAll);
 CKPT_KERNEL("Ckpt>Identify", Identify);
+CKPT_KERNEL("Ckpt>IdentifyTensor", IdentifyTensor);
 CKPT_KERNEL("Ckpt>List", List);
 CKPT_KERNEL("Ckpt>Contains", Contains);
 CKPT_KERNEL("Ckpt>Describe", DescribeTensor);
 CKPT_KERNEL("Ckpt>CountPartitions", Partitions);
-CKPT_KERNEL("Ckpt>Extract", Extract);
+CKPT_KERNEL("Ckpt>Extract", ExtractTensors);
+CKPT_KERNEL("Ckpt>ExtractV2", ExtractTensors);
 
 }  // namespace
 }  // namespace ckpt

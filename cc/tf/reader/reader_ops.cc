@@ -37,6 +37,12 @@ REGISTER_OP("Ckpt>Identify")
     .Output("fingerprint: string")
     .SetShapeFn(AllScalars);
 
+REGISTER_OP("Ckpt>IdentifyTensor")
+    .Input("reader: resource")
+    .Input("tensor_name: string")
+    .Output("fingerprint: string")
+    .SetShapeFn(AllScalars);
+
 // `dims` holds every shape, one after another. A dtype is 0 where unknown.
 REGISTER_OP("Ckpt>List")
     .Input("reader: resource")
@@ -76,7 +82,7 @@ REGISTER_OP("Ckpt>CountPartitions")
     .SetShapeFn(AllScalars);
 
 // Writes names[i] as new_names[i]. `cast` holds the one type to cast to, if
-// any.
+// any. Values that the cast ruins are reported in the log.
 REGISTER_OP("Ckpt>Extract")
     .Input("reader: resource")
     .Input("names: string")
@@ -84,5 +90,18 @@ REGISTER_OP("Ckpt>Extract")
     .Input("prefix: string")
     .Attr("cast: list(type) >= 0 = []")
     .SetShapeFn([](InferenceContext* c) { return ScalarInputs(c, {0, 3}); });
+
+// The same, but it returns those warnings.
+REGISTER_OP("Ckpt>ExtractV2")
+    .Input("reader: resource")
+    .Input("names: string")
+    .Input("new_names: string")
+    .Input("prefix: string")
+    .Output("warnings: string")
+    .Attr("cast: list(type) >= 0 = []")
+    .SetShapeFn([](InferenceContext* c) {
+      c->set_output(0, c->Vector(c->UnknownDim()));
+      return ScalarInputs(c, {0, 3});
+    });
 
 }  // namespace ckpt
