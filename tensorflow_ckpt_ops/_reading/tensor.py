@@ -8,6 +8,7 @@ import tensorflow as tf
 from tensorflow_ckpt_ops._private.composite import HandleSpec, ResourceValue, register_type_spec
 from tensorflow_ckpt_ops._private.trackable import in_save_context, register_serializable
 from tensorflow_ckpt_ops._reading.subscript import subscript
+from tensorflow_ckpt_ops._runtime.arguments import as_default
 from tensorflow_ckpt_ops._runtime.graphs import graph_shared_name
 from tensorflow_ckpt_ops._runtime.handle_data import NOT_A_VARIABLE, set_handle_shape_and_type
 from tensorflow_ckpt_ops._runtime.ids import Ids, as_int64, as_integers, map_values
@@ -153,7 +154,7 @@ class CheckpointTensor(SavedResource, ResourceValue):
     __hash__ = object.__hash__
 
     def _default_row(self, default: Any, dtype: tf.DType) -> tf.Tensor:
-        row = tf.convert_to_tensor(default, dtype)
+        row = as_default(default, dtype)
         if row.shape.rank == 0 or (row.shape.is_fully_defined() and row.shape == self.shape[1:]):
             return row
         return tf.broadcast_to(row, ops.ckpt_shape(self.handle)[1:])

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from tensorflow_ckpt_ops._private.tensorflow_names import stock_value_shape
 from tensorflow_ckpt_ops._private.trackable import in_save_context, register_serializable
+from tensorflow_ckpt_ops._runtime.arguments import as_default
 from tensorflow_ckpt_ops._runtime.graphs import graph_shared_name
 from tensorflow_ckpt_ops._runtime.handle_data import set_handle_shape_and_type
 from tensorflow_ckpt_ops._runtime.ids import Ids, map_values
@@ -101,7 +102,7 @@ class StaticHashTable(SavedResource):
         self._table_name = name or "hash_table"
         self._fill_op = None
         with tf.control_dependencies([]) if tf.is_symbolic_tensor(default) else tf.init_scope():
-            self._default_value = tf.convert_to_tensor(default, self.value_dtype)
+            self._default_value = as_default(default, self.value_dtype)
         self._value_shape = _declared_shape(tf.TensorShape(value_shape), self._default_value)
         with tf.init_scope():
             self._adopt(handle := self._create_resource())
@@ -148,7 +149,7 @@ class StaticHashTable(SavedResource):
         default = (
             self._default_value
             if default_value is None
-            else tf.convert_to_tensor(default_value, self.value_dtype)
+            else as_default(default_value, self.value_dtype)
         )
 
         def find(dense: Any) -> tf.Tensor:
