@@ -188,7 +188,7 @@ def assign_variables(path: PathOrReader, variables: Mapping[Name, Any]) -> tf.Op
     >>> weights[2].numpy().tolist()
     [8.0, 9.0, 10.0, 11.0]
     """
-    reader = as_reader(path)
+    reader = as_reader(path)._pinned()
     pairs = []
     for name, variable in variables.items():
         target = _tf_variable(variable)

@@ -97,7 +97,7 @@ def load_checkpoint(ckpt_dir_or_file: PathOrReader) -> NumpyReader:
     if not isinstance(path, bytes):
         raise TypeError("load_checkpoint returns NumPy arrays, so its path cannot be symbolic")
     with _tensorflow_errors():
-        checkpoint = tfckpt.open(path, verify=getattr(source, "_verifies", True))
+        checkpoint = tfckpt.open(path, files.verify, files.mmap) if files else tfckpt.open(path)
     if files:
         CheckpointReader._from_files(files)
     return NumpyReader(checkpoint)

@@ -1,12 +1,15 @@
 """CheckpointReader: an open checkpoint, as a TensorFlow resource."""
 
 import functools
+import hashlib
 import itertools
 from collections.abc import Iterator
 from typing import Any, Self, TypeAlias
 
 import tensorflow as tf
 
+from tensorflow_ckpt_ops._private.composite import HandleValue
+from tensorflow_ckpt_ops._reading.reader_type import ReaderType, StandInSpec
 from tensorflow_ckpt_ops._reading.tensor import CheckpointTensor, stored_spec
 from tensorflow_ckpt_ops._runtime.arguments import check_choice
 from tensorflow_ckpt_ops._runtime.graphs import (
@@ -21,6 +24,8 @@ from tensorflow_ckpt_ops._runtime.graphs import (
 from tensorflow_ckpt_ops._runtime.library import ops
 from tensorflow_ckpt_ops._saving.source import CheckpointFiles
 from tfckpt import _names
+
+_OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
 
 
 class CheckpointReader:
@@ -49,7 +54,8 @@ class CheckpointReader:
     def _open(self, path: Path, shared_name: str = "", **options: Any) -> None:
         self._path = path = path_argument(path)
         self._graph = tf.compat.v1.get_default_graph() if tf.inside_function() else None
-        self._verifies = options.get("verify", True)
+        self._verifies, self._maps = options.get("verify", True), options.get("mmap", True)
+        self._layout: bytes | None = None
         self._catalog: dict[str, tuple[int, list[int]]] | None = None
         # An eager handle, which answers questions while tracing.
         self._eager: tf.Tensor | None = None
@@ -74,8 +80,35 @@ class CheckpointReader:
     def _from_files(cls, files: CheckpointFiles) -> Self:
         """Refuses a checkpoint with another fingerprint."""
         reader = cls.__new__(cls)
-        reader._open(files.path, fingerprint=files.fingerprint)
+        reader._open(files.path, **files.options())
         return reader
+
+    def __tf_tracing_type__(self, context: Any) -> ReaderType:
+        # A subclass may have state of its own, and a v1 graph has no eager handle to pass.
+        if type(self) is not CheckpointReader or self._handle is not self._eager:
+            return ReaderType(self, None, _StandIn)
+        try:
+            self._layout = self._layout or self._digest_layout()
+        except tf.errors.OpError:
+            return ReaderType(self, None, _StandIn)
+        return ReaderType(self, self._layout, _StandIn)
+
+    def _digest_layout(self) -> bytes:
+        """Covers every answer that a reader gives while tracing."""
+        digest = hashlib.sha256(repr(self._listing()).encode())
+        if _OBJECT_GRAPH in self._listing():
+            with run_now():
+                digest.update(self.read(_OBJECT_GRAPH).numpy())
+        return digest.digest()
+
+    @property
+    def _is_known(self) -> bool:
+        """Whether names, shapes and dtypes are known while tracing."""
+        return self._eager is not None
+
+    def _pinned(self) -> "CheckpointReader":
+        """A reader whose data can be read while tracing, if its path was known then."""
+        return self
 
     @property
     def handle(self) -> tf.Tensor:
@@ -119,7 +152,7 @@ class CheckpointReader:
             ops.ckpt_tensor, self._handle, partition_strategy=partition_strategy
         )
         name = name_argument(name)
-        if self._eager is None or not isinstance(name, bytes):
+        if not self._is_known or not isinstance(name, bytes):
             if dtype is None:
                 raise ValueError(
                     "pass `dtype`: the stored type is unknown while "
@@ -128,6 +161,8 @@ class CheckpointReader:
             return CheckpointTensor(bind(name, dtype=dtype), None, dtype)
         spec = self.spec(name)
         dtype = spec.dtype if dtype is None else tf.as_dtype(dtype)
+        if self._eager is None:
+            return CheckpointTensor(bind(name, dtype=dtype, shape=spec.shape), spec.shape, dtype)
         with tf.init_scope():
             tensor = CheckpointTensor(bind(name, dtype=dtype, shape=spec.shape), spec.shape, dtype)
         if partition_strategy == "div":
@@ -201,10 +236,36 @@ class CheckpointReader:
 
     def _files(self) -> CheckpointFiles:
         """The resolved path and the fingerprint. They stay open when this reader is closed."""
+        reader = self._pinned()
         with run_now():
-            path, fingerprint = ops.ckpt_identify(self._known())
-            copy = ops.ckpt_copy_reader(self._known())
-        return CheckpointFiles(path.numpy(), fingerprint.numpy().decode(), copy)
+            path, fingerprint = ops.ckpt_identify(reader._known())
+            copy = ops.ckpt_copy_reader(reader._known())
+        return CheckpointFiles(
+            path.numpy(), fingerprint.numpy().decode(), copy, reader._verifies, reader._maps
+        )
+
+
+class _StandIn(CheckpointReader, HandleValue):
+    """A reader inside a function that it was passed to, with a symbolic handle."""
+
+    _is_known = True
+
+    def __init__(self, handle: tf.Tensor, traced: ReaderType) -> None:
+        self._handle, self._traced = handle, traced
+        self._eager = self._graph = self._catalog = None
+
+    def __tf_tracing_type__(self, context: Any) -> ReaderType:
+        return self._traced
+
+    def _handle_spec(self, shape: tf.TensorShape | None = None) -> StandInSpec:
+        return StandInSpec(self._traced)
+
+    def _known(self) -> tf.Tensor:
+        return self._traced.reader()._known()
+
+    def _pinned(self) -> CheckpointReader:
+        reader: CheckpointReader = self._traced.reader(pin=True)
+        return reader
 
 
 PathOrReader: TypeAlias = Path | CheckpointReader

@@ -22,10 +22,16 @@ class CheckpointFiles:
     reader: tf.Tensor | None = field(default=None, compare=False)
     """The handle of a reader that has these files open already."""
 
+    verify: bool = True
+    mmap: bool = True
+
+    def options(self) -> dict[str, Any]:
+        return {"fingerprint": self.fingerprint, "verify": self.verify, "mmap": self.mmap}
+
     def open(self, shared_name: str = "") -> tf.Tensor:
         if self.reader is not None:
             return self.reader
-        return ops.ckpt_reader(self.path, fingerprint=self.fingerprint, reader_name=shared_name)
+        return ops.ckpt_reader(self.path, reader_name=shared_name, **self.options())
 
     def released(self) -> Self:
         """The same files, without holding them open."""

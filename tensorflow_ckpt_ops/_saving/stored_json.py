@@ -55,11 +55,13 @@ def from_json(key: Any) -> Any:
 
 
 def _files_json(files: CheckpointFiles) -> Json:
-    return {"path": to_json(files.path), "fingerprint": files.fingerprint}
+    changed = {name: value for name, value in files.options().items() if value is not True}
+    return {"path": to_json(files.path), **changed}
 
 
 def _parse_files(stored: Json) -> CheckpointFiles:
-    return CheckpointFiles(from_json(stored["path"]), stored["fingerprint"])
+    options = {name: stored.get(name, True) for name in ("verify", "mmap")}
+    return CheckpointFiles(from_json(stored["path"]), stored["fingerprint"], **options)
 
 
 def _attributes(source: TableSource, *left_out: str) -> Json:

@@ -22,7 +22,7 @@ def _without_lists(structure: Any) -> Any:
 
 
 def _stored_rows(reader: CheckpointReader, names: list[Any]) -> list[tf.TensorSpec]:
-    if reader._eager is None or not all(isinstance(name, bytes) for name in names):
+    if not reader._is_known or not all(isinstance(name, bytes) for name in names):
         raise ValueError(
             "pass `row_spec`: shapes and dtypes are unknown "
             "while tracing with a symbolic path or name"

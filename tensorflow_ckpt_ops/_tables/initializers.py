@@ -54,7 +54,8 @@ class CheckpointInitializer(Initializer):
     ) -> None:
         # A path is opened again for each table, which so never shows an old file's contents.
         if isinstance(path, CheckpointReader):
-            files, known = CheckpointFiles(path._path, reader=path.handle), path._eager is not None
+            path = path._pinned()
+            files, known = CheckpointFiles(path._path, reader=path.handle), path._is_known
         else:
             files = CheckpointFiles(path := path_argument(path))
             known = isinstance(path, bytes)

@@ -153,6 +153,9 @@ def test_prefetch_checks_ids(prefix):
         reader[name].prefetch(tf.ragged.constant([[1], [2, 3]]))
         with pytest.raises(tf.errors.InvalidArgumentError, match="id 10"):
             reader[name].prefetch([10])
+        # So a function does not prune it, though it has no result.
+        with pytest.raises(tf.errors.InvalidArgumentError, match="id 10"):
+            tf.function(lambda t: [t.prefetch([10]), None][1])(reader[name])
 
 
 def test_variants_are_read_whole(tmp_path):
