@@ -11,18 +11,12 @@ import tensorflow as tf
 from tensorflow_ckpt_ops._reading.reader import PathOrReader, as_reader
 from tensorflow_ckpt_ops._reading.tensor import CheckpointTensor
 from tensorflow_ckpt_ops._runtime.graphs import Name, is_v1_graph, run_now
+from tensorflow_ckpt_ops._runtime.variables import assign_rows, row_ranges, shards_of
 from tensorflow_ckpt_ops._tables.initializers import DatasetInitializer, TextFileInitializer
 from tensorflow_ckpt_ops._tables.table import StaticHashTable
 
 _CHUNK_BYTES = 16 << 20
 _TextFileIndex = tf.lookup.TextFileIndex
-
-
-def _tf_variable(variable: Any) -> tf.Variable:
-    found = variable.value if isinstance(variable, keras.Variable) else variable
-    if not isinstance(found, tf.Variable):
-        raise TypeError(f"expected a Keras or TensorFlow variable, not {type(variable).__name__}")
-    return found
 
 
 def _is_file(vocabulary: Any) -> bool:
@@ -144,16 +138,16 @@ def warm_start_embedding(
     >>> matrix.numpy().tolist()
     [[8.0, 9.0, 10.0, 11.0], [0.0, 0.0, 0.0, 0.0]]
     """
-    variable = None if out is None else _tf_variable(out)
-    stored = as_reader(path).tensor(tensor, None if variable is None else variable.dtype)
+    shards = [] if out is None else shards_of(out)
+    stored = as_reader(path).tensor(tensor, shards[0].dtype if shards else None)
     if not stored.shape.rank:
         raise ValueError(f"tensor {tensor!r} is a scalar, so it has no rows")
     with run_now():
         rows = _old_rows(old_vocabulary, new_vocabulary, stored.shape[0], on_duplicate, on_blank)
     row_shape = stored.shape[1:].as_list()
-    if variable is not None and variable.shape != [len(rows), *row_shape]:
+    if shards and tf.TensorShape(out.shape) != [len(rows), *row_shape]:
         raise ValueError(
-            f"`out` has shape {variable.shape}, but the new embedding has {(len(rows), *row_shape)}"
+            f"`out` has shape {out.shape}, but the new embedding has {(len(rows), *row_shape)}"
         )
     new_before = np.concatenate([[0], np.cumsum(rows < 0)])
     new_rows = _new_rows(initializer, [int(new_before[-1]), *row_shape], stored.dtype)
@@ -165,16 +159,26 @@ def warm_start_embedding(
             stored.gather(ids, tf.zeros([], stored.dtype)), np.argwhere(ids < 0), fresh
         )
 
-    if variable is None:
+    if not shards:
         return chunk(0, len(rows))
     step = max(_CHUNK_BYTES // max(stored.shape[1:].num_elements() * stored.dtype.size, 1), 1)
     fills: list[Any] = []
-    for start in range(0, len(rows), step):
-        stop = min(start + step, len(rows))
-        # In a graph, one chunk at a time keeps memory bounded too.
-        with tf.control_dependencies(fills[-1:]):
-            fills.append(tf.group(variable[start:stop].assign(chunk(start, stop))))
+    for shard, first, end in row_ranges(shards):
+        for start in range(first, end, step):
+            # In a graph, one chunk at a time keeps memory bounded too.
+            with tf.control_dependencies(fills[-1:]):
+                values = chunk(start, min(start + step, end))
+                fills.append(assign_rows(shard, start - first, values))
     return tf.group(fills) if is_v1_graph() else out
+
+
+def _assign(shards: list[tf.Variable], stored: CheckpointTensor) -> list[Any]:
+    if len(shards) == 1:
+        return [shards[0].assign(stored.read(), read_value=False)]
+    return [
+        shard.assign(stored[start:stop], read_value=False)
+        for shard, start, stop in row_ranges(shards)
+    ]
 
 
 def assign_variables(path: PathOrReader, variables: Mapping[Name, Any]) -> tf.Operation | None:
@@ -191,16 +195,14 @@ def assign_variables(path: PathOrReader, variables: Mapping[Name, Any]) -> tf.Op
     reader = as_reader(path)._pinned()
     pairs = []
     for name, variable in variables.items():
-        target = _tf_variable(variable)
-        stored = reader.tensor(name, target.dtype)
-        if not target.shape.is_compatible_with(stored.shape):
+        shards = shards_of(variable)
+        stored = reader.tensor(name, shards[0].dtype)
+        if not stored.shape.is_compatible_with(variable.shape):
             raise ValueError(
                 f"tensor {name!r} has shape {stored.shape}, but the "
-                f"variable {variable.name!r} has {target.shape}"
+                f"variable {variable.name!r} has {variable.shape}"
             )
-        pairs.append((target, stored))
+        pairs.append((shards, stored))
     checks = [stored.verify() for _, stored in pairs if reader._verifies]
     with tf.control_dependencies([check for check in checks if check is not None]):
-        return tf.group(
-            [target.assign(stored.read(), read_value=False) for target, stored in pairs]
-        )
+        return tf.group([_assign(shards, stored) for shards, stored in pairs])

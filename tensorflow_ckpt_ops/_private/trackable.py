@@ -77,6 +77,11 @@ class RevivableResource(Revivable, tf.saved_model.experimental.TrackableResource
     def __init__(self) -> None:
         super().__init__(device="CPU")
 
+    @classmethod
+    def _resource_type(cls) -> str:
+        """ParameterServerStrategy replaces any resource whose class has a stock table's name."""
+        return f"Ckpt{cls.__name__}"
+
     def _adopt(self, handle: tf.Tensor) -> None:
         """The public `resource_handle` cannot be set."""
         self._resource_handle = handle

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tensorflow_ckpt_ops._private.tensorflow_names import DatasetSource
 from tensorflow_ckpt_ops._reading.reader import CheckpointReader, PathOrReader, as_reader
-from tensorflow_ckpt_ops._runtime.graphs import name_argument
+from tensorflow_ckpt_ops._runtime.graphs import is_v1_graph, name_argument, run_now
 from tensorflow_ckpt_ops._runtime.ids import as_int64
 from tensorflow_ckpt_ops._runtime.library import ops
 
@@ -39,6 +39,16 @@ def _stored_rows(reader: CheckpointReader, names: list[Any]) -> list[tf.TensorSp
                     f"rows and {names[0]!r} has {specs[0].shape[0]}"
                 )
     return [tf.TensorSpec(spec.shape[1:], spec.dtype) for spec in specs]
+
+
+def _handle_for_graph(reader: CheckpointReader) -> tf.Tensor:
+    """In a cluster a function may run on a worker, and a dataset cannot leave its process."""
+    if tf.inside_function() and reader._eager is not None and not is_v1_graph():
+        with run_now():
+            devices = tf.config.list_logical_devices("CPU")
+        if len({tf.DeviceSpec.from_string(device.name).job for device in devices}) > 1:
+            return reader._files().released().open()
+    return reader.handle
 
 
 class CheckpointDataset(DatasetSource):
@@ -103,7 +113,7 @@ class CheckpointDataset(DatasetSource):
         )
         super().__init__(
             ops.ckpt_checkpoint_dataset(
-                reader.handle,
+                _handle_for_graph(reader),
                 names,
                 size,
                 as_int64(num_shards),

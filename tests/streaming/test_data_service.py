@@ -2,7 +2,6 @@
 
 import contextlib
 import re
-import socket
 import subprocess
 import sys
 
@@ -11,7 +10,7 @@ import pytest
 import tensorflow as tf
 
 import tensorflow_ckpt_ops as ckpt
-from support.environment import ROOT, holds_on
+from support.environment import ROOT, free_port, holds_on
 from support.manual import shell_commands
 from support.values import assert_same
 from support.writers import write_v2
@@ -28,11 +27,6 @@ def server(*arguments):
             yield process
         finally:
             process.kill()
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 @pytest.fixture(scope="module")
