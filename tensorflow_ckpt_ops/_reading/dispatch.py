@@ -1,16 +1,19 @@
 """Makes TensorFlow's gathers read only the rows they need from a CheckpointTensor."""
 
 import warnings
-from typing import Any
+from typing import Any, List, Union  # noqa: UP035
 
 import tensorflow as tf
 
+from tensorflow_ckpt_ops._reading.partitions import Partitions, as_embedding
 from tensorflow_ckpt_ops._reading.tensor import CheckpointTensor
 from tensorflow_ckpt_ops._runtime.graphs import run_now
 from tensorflow_ckpt_ops._runtime.ids import as_int64, as_integers, map_values
 from tensorflow_ckpt_ops._runtime.library import ops
 
 _dispatch = tf.experimental.dispatch_for_api
+# Dispatch reads only the old spelling of these types.
+_EMBEDDING = Union[CheckpointTensor, List[CheckpointTensor]]  # noqa: UP006, UP007
 
 
 @_dispatch(tf.shape, {"input": CheckpointTensor})
@@ -58,10 +61,12 @@ def _gather(
     return params.gather(indices)
 
 
-@_dispatch(tf.nn.embedding_lookup, {"params": CheckpointTensor})
-def _embedding_lookup(
-    params: CheckpointTensor, ids: Any, max_norm: Any = None, name: str | None = None
-) -> Any:
+@_dispatch(tf.nn.embedding_lookup, {"params": _EMBEDDING})
+def _embedding_lookup(params: Any, ids: Any, max_norm: Any = None, name: str | None = None) -> Any:
+    return _look_up(as_embedding(params), ids, max_norm)
+
+
+def _look_up(params: CheckpointTensor | Partitions, ids: Any, max_norm: Any) -> Any:
     def clipped_rows(dense: Any) -> tf.Tensor:
         dense = as_integers(dense)
         rows = params.gather(dense)
@@ -77,17 +82,18 @@ def _embedding_lookup(
 # Stock's own dispatch takes ragged ids apart first.
 @_dispatch(
     tf.compat.v1.nn.embedding_lookup,
-    {"params": CheckpointTensor, "ids": tf.types.experimental.TensorLike},
+    {"params": _EMBEDDING, "ids": tf.types.experimental.TensorLike},
 )
 def _embedding_lookup_v1(
-    params: CheckpointTensor,
+    params: Any,
     ids: Any,
     partition_strategy: str = "mod",
     name: str | None = None,
     validate_indices: bool = True,
     max_norm: Any = None,
 ) -> Any:
-    if partition_strategy == "mod" and params._count_partitions is not None:
+    params = as_embedding(params, partition_strategy)
+    if partition_strategy == "mod" and getattr(params, "_count_partitions", None):
         with run_now():
             count = int(params._count_partitions())
         if count > 1:
@@ -97,13 +103,13 @@ def _embedding_lookup_v1(
                 'reader.tensor(name, partition_strategy="mod"); otherwise pass "div" here.',
                 stacklevel=4,
             )
-    return _embedding_lookup(params, ids, max_norm)
+    return _look_up(params, ids, max_norm)
 
 
-def _distinct_rows(params: CheckpointTensor, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+def _distinct_rows(params: Any, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """The rows that `ids` need, and each id's place among them, for stock's code to pool."""
     distinct, places = tf.unique(ids, tf.int64)
-    return params.gather(distinct), places
+    return as_embedding(params).gather(distinct), places
 
 
 def _flat(ids: Any) -> tf.Tensor:
@@ -112,9 +118,9 @@ def _flat(ids: Any) -> tf.Tensor:
     return ids.flat_values if isinstance(ids, tf.RaggedTensor) else ids.values
 
 
-@_dispatch(tf.nn.embedding_lookup_sparse, {"params": CheckpointTensor})
+@_dispatch(tf.nn.embedding_lookup_sparse, {"params": _EMBEDDING})
 def _embedding_lookup_sparse(
-    params: CheckpointTensor,
+    params: Any,
     sp_ids: Any,
     sp_weights: Any,
     combiner: str | None = None,
@@ -134,9 +140,9 @@ def _embedding_lookup_sparse(
     )
 
 
-@_dispatch(tf.nn.safe_embedding_lookup_sparse, {"embedding_weights": CheckpointTensor})
+@_dispatch(tf.nn.safe_embedding_lookup_sparse, {"embedding_weights": _EMBEDDING})
 def _safe_embedding_lookup_sparse(
-    embedding_weights: CheckpointTensor,
+    embedding_weights: Any,
     sparse_ids: Any,
     sparse_weights: Any = None,
     combiner: str = "mean",

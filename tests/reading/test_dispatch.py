@@ -6,7 +6,7 @@ import pytest
 import tensorflow as tf
 
 import tensorflow_ckpt_ops as ckpt
-from support.writers import damage
+from support.writers import damage, write_v2
 
 RAGGED = tf.ragged.constant([[3, 1, 3], [], [9]], tf.int64)
 WEIGHTS = tf.ragged.constant([[0.5, 2.0, 1.0], [], [3.0]])
@@ -79,7 +79,7 @@ def test_sparse_lookups(combiner, form, tensor, matrix):
         keras.ops.sum,
         lambda t: tf.matmul(t, t),
         lambda t: tf.ones(4) + t,
-        lambda t: tf.nn.embedding_lookup([t, t], [0]),
+        lambda t: tf.concat([t, t], 0),
     ],
 )
 def test_nothing_converts_implicitly(convert, tensor):
@@ -92,3 +92,25 @@ def test_other_axes_are_refused(tensor):
     for options in ({"axis": 1}, {"batch_dims": 1}):
         with pytest.raises(ValueError, match="axis 0"):
             tf.gather(tensor, [0], **options)
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 4])
+def test_lists_of_tensors(count, matrix, tmp_path):
+    parts = np.array_split(matrix, count)
+    reader = ckpt.CheckpointReader(
+        write_v2(tmp_path / "c", {f"p{i}": part for i, part in enumerate(parts)})
+    )
+    ours, stock = [reader[name] for name in reader], [tf.constant(part) for part in parts]
+    ids, bags = tf.reshape(tf.range(9, -1, -1), [2, 5]), tf.ragged.constant([[9, 0, 4], [], [3]])
+    for call in [
+        lambda params: tf.nn.embedding_lookup(params, ids, max_norm=50.0),
+        lambda params: tf.nn.embedding_lookup(params, bags).flat_values,
+        lambda params: tf.compat.v1.nn.embedding_lookup(params, ids),
+        lambda params: tf.nn.embedding_lookup_sparse(params, bags.to_sparse(), None, "sum"),
+        lambda params: tf.nn.safe_embedding_lookup_sparse(params, bags.to_sparse()),
+    ]:
+        for found in (call(ours), tf.function(call)(ours)):
+            np.testing.assert_allclose(found, call(stock), rtol=1e-6)
+    for bad in (-1, 10, 2**40):
+        with pytest.raises(tf.errors.InvalidArgumentError):
+            tf.nn.embedding_lookup(ours, [bad])
