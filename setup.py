@@ -52,5 +52,5 @@ def tensorflow_requirement() -> str:
 setup(
     cmdclass={"build_ext": BazelBuild},
     distclass=BinaryDistribution,
-    install_requires=[tensorflow_requirement(), "keras>=3.10", "ml_dtypes", "numpy", "rich"],
+    install_requires=[tensorflow_requirement(), "keras>=3.14", "ml_dtypes", "numpy", "rich"],
 )

@@ -5,6 +5,11 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+# True or False while Keras loads a config, and otherwise None. No public name tells.
+from keras.src.saving.serialization_lib import in_safe_mode
+
+__all__ = ["in_safe_mode", "is_guess", "take_inputs_as_given"]
+
 
 def take_inputs_as_given(layer: keras.layers.Layer) -> None:
     """Keras would cast ids to floats, and cannot convert ragged or string inputs."""

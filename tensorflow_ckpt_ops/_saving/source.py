@@ -33,6 +33,9 @@ class CheckpointFiles:
             return self.reader
         return ops.ckpt_reader(self.path, reader_name=shared_name, **self.options())
 
+    def identify(self, name: Text) -> bytes:
+        return bytes(ops.ckpt_identify_tensor(self.open(), name).numpy())
+
     def released(self) -> Self:
         """The same files, without holding them open."""
         return replace(self, reader=None)
@@ -49,6 +52,14 @@ class TensorSource:
     def released(self) -> Self:
         return replace(self, files=self.files.released())
 
+    @property
+    def is_pinned(self) -> bool:
+        return bool(self.files.fingerprint)
+
+    def contents(self) -> object:
+        """Equal for two pinned sources only if their data is. It takes eager mode."""
+        return self.files.identify(self.name)
+
     def fill(self, tensor: tf.Tensor) -> Any:
         """Binds the handle of an unbound tensor."""
         return ops.ckpt_bind_tensor(tensor, self.files.open(), self.name)
@@ -61,6 +72,15 @@ class TableSource:
     key_dtype: tf.DType
     value_dtype: tf.DType
     on_duplicate: str = field(default="error", kw_only=True)
+
+    @property
+    def is_pinned(self) -> bool:
+        """Whether it refuses any data but what it first gave."""
+        return False
+
+    def contents(self) -> object:
+        """Equal for two pinned sources only if their data is. It takes eager mode."""
+        raise NotImplementedError
 
     def fill(self, table: tf.Tensor) -> Any:
         """Fills the table behind a handle, ours or stock's. In a graph, returns the op."""
@@ -87,6 +107,14 @@ class CheckpointTableSource(TableSource):
     def stored_dtype(self) -> tf.DType:
         """The type of the tensor `keys`."""
         return self.value_dtype if self.vocabulary == "from_ids" else self.key_dtype
+
+    @property
+    def is_pinned(self) -> bool:
+        return bool(self.files.fingerprint)
+
+    def contents(self) -> object:
+        tensors = [self.files.identify(name) for name in (self.keys, self.values) if name]
+        return tensors, self.ignore_keys, self.vocabulary, self.skip_rows, self.on_duplicate
 
     def fill(self, table: tf.Tensor) -> Any:
         return ops.ckpt_initialize_table_from_checkpoint(
@@ -125,6 +153,14 @@ class TextTableSource(TableSource):
     name: str | None = None
     numbers: int = field(default=0, compare=False)
     """How many line numbers the file gave out, as `fill_and_pin` finds."""
+
+    @property
+    def is_pinned(self) -> bool:
+        return self.text_crc != -1
+
+    def contents(self) -> object:
+        columns = self.key_index, self.value_index, self.value_stop, self.delimiter
+        return self.text_crc, self.numbers, columns, self.offset, self.skip_lines, self.on_duplicate
 
     def _run(self, table: tf.Tensor) -> Any:
         attributes = dict(vars(self))

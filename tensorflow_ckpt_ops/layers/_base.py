@@ -3,25 +3,26 @@
 import copy
 import weakref
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import keras
 import tensorflow as tf
 
-from tensorflow_ckpt_ops._private.keras_names import is_guess, take_inputs_as_given
+from tensorflow_ckpt_ops._private.keras_names import in_safe_mode, is_guess, take_inputs_as_given
 from tensorflow_ckpt_ops._private.trackable import SavesChildren
 from tensorflow_ckpt_ops._reading.reader import CheckpointReader
 from tensorflow_ckpt_ops._runtime.graphs import path_argument
 from tensorflow_ckpt_ops._runtime.ids import map_values
 from tensorflow_ckpt_ops._saving.stored_json import FORMAT_VERSION, Json, check_format, to_json
 from tensorflow_ckpt_ops.layers._data import LayerData
+from tensorflow_ckpt_ops.layers._identity import DataIdentity
 from tensorflow_ckpt_ops.layers._source import LayerSource
 from tensorflow_ckpt_ops.layers._vocabulary import as_tokens
 
 _NOT_ABOUT_DATA = ("combiner", "copy_on_save", "mask_zero")
 
 # What the layers of this process serve, so that a clone needs no source that may be gone.
-_LIVE: "weakref.WeakValueDictionary[LayerSource, LayerData]" = weakref.WeakValueDictionary()
+_LIVE: "weakref.WeakValueDictionary[tuple[str, bool], LayerData]" = weakref.WeakValueDictionary()
 
 
 def source_path(source: Any) -> str:
@@ -39,6 +40,27 @@ class _State:
     arguments: Json
     source: LayerSource | None = None
     data: LayerData | None = None
+    from_config: bool = False
+    untrusted: bool = False
+    """Whether the source came from a config in safe mode, so that no error may quote its files."""
+
+    def identity(self) -> str:
+        return self.source.identity if self.source else ""
+
+
+def _describes(stored: Json | None, arguments: Json) -> bool:
+    """A config whose arguments were edited no longer describes what `stored` does."""
+    if stored is None:
+        return False
+    check_format(stored)
+    return bool(stored["opened_with"].items() <= arguments.items())
+
+
+def _unsafe(name: Any) -> ValueError:
+    return ValueError(
+        f"the config of layer {name!r} names a file on this machine without its fingerprint. "
+        "If you trust the model, load it with safe_mode=False."
+    )
 
 
 class StoredLayer(SavesChildren, keras.layers.Layer):
@@ -56,17 +78,29 @@ class StoredLayer(SavesChildren, keras.layers.Layer):
         super().__init__(**{**kwargs, "autocast": False})
         self.supports_jit = False
         take_inputs_as_given(self)
-        self._state = _State(arguments)
-        if stored is not None:
-            check_format(stored)
-        # A config whose arguments were edited no longer describes what `stored` does.
-        if stored is not None and stored["opened_with"].items() <= arguments.items():
-            self._state.source = LayerSource.parse(stored["sources"], stored["facts"])
-            # A saved model may be about to supply the data, so only a reference is opened now.
-            if self._by_reference:
-                self._data()
-            else:
-                self._state.data = _LIVE.get(self._source)
+        self._state = state = _State(arguments)
+        self._data_identity = DataIdentity(self.name, state.identity)
+        if stored is None or not _describes(stored, arguments):
+            if stored is not None and in_safe_mode():
+                raise _unsafe(self.name)
+            return
+        state.source = LayerSource.parse(stored["sources"], stored["facts"])
+        state.from_config, state.untrusted = True, bool(in_safe_mode())
+        # A model that is being loaded checks its references. Its copies are about to arrive.
+        if not self._by_reference or in_safe_mode() is None:
+            state.data = _LIVE.get((self._source.lineage, self._by_reference))
+        if self._by_reference:
+            self._data()
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        stored = config.get("stored")
+        if in_safe_mode() and not (
+            stored is not None and LayerSource.parse(stored["sources"], stored["facts"]).is_pinned
+        ):
+            raise _unsafe(config.get("name"))
+        layer: Self = super().from_config(config)
+        return layer
 
     @property
     def _by_reference(self) -> bool:
@@ -79,21 +113,32 @@ class StoredLayer(SavesChildren, keras.layers.Layer):
 
     def _serve(self, data: LayerData) -> None:
         self._state.data, self._state.source = data, data.source
-        if not self._by_reference:
-            _LIVE.setdefault(data.source, data)
 
     def _data(self) -> LayerData:
         if self._state.data is None:
             try:
                 self._serve(LayerData.open(self._source, self._by_reference))
-            except (tf.errors.NotFoundError, tf.errors.FailedPreconditionError) as error:
-                message = (
-                    f"layer {self.name!r} did not get its data from a saved model, "
-                    f"and its source is gone or different: {error.message}"
-                )
-                raise type(error)(None, None, message) from None
+            except tf.errors.OpError as error:
+                raise self._cannot_reopen(error) from None
         assert self._state.data is not None
         return self._state.data
+
+    def _cannot_reopen(self, error: Any) -> Any:
+        kind, reason = type(error), error.message
+        gone = isinstance(error, tf.errors.NotFoundError)
+        if self._state.untrusted:
+            parts = self._source.sources_json().values()
+            paths = " or ".join(sorted({repr(part["path"]) for part in parts}))
+            kind = tf.errors.NotFoundError if gone else tf.errors.FailedPreconditionError
+            reason = f"No such file: {paths}" if gone else f"{paths} is different from its source"
+        elif not (gone or isinstance(error, tf.errors.FailedPreconditionError)):
+            return error
+        return kind(
+            None,
+            None,
+            f"layer {self.name!r} did not get its data from a saved model, "
+            f"and its source is gone or different: {reason}",
+        )
 
     @property
     def compute_dtype(self) -> str:
@@ -146,6 +191,8 @@ class StoredLayer(SavesChildren, keras.layers.Layer):
         self.built = True
 
     def get_config(self) -> dict[str, Any]:
+        if self._state.data is not None:
+            _LIVE[self._source.lineage, self._by_reference] = self._state.data
         stored = {
             "format": FORMAT_VERSION,
             "opened_with": {
@@ -165,7 +212,7 @@ class StoredLayer(SavesChildren, keras.layers.Layer):
 
     def load_assets(self, dir_path: str | None) -> None:
         if not self._by_reference:
-            self._serve(LayerData.load(self._source, dir_path))
+            self._serve(LayerData.load(self._source, dir_path, self._state.from_config))
 
     def _saved_children(self, cache: Any) -> dict[str, Any]:
         return {f"_ckpt_{name}": part for name, part in self._data().parts().items()}

@@ -1,8 +1,11 @@
 """The data that a layer serves: opening it, and its files in a `.keras` archive."""
 
+import hashlib
 import json
 import os
 import shutil
+import tempfile
+import warnings
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -14,6 +17,7 @@ from tensorflow_ckpt_ops._reading.tensor import CheckpointTensor
 from tensorflow_ckpt_ops._runtime.graphs import run_now
 from tensorflow_ckpt_ops._saving.files import SUFFIXES, ScratchDirectory
 from tensorflow_ckpt_ops._saving.saving import Copy, SavedResource
+from tensorflow_ckpt_ops._saving.source import CheckpointFiles
 from tensorflow_ckpt_ops._tables.table import StaticHashTable
 from tensorflow_ckpt_ops.layers._source import LayerSource
 
@@ -26,9 +30,23 @@ def _take_file(source: str, target: str) -> None:
             f"the saved model lacks the layer's file {os.path.basename(source)}"
         )
     try:
-        os.link(source, target)
+        os.link(os.path.realpath(source), target)
     except OSError:
         shutil.copyfile(source, target)
+
+
+def _warn_if_discarded(directory: Path) -> None:
+    """With zipped=False, Keras puts the assets of a relative path under a temporary directory."""
+    roots = [folder.parent for folder in directory.parents if folder.name == "assets"]
+    temporary = Path(tempfile.gettempdir()).resolve()
+    if roots and not any(
+        root.resolve().parent == temporary or (root / "config.json").exists() for root in roots
+    ):
+        warnings.warn(
+            "Keras drops the assets of a model that is saved with zipped=False to a relative path, "
+            "so this one will lack its tables. Save it to an absolute path.",
+            stacklevel=2,
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,28 +73,45 @@ class LayerData:
                 source = replace(source, table=pinned)
         return cls(source, rows, table)
 
+    @classmethod
+    def open_new(cls, source: LayerSource, by_reference: bool) -> Self:
+        """The same for a source whose files are still held open, which gets its identity."""
+        data = cls.open(source, by_reference)
+        # Only filling pins a text file.
+        table = source.table if source.table and source.table.is_pinned else data.source.table
+        contents = [part.contents() for part in (source.rows, table) if part is not None]
+        identity = hashlib.sha256(repr(contents).encode()).hexdigest()[:32]
+        return replace(data, source=replace(data.source, identity=identity))
+
     def parts(self) -> dict[str, SavedResource]:
         return {name: getattr(self, name) for name in self.source.part_names()}
 
     def save(self, directory: str) -> None:
+        _warn_if_discarded(Path(directory))
         for name, part in self.parts().items():
             assert isinstance(part._saving, Copy)
             part._saving.write(os.path.join(directory, name))
-        Path(directory, _FACTS_FILE).write_text(json.dumps(self.source.facts_json()))
+        Path(directory, _FACTS_FILE).write_text(
+            json.dumps({**self.source.facts_json(), "sources": self.source.sources_json()})
+        )
 
     @classmethod
-    def load(cls, source: LayerSource, directory: str | None) -> Self:
+    def load(cls, source: LayerSource, directory: str | None, from_config: bool) -> Self:
         """Opens what `save` wrote, from a copy: Keras deletes `directory` once it has loaded."""
         if directory is None:
             raise FileNotFoundError("the saved model lacks the layer's files")
         scratch, copies = ScratchDirectory(), {}
+        # A model's own __init__ may have made the layer from a source that has since changed.
+        facts = json.loads(Path(directory, _FACTS_FILE).read_text())
+        saved = LayerSource.parse(facts.get("sources", source.sources_json()), facts)
         for name in source.part_names():
             prefix = os.path.join(scratch.path, name)
             for suffix in SUFFIXES.values():
                 _take_file(os.path.join(directory, name + suffix), prefix + suffix)
+            like = getattr(getattr(saved, name), "files", CheckpointFiles(b""))
             with run_now():
-                copies[name] = CheckpointReader(prefix)._files()
-        # A model's own __init__ may have made the layer from a source that has since changed.
-        facts = json.loads(Path(directory, _FACTS_FILE).read_text())
-        saved = LayerSource.parse(source.sources_json(), facts).copied_to(copies)
-        return replace(cls.open(saved, by_reference=False), directory=scratch)
+                copies[name] = CheckpointReader(prefix, like.verify, like.mmap)._files()
+        data = cls.open(saved.copied_to(copies), by_reference=False)
+        # The copy goes with this object, so a config names the first source, if that is known.
+        known = saved.is_pinned and ("sources" in facts or from_config)
+        return replace(data, source=saved if known else data.source, directory=scratch)

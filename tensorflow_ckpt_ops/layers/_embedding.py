@@ -119,7 +119,7 @@ class CheckpointEmbedding(StoredLayer):
         elif vocabulary is not None:
             tokens = _vocabulary.text_source(vocabulary, arguments)
         rows = TensorSource(reader._files(), from_json(name))
-        data = LayerData.open(LayerSource(rows, tokens, tuple(spec.shape)), self._by_reference)
+        data = LayerData.open_new(LayerSource(rows, tokens, tuple(spec.shape)), self._by_reference)
         if data.table is None:
             return data
 

@@ -108,7 +108,7 @@ class VocabularyLookup(StoredLayer):
                 tokens = replace(tokens, skip_rows=len(special))
         token_dtype = (tokens.value_dtype if self.invert else tokens.key_dtype).name
         self._special_tokens(token_dtype)
-        data = LayerData.open(
+        data = LayerData.open_new(
             LayerSource(table=tokens, token_dtype=token_dtype), self._by_reference
         )
         assert data.table is not None

@@ -1,6 +1,7 @@
 """Where a layer's data came from, and what the layer knows of it without opening it."""
 
-from dataclasses import dataclass, replace
+import uuid
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import tensorflow as tf
@@ -35,6 +36,10 @@ class LayerSource:
     token_dtype: str = "int64"
     count: int = 0
     """How many ids a vocabulary gives to its tokens."""
+    identity: str = ""
+    """A digest of the data, which does not depend on where that lies. Empty in older files."""
+    lineage: str = field(default_factory=lambda: uuid.uuid4().hex)
+    """Shared by a layer and all that are cloned or loaded from it."""
 
     @property
     def input_dtype(self) -> tf.DType:
@@ -42,6 +47,10 @@ class LayerSource:
 
     def part_names(self) -> list[str]:
         return [name for name in ("rows", "table") if getattr(self, name) is not None]
+
+    @property
+    def is_pinned(self) -> bool:
+        return all(getattr(self, name).is_pinned for name in self.part_names())
 
     def copied_to(self, copies: dict[str, CheckpointFiles]) -> Self:
         """The same data, in the saved copy of each part."""
@@ -54,7 +63,8 @@ class LayerSource:
         return {name: source_json(getattr(self, name)) for name in self.part_names()}
 
     def facts_json(self) -> Json:
-        return {"input_dtype": self.input_dtype.name} | (
+        known = {"identity": self.identity, "lineage": self.lineage}
+        return {"input_dtype": self.input_dtype.name, **known} | (
             {"token_dtype": self.token_dtype, "count": self.count}
             if self.rows is None
             else {"shape": list(self.shape), "padding": to_json(self.padding)}
@@ -69,4 +79,6 @@ class LayerSource:
             from_json(facts.get("padding", 0)),
             facts.get("token_dtype", "int64"),
             facts.get("count", 0),
+            facts.get("identity", ""),
+            facts.get("lineage") or uuid.uuid4().hex,
         )

@@ -85,7 +85,9 @@ def reference_rows():
 
 
 def test_the_reference_names_everything():
-    hooks = r"_.*|compute_.*|build|call|get_config|(load|save)_assets|value_type|variable_dtype"
+    hooks = (
+        r"_.*|compute_.*|build|call|(get|from)_config|(load|save)_assets|value_type|variable_dtype"
+    )
     rows, missing = reference_rows(), []
     for name in signatures():
         name = name.replace("load_checkpoint()", "tensorflow_ckpt_ops.load_checkpoint")
