@@ -1,11 +1,13 @@
 """Text literals and the command line."""
 
 import contextlib
+import functools
 import io
+import os
 import re
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import tensorflow as tf
@@ -44,6 +46,14 @@ def _literal(cells: int, rounds: int) -> Row:
         "tf.strings.as_string": as_string,
         "np.savetxt": lambda: np.savetxt(theirs, values, "%.9g"),
     }
+
+    def durably(write: Callable[[], object]) -> None:
+        write()
+        with open(theirs, "rb") as file:
+            os.fsync(file.fileno())
+
+    # Ours is on disk when it returns, so the peers' must be too.
+    jobs |= {name: functools.partial(durably, job) for name, job in jobs.items() if name != "ours"}
     times = race(jobs, rounds, read_back)
     return Row.of(f"Write {cells:,} float32 cells as text", times, "np.savetxt", usual_at_least=4)
 

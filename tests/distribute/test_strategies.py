@@ -31,7 +31,8 @@ for scope in (strategy.scope, tf.init_scope):
             ckpt.assign_variables(prefix, {"m": assigned})
         for variable, expected in [(warm, matrix[::-1]), (assigned, matrix)]:
             value = variable.value if make is keras.Variable else variable
-            np.testing.assert_array_equal(strategy.experimental_local_results(value), [expected] * 2)
+            replicas = strategy.experimental_local_results(value)
+            np.testing.assert_array_equal(replicas, [expected] * 2)
 """
     run_python(WARM_START + code, prefix)
 
