@@ -4,6 +4,9 @@ from typing import Any
 
 import tensorflow as tf
 
+# The public do_not_convert takes only one function at a time.
+from tensorflow.python.autograph.core import config as autograph_config
+
 # The base of a dataset without inputs. tf.data.Dataset leaves a private method abstract.
 from tensorflow.python.data.ops.dataset_ops import DatasetSource
 
@@ -39,3 +42,9 @@ def stock_value_shape(initializer: Any) -> tf.TensorShape:
     """Stock's KeyValueTensorInitializer shows a value's shape only in the tensor that it holds."""
     values = getattr(initializer, "_values", None)
     return tf.TensorShape(values.shape[1:] if isinstance(values, tf.Tensor) else [])
+
+
+def keep_from_autograph(package: str) -> None:
+    """AutoGraph would rewrite a package's code inside a tf.function, and warn where it fails."""
+    rule = autograph_config.DoNotConvert(package)
+    autograph_config.CONVERSION_RULES = (rule, *autograph_config.CONVERSION_RULES)
