@@ -1,11 +1,16 @@
 """Loads the op library. `ops.ckpt_gather` runs the op Ckpt>Gather, and so on."""
 
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import tensorflow as tf
 
-from tensorflow_ckpt_ops._private.tensorflow_names import register_read_only_resource_op
+from tensorflow_ckpt_ops._private.tensorflow_names import (
+    keep_from_autograph,
+    register_read_only_resource_op,
+)
+from tensorflow_ckpt_ops._runtime.interrupts import interruptible
 from tfckpt._loader import check_build
 
 check_build(tf.__version__)
@@ -15,7 +20,12 @@ if not _LIBRARY.exists():
         f"{_LIBRARY.parent} is not built. Run `make build` in the checkout and use "
         ".venv/bin/python, or import the installed package from another directory."
     )
-ops: Any = tf.load_op_library(str(_LIBRARY))
+keep_from_autograph("tensorflow_ckpt_ops")
+
+_loaded = vars(tf.load_op_library(str(_LIBRARY)))
+ops: Any = SimpleNamespace(
+    **{name: interruptible(op) for name, op in _loaded.items() if name.startswith("ckpt_")}
+)
 
 # Within one tf.function, these may run side by side on the same resource.
 for _name in (_LIBRARY.parent / "_private/read_only_ops.txt").read_text().split():

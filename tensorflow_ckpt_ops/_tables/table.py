@@ -13,6 +13,7 @@ from tensorflow_ckpt_ops._runtime.arguments import as_default
 from tensorflow_ckpt_ops._runtime.graphs import graph_shared_name
 from tensorflow_ckpt_ops._runtime.handle_data import set_handle_shape_and_type
 from tensorflow_ckpt_ops._runtime.ids import Ids, map_values
+from tensorflow_ckpt_ops._runtime.interrupts import interruptible
 from tensorflow_ckpt_ops._runtime.library import ops
 from tensorflow_ckpt_ops._saving.files import cannot_save
 from tensorflow_ckpt_ops._saving.saving import Copy, Reference, SavedResource
@@ -70,7 +71,7 @@ class StaticHashTable(SavedResource):
         shape = getattr(initializer, "value_shape", None)
         shape = stock_value_shape(initializer) if shape is None else shape
         self._create(initializer, shape, default_value, name)
-        self._fill_op = initializer.initialize(self)
+        self._fill_op = interruptible(initializer.initialize)(self)
         with tf.init_scope():
             if (
                 tf.executing_eagerly()
@@ -175,7 +176,7 @@ class StaticHashTable(SavedResource):
 
     def export(self, name: str | None = None) -> tuple[tf.Tensor, tf.Tensor]:
         """All keys and all values, in the source's order. This loads values that are on disk."""
-        keys, values = tf.raw_ops.LookupTableExportV2(
+        keys, values = interruptible(tf.raw_ops.LookupTableExportV2)(
             table_handle=self.resource_handle,
             Tkeys=self.key_dtype,
             Tvalues=self.value_dtype,

@@ -3,36 +3,26 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <memory>
+#include <initializer_list>
 
 namespace ckpt {
 
 // Part of Python's stable ABI. Weak, since a C++ server has no Python.
 extern "C" {
 [[gnu::weak]] int Py_IsInitialized();
-[[gnu::weak]] int Py_AddPendingCall(int (*call)(void*), void* argument);
+
 [[gnu::weak]] void* PyGILState_GetThisThreadState();
 [[gnu::weak]] int PyGILState_Ensure();
 [[gnu::weak]] void PyGILState_Release(int state);
 [[gnu::weak]] int PyErr_CheckSignals();
 [[gnu::weak]] void PyErr_Fetch(void** type, void** value, void** traceback);
-[[gnu::weak]] void PyErr_Restore(void* type, void* value, void* traceback);
+[[gnu::weak]] void PyErr_NormalizeException(void** type, void** value,
+                                            void** traceback);
+[[gnu::weak]] void* PyImport_AddModule(const char* name);
+[[gnu::weak]] int PyObject_SetAttrString(void* object, const char* name,
+                                         void* value);
+[[gnu::weak]] void Py_DecRef(void* object);
 }
-
-namespace {
-
-struct PythonException {
-  void *type, *value, *traceback;
-};
-
-int RaiseAgain(void* pending) {
-  const std::unique_ptr<PythonException> raised(
-      static_cast<PythonException*>(pending));
-  PyErr_Restore(raised->type, raised->value, raised->traceback);
-  return -1;
-}
-
-}  // namespace
 
 bool OnPythonMainThread() {
   return Py_IsInitialized != nullptr && Py_IsInitialized() &&
@@ -46,9 +36,13 @@ Status RunSignalHandlers() {
   const bool raised = PyErr_CheckSignals() != 0;
   if (raised) {
     // TensorFlow is about to replace it with the op's own error.
-    auto* pending = new PythonException;
-    PyErr_Fetch(&pending->type, &pending->value, &pending->traceback);
-    Py_AddPendingCall(RaiseAgain, pending);
+    void *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    PyErr_NormalizeException(&type, &value, &traceback);
+    PyObject_SetAttrString(
+        PyImport_AddModule("tensorflow_ckpt_ops._runtime.interrupts"), "raised",
+        value);
+    for (void* reference : {type, value, traceback}) Py_DecRef(reference);
   }
   PyGILState_Release(gil);
   return raised ? absl::CancelledError("the op was interrupted") : OkStatus();

@@ -11,7 +11,8 @@ namespace ckpt {
 bool OnPythonMainThread();
 
 // On that thread, runs the handlers of signals that have arrived. If one
-// raises, this is Cancelled, and Python raises the same once the op returns.
+// raises, this is Cancelled, and _runtime/interrupts.py raises the same once
+// the op returns.
 Status RunSignalHandlers();
 
 }  // namespace ckpt
