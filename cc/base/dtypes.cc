@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
+#include <cstring>
 
 #include "tensorflow/core/framework/types.h"
 
@@ -15,6 +17,18 @@ size_t ElementSize(DataType dtype) {
   return known && dtype != tensorflow::DT_RESOURCE
              ? tensorflow::DataTypeSize(dtype)
              : 0;
+}
+
+void AssignLongText(tstring& out, std::string_view text) {
+  const size_t capacity = TF_align16(text.size() + 1) - 1;
+  auto* bytes = static_cast<char*>(std::malloc(capacity + 1));
+  if (bytes == nullptr) throw std::bad_alloc();
+  std::memcpy(bytes, text.data(), text.size());
+  bytes[text.size()] = '\0';
+  auto* raw = reinterpret_cast<TF_TString*>(&out);
+  TF_TString_Dealloc(raw);
+  raw->u.large = {TF_TString_ToInternalSizeT(text.size(), TF_TSTR_LARGE),
+                  capacity, bytes};
 }
 
 std::string DtypeName(DataType dtype) {

@@ -22,6 +22,13 @@ inline bool HoldsBytes(DataType dtype) {
 // Bytes of one element in memory, or 0 for a type that no checkpoint holds.
 size_t ElementSize(DataType dtype);
 
+// As `out = text`, which would crash where this throws std::bad_alloc.
+void AssignLongText(tstring& out, std::string_view text);
+inline void AssignText(tstring& out, std::string_view text) {
+  if (text.size() > TF_TString_SmallCapacity) return AssignLongText(out, text);
+  out.assign(text.data(), text.size());
+}
+
 // The name that tf.as_dtype knows, such as "float32".
 std::string DtypeName(DataType dtype);
 

@@ -30,7 +30,7 @@ StatusOr<std::vector<tstring>> ReadVariants(const Piece& piece) {
     uint64_t length;
     if (!tensorflow::core::GetVarint64(&rest, &length) || length > rest.size())
       return damaged(" pass the end of their range");
-    element.assign(rest.data(), length);
+    AssignText(element, rest.substr(0, length));
     ExtendOverElement(element, crc);
     std::string checksum;
     AppendChecksum(checksum, crc);

@@ -185,7 +185,7 @@ Status CopyStrings(const Piece& piece, const std::vector<Run>& runs,
   return VisitRanges(*piece.file, stretches, [&](size_t n, const char* stored) {
     Extend(digest, {stored, stretches[n].size});
     for (size_t i = firsts[n]; i < firsts[n + 1]; stored += ranges[i++].size)
-      out[targets[i]].assign(stored, ranges[i].size);
+      AssignText(out[targets[i]], {stored, ranges[i].size});
     return OkStatus();
   });
 }

@@ -31,7 +31,7 @@ Status Column::Append(const Column& other) {
 void Column::CopyTo(int64_t first, int64_t count, void* out) const {
   if (holds_strings()) {
     for (int64_t i = 0; i < count; ++i)
-      static_cast<tstring*>(out)[i] = (*this)[first + i];
+      AssignText(static_cast<tstring*>(out)[i], (*this)[first + i]);
   } else if (count > 0) {
     std::memcpy(out, bytes_.data() + first * number_size_,
                 count * number_size_);
