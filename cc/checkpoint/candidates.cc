@@ -77,6 +77,13 @@ StatusOr<Candidates> BestCandidates(const std::vector<std::string>& children,
   const Status refusal = AddHidden(children, formats, found);
   if (found.empty()) TF_RETURN_IF_ERROR(refusal);
   if (found.size() > 1) {
+    // A pointer in place of an index leaves its shards looking like
+    // checkpoints.
+    for (const auto& [path, format] : found) {
+      if (const auto file = OpenFile(path);
+          file.ok() && absl::EndsWith(path, ".json"))
+        TF_RETURN_IF_ERROR(RefuseLfsPointer(**file));
+    }
     Candidates plausible;
     for (const auto& [path, format] : found) {
       if (format->IsPlausible(path, OpenUnmapped))
