@@ -6,42 +6,32 @@
 #include <string_view>
 #include <vector>
 
-#include "cc/io/file.h"
-
-struct z_stream_s;
+#include "cc/io/byte_stream.h"
 
 namespace ckpt {
 
-// Reads a text file, plain or gzipped, as blocks of whole lines. A UTF-8 BOM at
+// Reads text as blocks of whole lines. A UTF-8 BOM at
 // its start is dropped. Not thread-safe.
 class LineBlocks {
  public:
+  // Takes any file that OpenUnpacked does.
   static StatusOr<std::unique_ptr<LineBlocks>> Open(std::string_view path,
                                                     size_t block_bytes);
-  ~LineBlocks();
+  LineBlocks(std::unique_ptr<ByteStream> text, size_t block_bytes);
 
-  const std::string& path() const { return file_->path(); }
+  const std::string& path() const { return text_->file().path(); }
 
   // The most text that the file can hold.
-  uint64_t max_bytes() const;
+  uint64_t max_bytes() const { return text_->max_bytes(); }
 
   // Valid until the call after the next, and empty at the end. Only the last
   // line of the file may lack its line feed.
   StatusOr<std::string_view> Next();
 
  private:
-  LineBlocks(FilePtr file, size_t block_bytes);
-
-  // Fills `out` unless the text ends first, and returns how much it wrote.
-  StatusOr<size_t> ReadText(char* out, size_t size);
-  StatusOr<size_t> ReadStored(char* out, size_t size);
-
-  const FilePtr file_;
+  const std::unique_ptr<ByteStream> text_;
   const size_t block_bytes_;
-  uint64_t offset_ = 0;
-  std::unique_ptr<z_stream_s> inflater_;
-  std::string compressed_;
-  bool inside_gzip_member_ = false;
+  bool started_ = false;
   std::vector<char> buffer_;
   std::vector<char> previous_buffer_;
   size_t filled_ = 0;

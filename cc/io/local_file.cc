@@ -202,6 +202,11 @@ class LocalFile : public File {
 StatusOr<FilePtr> OpenLocalFile(const std::string& path, bool mmap) {
   const int descriptor = OpenForReading(path);
   if (descriptor < 0) return absl::ErrnoToStatus(errno, Quote(path));
+  return AdoptLocalFile(path, descriptor, mmap);
+}
+
+StatusOr<FilePtr> AdoptLocalFile(const std::string& path, int descriptor,
+                                 bool mmap) {
   struct stat info;
   if (fstat(descriptor, &info) != 0 || !S_ISREG(info.st_mode)) {
     close(descriptor);

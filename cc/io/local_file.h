@@ -12,6 +12,10 @@ namespace ckpt {
 // a file that gets neither is reopened for each read, and must be unchanged.
 StatusOr<FilePtr> OpenLocalFile(const std::string& path, bool mmap);
 
+// The same for a descriptor, which it takes over.
+StatusOr<FilePtr> AdoptLocalFile(const std::string& path, int descriptor,
+                                 bool mmap);
+
 }  // namespace ckpt
 
 #endif  // CC_IO_LOCAL_FILE_H_
