@@ -37,6 +37,17 @@ Status VisitPiecesNear(const Entry& entry, const Dims& low, const Dims& high,
   return Bisect(entry.pieces, 0, low, high, entry.longest.get(), visit);
 }
 
+Dims StridesOf(const Piece& piece) {
+  const size_t rank = piece.extent.size();
+  Dims strides(rank);
+  int64_t stride = 1;
+  for (size_t i = 0; i < rank; ++i) {
+    const size_t axis = piece.column_major ? i : rank - 1 - i;
+    strides[axis] = std::exchange(stride, stride * piece.extent[axis]);
+  }
+  return strides;
+}
+
 int64_t StoredBytes(const Entry& entry) {
   if (!HoldsBytes(entry.dtype)) return ApproximateBytes(entry);
   int64_t bytes = 0;

@@ -14,6 +14,7 @@
 #include "absl/types/span.h"
 #include "cc/base/dtypes.h"
 #include "cc/base/shape.h"
+#include "cc/base/workers.h"
 #include "cc/io/file.h"
 
 namespace ckpt {
@@ -21,6 +22,7 @@ namespace ckpt {
 class StringLayout;
 
 struct Piece;
+struct ZipMember;
 
 // Gives the data of a piece that is not stored as plain bytes. Thread-safe.
 class Decoder {
@@ -29,7 +31,8 @@ class Decoder {
 
   // The same box in memory, already verified. `partial` says that the caller
   // wants only some of it, and may come back for more.
-  virtual StatusOr<std::shared_ptr<const Piece>> Decode(bool partial) = 0;
+  virtual StatusOr<std::shared_ptr<const Piece>> Decode(
+      bool partial, const Workers& workers) = 0;
 };
 
 // A box of a tensor, stored row-major in one range of a file. Strings and
@@ -42,6 +45,8 @@ struct Piece {
   uint64_t offset = 0;
   uint64_t size = 0;
   bool big_endian = false;
+  // Whether the first axis varies fastest instead, as in Fortran.
+  bool column_major = false;
   // Unmasked. Absent where the format has none for the planner to check.
   std::optional<uint32_t> crc;
   // For strings; set by Validate.
@@ -57,6 +62,10 @@ struct Entry {
   Dims shape;
   // Whether row i is taken from piece i % n, as TF1's "mod" partitioning does.
   bool interleaved = false;
+  // Whether `member` holds nothing else, so that every whole read checks it.
+  bool fills_member = false;
+  // The member of an archive that it lies in, if any. The catalog owns it.
+  const ZipMember* member = nullptr;
   // None is empty, they tile the tensor, and they ascend by first row.
   absl::InlinedVector<Piece, 1> pieces;
   // The longest extent of any piece on each axis. Set where there are several.
@@ -68,6 +77,9 @@ struct Entry {
   // The checkpoint's path, for messages.
   std::string_view source;
 };
+
+// How many elements apart the neighbours on each axis are stored.
+Dims StridesOf(const Piece& piece);
 
 // Elements in one index of the first axis.
 inline int64_t RowElements(const Entry& entry) {

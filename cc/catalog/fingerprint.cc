@@ -62,6 +62,7 @@ StatusOr<std::string> FingerprintOf(const Catalog& catalog,
     add(tsl::Fingerprint64(entry.name));
     add(entry.dtype);
     for (int64_t dim : entry.shape) add(dim);
+    if (entry.member != nullptr) add(entry.member->crc);
     if (!entry.error.ok() && !sampled) continue;
     for (const Piece& piece : entry.pieces) {
       for (int64_t start : piece.start) add(start);

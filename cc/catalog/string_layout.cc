@@ -167,6 +167,18 @@ void AppendLengths(absl::Span<const tstring> strings, std::string& out,
   crc = lengths_crc.Finish();
 }
 
+void StringsEncoder::Add(std::string_view text) {
+  tstring view;
+  view.assign_as_view(text);
+  AppendLengths({&view, 1}, lengths_, crc_);
+  text_ += text;
+}
+
+std::string StringsEncoder::Finish() && {
+  AppendChecksum(lengths_, crc_);
+  return std::move(lengths_ += text_);
+}
+
 void AppendChecksum(std::string& out, uint32_t& crc) {
   tensorflow::core::PutFixed32(&out, tensorflow::crc32c::Mask(crc));
   crc = ExtendCrc(crc, std::string_view(out).substr(out.size() - 4));

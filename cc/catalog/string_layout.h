@@ -53,6 +53,17 @@ class StringLayout {
 void AppendLengths(absl::Span<const tstring> strings, std::string& out,
                    uint32_t& crc);
 
+// Lays out strings in memory, one by one.
+class StringsEncoder {
+ public:
+  void Add(std::string_view text);
+  std::string Finish() &&;
+
+ private:
+  std::string lengths_, text_;
+  uint32_t crc_ = 0;
+};
+
 // Appends the masked `crc` to `out`, and extends `crc` over those four bytes.
 void AppendChecksum(std::string& out, uint32_t& crc);
 

@@ -171,6 +171,14 @@ Status SortEntries(std::vector<Entry>& entries) {
              : DataLoss("it lists the name ", Quote(repeated->name), " twice");
 }
 
+Status KeepOwnError(Entry& entry, const Status& error) {
+  if (!absl::IsDataLoss(error) && !absl::IsUnimplemented(error) &&
+      !absl::IsResourceExhausted(error))
+    return error;
+  MarkUnreadable(entry, error);
+  return OkStatus();
+}
+
 void MarkUnreadable(Entry& entry, const Status& error) {
   if (error.ok()) return;
   entry.error = error;

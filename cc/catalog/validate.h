@@ -30,6 +30,10 @@ Status SortEntries(std::vector<Entry>& entries);
 // Records a failed check, leaving the other entries readable.
 void MarkUnreadable(Entry& entry, const Status& error);
 
+// The same for a check that reads the file. A failed read says nothing about
+// the tensor, so it is returned instead.
+Status KeepOwnError(Entry& entry, const Status& error);
+
 }  // namespace ckpt
 
 #endif  // CC_CATALOG_VALIDATE_H_

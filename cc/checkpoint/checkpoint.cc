@@ -14,7 +14,8 @@ namespace ckpt {
 namespace {
 
 StatusOr<CheckpointPtr> OpenOnce(std::string_view path,
-                                 const OpenOptions& options) {
+                                 const OpenOptions& options,
+                                 const Workers& workers) {
   TF_ASSIGN_OR_RETURN(Location location, Locate(path));
   Checkpoint::Files files;
   const auto open = [&](const std::string& name,
@@ -26,7 +27,7 @@ StatusOr<CheckpointPtr> OpenOnce(std::string_view path,
     return file;
   };
   TF_ASSIGN_OR_RETURN(Catalog catalog,
-                      location.format->Open(location.path, open));
+                      location.format->Open(location.path, open, workers));
   return std::make_shared<const Checkpoint>(
       std::move(location), std::move(catalog), options, std::move(files));
 }
@@ -45,10 +46,11 @@ Status MissingFile(const StatusOr<CheckpointPtr>& opened) {
 // file was read. So a file counts as missing only once the same is missing
 // twice.
 StatusOr<CheckpointPtr> OpenSettled(std::string_view path,
-                                    const OpenOptions& options) {
+                                    const OpenOptions& options,
+                                    const Workers& workers) {
   Status missing_before;
   for (int attempt = 1;; ++attempt) {
-    StatusOr<CheckpointPtr> opened = OpenOnce(path, options);
+    StatusOr<CheckpointPtr> opened = OpenOnce(path, options, workers);
     const Status missing = MissingFile(opened);
     if (missing.ok() || missing == missing_before || attempt == 20)
       return opened;
@@ -59,9 +61,10 @@ StatusOr<CheckpointPtr> OpenSettled(std::string_view path,
 }  // namespace
 
 StatusOr<CheckpointPtr> Checkpoint::Open(std::string_view path,
-                                         const OpenOptions& options) {
+                                         const OpenOptions& options,
+                                         const Workers& workers) {
   TF_ASSIGN_OR_RETURN(const CheckpointPtr checkpoint,
-                      OpenSettled(path, options));
+                      OpenSettled(path, options, workers));
   if (!options.fingerprint.empty()) {
     TF_ASSIGN_OR_RETURN(const bool same,
                         checkpoint->HasFingerprint(options.fingerprint));
@@ -97,6 +100,7 @@ std::vector<const Entry*> Checkpoint::Matches(std::string_view name) const {
 StatusOr<const Entry*> Checkpoint::Find(std::string_view name) const {
   const std::vector<const Entry*> matches = Matches(name);
   if (matches.size() == 1) return matches[0];
+  if (name.empty()) return OnlyTensor();
   const VariableNames& names = variable_names();
   if (matches.empty()) {
     return NotFound(
@@ -116,6 +120,21 @@ StatusOr<const Entry*> Checkpoint::Find(std::string_view name) const {
   return InvalidArgument("the name ", Quote(name), " is ambiguous in ",
                          Quote(path()), ": it fits ", matches.size(),
                          " tensors, among them ", absl::StrJoin(listed, ", "));
+}
+
+StatusOr<const Entry*> Checkpoint::OnlyTensor() const {
+  std::vector<const Entry*> tensors;
+  std::string listed;
+  for (const Entry& entry : entries()) {
+    if (entry.name == kObjectGraphKey) continue;
+    tensors.push_back(&entry);
+    if (tensors.size() <= 20)
+      absl::StrAppend(&listed, listed.empty() ? ", such as " : ", ",
+                      Quote(absl::StripSuffix(entry.name, kVariableSuffix)));
+  }
+  if (tensors.size() == 1) return tensors[0];
+  return NotFound("a tensor's name is needed, since ", Quote(path()), " holds ",
+                  tensors.size(), listed);
 }
 
 StatusOr<const Entry*> Checkpoint::Interleave(const Entry& entry) const {
@@ -147,7 +166,27 @@ Status Checkpoint::CheckNotPartOf(std::string_view given) const {
   return OkStatus();
 }
 
+StatusOr<std::map<std::string, Status>> Checkpoint::VerifyMembers(
+    const Workers& workers) const {
+  std::map<std::string, Status> damaged;
+  for (const auto& member : catalog_.members) {
+    const Status status = member->Verify(workers);
+    if (absl::IsDataLoss(status)) {
+      damaged[member->name] = status;
+    } else if (!absl::IsUnimplemented(status)) {
+      TF_RETURN_IF_ERROR(status);
+    }
+  }
+  return damaged;
+}
+
 Status Checkpoint::Verify(const Workers& workers) const {
+  TF_ASSIGN_OR_RETURN(const auto members, VerifyMembers(workers));
+  if (!members.empty())
+    return DataLoss(
+        absl::StrJoin(members, "\n", [](std::string* out, const auto& member) {
+          absl::StrAppend(out, member.second.message());
+        }));
   constexpr int kMaxListed = 20;
   int64_t damaged = 0;
   Status first;

@@ -31,7 +31,8 @@ using CheckpointPtr = std::shared_ptr<const Checkpoint>;
 class Checkpoint {
  public:
   static StatusOr<CheckpointPtr> Open(std::string_view path,
-                                      const OpenOptions& options = {});
+                                      const OpenOptions& options = {},
+                                      const Workers& workers = {});
 
   // The path and stamp of each file that was opened.
   using Files = std::map<std::string, uint64_t>;
@@ -53,7 +54,8 @@ class Checkpoint {
     return catalog_.FindKey(key);
   }
 
-  // By stored key, object path or variable name. NotFound suggests close
+  // By stored key, object path or variable name. The empty name means the only
+  // tensor. NotFound suggests close
   // names, and InvalidArgument lists the candidates of an ambiguous one.
   StatusOr<const Entry*> Find(std::string_view name) const;
 
@@ -71,6 +73,9 @@ class Checkpoint {
   // Refuses an output file that would replace a part of this checkpoint.
   Status CheckNotPartOf(std::string_view output) const;
 
+  // Checks each member of an archive, and returns the damaged ones' errors.
+  StatusOr<std::map<std::string, Status>> VerifyMembers(
+      const Workers& workers) const;
   // Checks every tensor's checksums. The error lists the damaged ones.
   Status Verify(const Workers& workers) const;
 
@@ -87,6 +92,7 @@ class Checkpoint {
 
  private:
   std::vector<const Entry*> Matches(std::string_view name) const;
+  StatusOr<const Entry*> OnlyTensor() const;
 
   const Location location_;
   Catalog catalog_;

@@ -43,7 +43,9 @@ class Locator {
     if (const auto prefixed = Prefix(path)) {
       if (!IsDirectory(path)) return *prefixed;
       const StatusOr<Location> inside = Directory(path);
-      if (!inside.ok() || inside->path == prefixed->path) return *prefixed;
+      if (!inside.ok() || inside->path == prefixed->path ||
+          inside->format->traits().rank > prefixed->format->traits().rank)
+        return *prefixed;
       return InvalidArgument(
           Quote(path), " is both a prefix and a directory; pass ",
           Quote(prefixed->path), " or ", Quote(inside->path));
@@ -147,7 +149,10 @@ class Locator {
       if (!absl::c_linear_search(kinds, format->traits().kind))
         kinds.push_back(format->traits().kind);
     }
-    return absl::StrJoin(kinds, " or ");
+    const std::string_view last = kinds.back();
+    kinds.pop_back();
+    return absl::StrCat(absl::StrJoin(kinds, ", "), kinds.empty() ? "" : " or ",
+                        last);
   }
 
   const Formats formats_;

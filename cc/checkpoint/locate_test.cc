@@ -17,7 +17,8 @@ class ToyFormat : public Format {
   MainFile ListedAs(const std::string& path) const override {
     return absl::EndsWith(path, ".toy") ? MainFile(path) : std::nullopt;
   }
-  StatusOr<Catalog> Open(const std::string&, FileOpener) const override {
+  StatusOr<Catalog> Open(const std::string&, FileOpener,
+                         const Workers&) const override {
     return Catalog();
   }
 };

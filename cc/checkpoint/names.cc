@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
 #include "cc/read/slices.h"
@@ -43,13 +44,19 @@ bool AreCopies(const Entry& a, const Entry& b) {
 }  // namespace
 
 VariableNames::VariableNames(const Catalog& catalog) {
-  if (const Entry* graph = catalog.FindKey("_CHECKPOINTABLE_OBJECT_GRAPH")) {
+  if (const Entry* graph = catalog.FindKey(kObjectGraphKey)) {
     error_ = ReadObjectGraph(catalog, *graph);
     for (const auto& [entry, name] : names_)
       reversed_.emplace_back(Reversed(name), entry);
   } else {
     for (const Entry& entry : catalog.entries)
       reversed_.emplace_back(Reversed(entry.name), &entry);
+    for (const auto& [key, alias] : catalog.aliases) {
+      if (const Entry* entry = catalog.FindKey(key)) {
+        names_.try_emplace(entry, alias);
+        reversed_.emplace_back(Reversed(alias), entry);
+      }
+    }
   }
   std::sort(reversed_.begin(), reversed_.end());
 }
@@ -82,8 +89,10 @@ std::string_view VariableNames::NameOf(const Entry& entry) const {
 
 std::vector<const Entry*> VariableNames::Matches(std::string_view name) const {
   std::vector<const Entry*> matches;
-  for (const bool whole : {true, false}) {
-    const std::string wanted = Reversed(name) + (whole ? "" : "/");
+  for (const char* before : {"", "/", "."}) {
+    const bool whole = *before == '\0';
+    const std::string wanted = Reversed(name) + before;
+    absl::flat_hash_set<const Entry*> seen;
     auto at = std::partition_point(
         reversed_.begin(), reversed_.end(),
         [&](const auto& item) { return item.first < wanted; });
@@ -92,7 +101,8 @@ std::vector<const Entry*> VariableNames::Matches(std::string_view name) const {
          ++at) {
       const bool copy = !matches.empty() && at->first == std::prev(at)->first &&
                         AreCopies(*at->second, *matches.back());
-      if (!copy) matches.push_back(at->second);
+      if (!copy && seen.insert(at->second).second)
+        matches.push_back(at->second);
     }
     if (!matches.empty()) break;
   }

@@ -13,17 +13,21 @@ namespace ckpt {
 inline constexpr std::string_view kVariableSuffix =
     "/.ATTRIBUTES/VARIABLE_VALUE";
 
+inline constexpr std::string_view kObjectGraphKey =
+    "_CHECKPOINTABLE_OBJECT_GRAPH";
+
 // The names that variables had in the program that saved them: from the object
-// graph, or the stored keys themselves where there is none.
+// graph, or where there is none, the stored keys and the catalog's aliases.
 class VariableNames {
  public:
   VariableNames() = default;
   explicit VariableNames(const Catalog& catalog);
 
-  // Empty where the object graph gives none.
+  // Empty where the file gives none.
   std::string_view NameOf(const Entry& entry) const;
 
-  // Variables with this name; failing that, those whose name ends in "/name".
+  // Variables with this name; failing that, those whose name ends in "/name",
+  // and then in ".name".
   std::vector<const Entry*> Matches(std::string_view name) const;
 
   // Why the object graph could not be read, if it could not.

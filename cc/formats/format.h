@@ -68,8 +68,8 @@ class Format {
 
   // Damage to one tensor is recorded in its entry. Only damage to the metadata
   // as a whole is returned.
-  virtual StatusOr<Catalog> Open(const std::string& main_file,
-                                 FileOpener open) const = 0;
+  virtual StatusOr<Catalog> Open(const std::string& main_file, FileOpener open,
+                                 const Workers& workers) const = 0;
 
  private:
   const Traits traits_;

@@ -173,8 +173,8 @@ class SafetensorsFormat : public Format {
     return absl::EndsWith(path, ".safetensors") ? MainFile(path) : std::nullopt;
   }
 
-  StatusOr<Catalog> Open(const std::string& path,
-                         FileOpener open) const override {
+  StatusOr<Catalog> Open(const std::string& path, FileOpener open,
+                         const Workers&) const override {
     TF_ASSIGN_OR_RETURN(const FilePtr file, open(path, FileRole::kData));
     return ReadSafetensors(file);
   }

@@ -70,8 +70,8 @@ class ShardedSafetensorsFormat : public Format {
     return {shards.begin(), shards.end()};
   }
 
-  StatusOr<Catalog> Open(const std::string& path,
-                         FileOpener open) const override {
+  StatusOr<Catalog> Open(const std::string& path, FileOpener open,
+                         const Workers&) const override {
     TF_ASSIGN_OR_RETURN(const auto weight_map, ReadWeightMap(path, open));
     Catalog catalog;
     std::map<std::string, StatusOr<Catalog>> shards;

@@ -65,7 +65,7 @@ StatusOr<tensorflow::SavedTensorSlices> ReadValue(const File& file,
 }
 
 struct StoredSlice : Decoder {
-  StatusOr<PiecePtr> Decode(bool partial) override {
+  StatusOr<PiecePtr> Decode(bool partial, const Workers&) override {
     TF_RETURN_IF_ERROR(file->CheckIntact());
     std::lock_guard lock(decoding);
     if (std::lock_guard brief(BriefMutex()); PiecePtr piece = decoded.lock()) {
@@ -231,8 +231,8 @@ class V1Format : public Format {
     return !absl::StrContains(Basename(path), ".index.temp");
   }
 
-  StatusOr<Catalog> Open(const std::string& path,
-                         FileOpener open) const override {
+  StatusOr<Catalog> Open(const std::string& path, FileOpener open,
+                         const Workers&) const override {
     const auto name = V1ShardName(path);
     std::vector<FilePtr> shards(name ? name->count : 1);
     for (size_t i = 0; i < shards.size(); ++i) {

@@ -31,15 +31,9 @@ StatusOr<std::string> Narrow(const Field& field, DataType dtype, int64_t count,
 StatusOr<std::string> EncodeStrings(const tensorflow::TensorProto& proto,
                                     int64_t count) {
   TF_RETURN_IF_ERROR(CheckCount(proto.string_val_size(), count));
-  std::vector<tstring> strings(count);
-  for (int i = 0; i < count; ++i)
-    strings[i].assign_as_view(proto.string_val(i));
-  std::string bytes;
-  uint32_t crc = 0;
-  AppendLengths(strings, bytes, crc);
-  AppendChecksum(bytes, crc);
-  for (const std::string& text : proto.string_val()) bytes += text;
-  return bytes;
+  StringsEncoder strings;
+  for (const std::string& text : proto.string_val()) strings.Add(text);
+  return std::move(strings).Finish();
 }
 
 }  // namespace

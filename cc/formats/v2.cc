@@ -187,8 +187,8 @@ class V2Format : public Format {
     return absl::EndsWith(path, kIndexSuffix) ? MainFile(path) : std::nullopt;
   }
 
-  StatusOr<Catalog> Open(const std::string& path,
-                         FileOpener open) const override {
+  StatusOr<Catalog> Open(const std::string& path, FileOpener open,
+                         const Workers&) const override {
     // A save that lands between opening the index and its shards would pair the
     // old index with new data.
     for (int attempt = 0; attempt < 100; ++attempt) {

@@ -16,8 +16,9 @@ TensorStream Words() {
 }
 
 Status ReadWords(const std::string& prefix, FileOpener open) {
-  TF_ASSIGN_OR_RETURN(const Catalog catalog,
-                      RegisteredFormats()[0]->Open(prefix + ".index", open));
+  TF_ASSIGN_OR_RETURN(
+      const Catalog catalog,
+      RegisteredFormats()[0]->Open(prefix + ".index", open, Workers()));
   tstring found[3];
   TF_RETURN_IF_ERROR(
       ReadWhole(catalog.entries.at(0), /*verify=*/true, found, Workers()));

@@ -132,10 +132,12 @@ bool ReadAll(const std::string& path, std::string_view contents,
       [&](const Format* format) { return format->ListedAs(path); });
   const FilePtr main_file = MemoryFile(path, std::string(contents)),
                 other = MemoryFile("/data", std::string(data));
-  StatusOr<Catalog> catalog =
-      format->Open(path, [&](const std::string& name, FileRole) {
+  StatusOr<Catalog> catalog = format->Open(
+      path,
+      [&](const std::string& name, FileRole) {
         return name == path ? main_file : other;
-      });
+      },
+      workers);
   if (!catalog.ok()) return false;
   const auto checkpoint = std::make_shared<const Checkpoint>(
       Location{format, path}, *std::move(catalog),

@@ -243,7 +243,7 @@ StatusOr<uint64_t> TextBytesBetween(const Piece& piece, int64_t first,
                                     int64_t last) {
   if (piece.decoder) {
     TF_ASSIGN_OR_RETURN(const auto decoded,
-                        piece.decoder->Decode(/*partial=*/true));
+                        piece.decoder->Decode(/*partial=*/true, Workers()));
     return TextBytesBetween(*decoded, first, last);
   }
   TF_RETURN_IF_ERROR(piece.strings->Prepare(piece));
@@ -261,7 +261,8 @@ Status CopyFromPiece(const Entry& entry, const Piece& piece,
     TF_ASSIGN_OR_RETURN(
         decoded,
         piece.decoder->Decode(/*partial=*/Pattern(origins, axes, 0).size() !=
-                              NumElements(piece.extent)));
+                                  NumElements(piece.extent),
+                              workers));
   }
   const Piece& stored = decoded ? *decoded : piece;
   // Variants are checked against their checksum on every read.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "cc/io/zip.h"
+
 namespace ckpt {
 
 Scanner::Scanner(const Entry& entry, Selection selection,
@@ -46,6 +48,8 @@ Status Scanner::ReadNext(void* out, const Workers& workers) {
   TF_RETURN_IF_ERROR(ReadSelection(entry_, planned_, out, workers,
                                    verify_ ? &digests : nullptr));
   next_ += NumSelected(planned_);
+  if (verify_ && entry_.fills_member && next_ == NumSelected(selection_))
+    TF_RETURN_IF_ERROR(About(entry_, entry_.member->VerifyOnce(workers)));
   return ledger_.Add(entry_, digests);
 }
 
@@ -64,7 +68,14 @@ Status Scan(const Entry& entry, bool verify, const Workers& workers,
   return OkStatus();
 }
 
+Status VerifyMember(const Entry& entry, const Workers& workers) {
+  return entry.member == nullptr
+             ? OkStatus()
+             : About(entry, entry.member->VerifyOnce(workers));
+}
+
 Status Verify(const Entry& entry, const Workers& workers) {
+  if (entry.error.ok()) TF_RETURN_IF_ERROR(VerifyMember(entry, workers));
   return Scan(entry, /*verify=*/true, workers,
               [](const void*, int64_t) { return OkStatus(); });
 }

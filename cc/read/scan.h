@@ -20,6 +20,10 @@ using ChunkVisitor =
 Status Scan(const Entry& entry, bool verify, const Workers& workers,
             ChunkVisitor visit);
 
+// Checks the checksum of the archive's member that the tensor lies in, if any.
+// That reads all of the member, once for each open checkpoint.
+Status VerifyMember(const Entry& entry, const Workers& workers);
+
 // Checks that the tensor can be read and that its checksums hold.
 Status Verify(const Entry& entry, const Workers& workers);
 

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "cc/base/buffer.h"
+#include "cc/io/zip.h"
 #include "cc/read/piece_copy.h"
 
 namespace ckpt {
@@ -48,7 +49,8 @@ Share ShareOfResidue(const Range& range, int64_t remainder, int64_t modulus) {
 bool Intersect(const Entry& entry, const Selection& selection,
                const Piece& piece, Offsets& origin, absl::Span<Axis> axes) {
   origin = {0, 0};
-  Offsets stride{1, 1};
+  const Dims sources = StridesOf(piece);
+  int64_t targets = 1;
   for (size_t axis = selection.size(); axis-- > 0;) {
     Range range = selection[axis];
     const bool reversed = range.step < 0;
@@ -61,14 +63,17 @@ bool Intersect(const Entry& entry, const Selection& selection,
                              entry.pieces.size())
             : ShareOfBox(range, piece.start[axis], piece.extent[axis]);
     if (share.count == 0) return false;
+    const Offsets stride{sources[axis], targets};
     origin.source += share.start * stride.source;
     origin.target += (reversed ? range.count - 1 - share.first : share.first) *
                      stride.target;
     axes[axis] = {share.count,
                   {(share.count > 1 ? share.step : 1) * stride.source,
                    (reversed ? -share.skip : share.skip) * stride.target}};
-    stride = {stride.source * piece.extent[axis], stride.target * range.count};
+    targets *= range.count;
   }
+  // The innermost loop follows the file.
+  if (piece.column_major) std::reverse(axes.begin(), axes.end());
   return true;
 }
 
@@ -170,6 +175,8 @@ Status ReadWhole(const Entry& entry, bool verify, void* out,
   std::vector<Digest> digests;
   TF_RETURN_IF_ERROR(ReadSelection(entry, SelectAll(entry), out, workers,
                                    verify ? &digests : nullptr));
+  if (verify && entry.fills_member)
+    TF_RETURN_IF_ERROR(About(entry, entry.member->VerifyOnce(workers)));
   return ChecksumLedger().Add(entry, digests);
 }
 

@@ -37,14 +37,14 @@ Status GatherFromPiece(const Entry& entry, const Piece& piece,
                        absl::Span<const SortedIds::value_type> ids, void* out,
                        const Workers& workers) {
   absl::InlinedVector<Axis, 4> axes(entry.shape.size() - 1);
-  Offsets stride{1, 1};
-  int64_t corner = 0;
+  const Dims sources = StridesOf(piece);
+  int64_t corner = 0, targets = 1;
   for (size_t axis = axes.size(); axis > 0; --axis) {
-    axes[axis - 1] = {piece.extent[axis], stride};
-    corner += piece.start[axis] * stride.target;
-    stride = {stride.source * piece.extent[axis],
-              stride.target * entry.shape[axis]};
+    axes[axis - 1] = {piece.extent[axis], {sources[axis], targets}};
+    corner += piece.start[axis] * targets;
+    targets *= entry.shape[axis];
   }
+  const Offsets stride{sources[0], targets};
   std::vector<Offsets> origins;
   origins.reserve(ids.size());
   for (const auto& [id, position] : ids)
@@ -89,7 +89,7 @@ std::optional<RowMap> StoredRows::Map(size_t count) const {
   for (const Piece& piece : entry_.pieces) {
     const bool whole_rows =
         NumElements(piece.extent) == piece.extent[0] * width();
-    if (!piece.file || piece.big_endian || !whole_rows ||
+    if (!piece.file || piece.big_endian || piece.column_major || !whole_rows ||
         !piece.file->MappingPays())
       return std::nullopt;
     const std::optional<Revision> revision = UnchangedRevision(piece);
@@ -119,7 +119,7 @@ Status StoredRows::Prefetch(absl::Span<const int64_t> ids) const {
                   Workers());
   const SortedIds sorted = Sorted(entry_, ids);
   for (const Piece& piece : entry_.pieces) {
-    if (!piece.file) continue;
+    if (!piece.file || piece.column_major) continue;
     const uint64_t bytes = piece.size / piece.extent[0];
     for (const auto& [id, position] : IdsIn(piece, sorted))
       piece.file->WillNeed(piece.offset + (id - piece.start[0]) * bytes, bytes);

@@ -12,6 +12,9 @@ StatusOr<TensorStream> StreamOf(const Entry& entry, std::string name,
   return TensorStream{
       std::move(name), dtype, entry.shape,
       [&entry, dtype, verify, workers, loss](ChunkVisitor visit) {
+        // A copy would get checksums of its own, which must not vouch for
+        // damage.
+        if (verify) TF_RETURN_IF_ERROR(VerifyMember(entry, workers));
         if (dtype == entry.dtype) return Scan(entry, verify, workers, visit);
         Elements buffer(dtype);
         return Scan(

@@ -66,9 +66,10 @@ class PyCheckpoint {
   PyCheckpoint(const std::string& path, bool verify, bool mmap,
                const std::string& fingerprint) {
     RunReleased(
-        [&](const Workers&) -> Status {
+        [&](const Workers& workers) -> Status {
           TF_ASSIGN_OR_RETURN(
-              checkpoint_, Checkpoint::Open(path, {verify, mmap, fingerprint}));
+              checkpoint_,
+              Checkpoint::Open(path, {verify, mmap, fingerprint}, workers));
           return OkStatus();
         },
         fingerprint.empty()
@@ -202,6 +203,20 @@ class PyCheckpoint {
     RunReleased([&](const Workers& workers) { return held->Verify(workers); });
   }
 
+  // The message for each damaged member of an archive.
+  py::dict DamagedMembers() const {
+    const CheckpointPtr held = Open();
+    std::map<std::string, Status> damaged;
+    RunReleased([&](const Workers& workers) -> Status {
+      TF_ASSIGN_OR_RETURN(damaged, held->VerifyMembers(workers));
+      return OkStatus();
+    });
+    py::dict messages;
+    for (const auto& [name, error] : damaged)
+      messages[Text(name)] = Text(error.message());
+    return messages;
+  }
+
   std::vector<std::string> Extract(const std::vector<ExtractedTensor>& tensors,
                                    const std::string& prefix,
                                    const py::function& progress) const {
@@ -259,6 +274,7 @@ PYBIND11_MODULE(_native, module) {
       .def("gather", &PyCheckpoint::GatherRows)
       .def("chunks", &PyCheckpoint::Chunks)
       .def("verify", &PyCheckpoint::VerifyAll)
+      .def("damaged_members", &PyCheckpoint::DamagedMembers)
       .def("extract", &PyCheckpoint::Extract)
       .def("write_raw", &PyCheckpoint::WriteRaw)
       .def("write_text_literal", &PyCheckpoint::WriteTextLiteral);

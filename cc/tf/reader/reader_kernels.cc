@@ -52,8 +52,9 @@ Status OpenReader(OpKernelContext* ctx) {
       const auto reader,
       OutputSharedHandle<ReaderResource>(
           ctx, name, [&]() -> StatusOr<RefCountPtr<ReaderResource>> {
-            TF_ASSIGN_OR_RETURN(CheckpointPtr checkpoint,
-                                Checkpoint::Open(path, options));
+            TF_ASSIGN_OR_RETURN(
+                CheckpointPtr checkpoint,
+                Checkpoint::Open(path, options, WorkersOf(ctx)));
             return RefCountPtr<ReaderResource>(
                 new ReaderResource(std::move(checkpoint), path));
           }));
