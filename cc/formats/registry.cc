@@ -11,10 +11,9 @@ namespace ckpt {
 
 Formats RegisteredFormats() {
   static const Format* const kFormats[] = {
-      CKPT_FORMAT(NewV2Format),
-      CKPT_FORMAT(NewShardedSafetensorsFormat),
-      CKPT_FORMAT(NewV1Format),
-      CKPT_FORMAT(NewSafetensorsFormat),
+      CKPT_FORMAT(NewV2Format),  CKPT_FORMAT(NewShardedSafetensorsFormat),
+      CKPT_FORMAT(NewV1Format),  CKPT_FORMAT(NewSafetensorsFormat),
+      CKPT_FORMAT(NewNpyFormat), CKPT_FORMAT(NewNpzFormat),
   };
   return kFormats;
 }

@@ -1,0 +1,149 @@
+#include "cc/formats/plain_array.h"
+
+#include "absl/strings/internal/utf8.h"
+#include "cc/base/fields.h"
+#include "cc/catalog/validate.h"
+
+namespace ckpt {
+namespace {
+
+class DecodedOnce : public Decoder {
+ public:
+  using Make = std::function<StatusOr<Piece>(const Workers&)>;
+
+  DecodedOnce(DataType dtype, Make make)
+      : dtype_(dtype), make_(std::move(make)) {}
+
+  StatusOr<std::shared_ptr<const Piece>> Decode(
+      bool, const Workers& workers) override {
+    TF_ASSIGN_OR_RETURN(
+        const auto* piece,
+        piece_.Get([&]() -> StatusOr<std::shared_ptr<const Piece>> {
+          TF_ASSIGN_OR_RETURN(Piece made, make_(workers));
+          TF_RETURN_IF_ERROR(ValidateStorage(dtype_, made));
+          return std::make_shared<const Piece>(std::move(made));
+        }));
+    return *piece;
+  }
+
+ private:
+  const DataType dtype_;
+  const Make make_;
+  Lazy<std::shared_ptr<const Piece>> piece_;
+};
+
+Piece WholeBox(const Entry& entry, bool column_major) {
+  Piece box{Dims(entry.shape.size()), entry.shape};
+  box.column_major = column_major && entry.shape.size() > 1;
+  return box;
+}
+
+Piece StoredIn(Piece box, const FileRange& bytes, bool big_endian) {
+  box.file = bytes.file;
+  box.offset = bytes.offset;
+  box.size = bytes.size;
+  box.big_endian = big_endian;
+  return box;
+}
+
+Status PlaceDecoder(Entry& entry, Piece box, uint64_t size,
+                    DecodedOnce::Make make) {
+  box.size = size;
+  box.decoder = std::make_shared<DecodedOnce>(entry.dtype, std::move(make));
+  entry.pieces.push_back(std::move(box));
+  return ValidatePieces(entry);
+}
+
+Status AddPadded(std::string_view stored, const ElementCoding& coding,
+                 StringsEncoder& strings) {
+  std::string text;
+  for (Fields characters(stored);
+       coding.wide_text && !characters.rest().empty();) {
+    const uint32_t number = characters.Number(4),
+                   code =
+                       coding.big_endian ? __builtin_bswap32(number) : number;
+    if (code > 0x10ffff)
+      return DataLoss("it holds the character number ", code);
+    char bytes[absl::strings_internal::kMaxEncodedUTF8Size];
+    text.append(bytes, absl::strings_internal::EncodeUTF8Char(bytes, code));
+  }
+  if (coding.wide_text) stored = text;
+  strings.Add(stored.substr(0, stored.find_last_not_of('\0') + 1));
+  return OkStatus();
+}
+
+}  // namespace
+
+Status VisitElements(const FileRange& bytes, uint64_t size,
+                     const Workers& workers,
+                     absl::FunctionRef<Status(std::string_view)> visit) {
+  if (bytes.offset > bytes.file->size() ||
+      bytes.size > bytes.file->size() - bytes.offset)
+    return DataLoss("it passes the end of ", Quote(bytes.file->path()));
+  TF_RETURN_IF_ERROR(Workers().ForRanges(
+      bytes.size / size, (1 << 20) / size,
+      [&](int64_t begin, int64_t end) -> Status {
+        TF_RETURN_IF_ERROR(workers.CheckStop());
+        TF_ASSIGN_OR_RETURN(const std::string block,
+                            bytes.file->ReadString(bytes.offset + begin * size,
+                                                   (end - begin) * size));
+        for (Fields elements(block); !elements.rest().empty();)
+          TF_RETURN_IF_ERROR(visit(elements.Bytes(size)));
+        return OkStatus();
+      }));
+  return bytes.file->CheckIntact();
+}
+
+Status PlaceArray(Entry& entry, const ElementCoding& coding, bool column_major,
+                  const FileRange& bytes) {
+  if (entry.dtype == tensorflow::DT_STRING)
+    return PlaceArrayLater(entry, coding, column_major, bytes.size,
+                           [bytes](const Workers&) { return bytes; });
+  TF_RETURN_IF_ERROR(ValidateStorage(
+      entry.dtype,
+      entry.pieces.emplace_back(
+          StoredIn(WholeBox(entry, column_major), bytes, coding.big_endian))));
+  return ValidatePieces(entry);
+}
+
+Status PlaceArrayLater(Entry& entry, const ElementCoding& coding,
+                       bool column_major, uint64_t size,
+                       std::function<StatusOr<FileRange>(const Workers&)> get) {
+  if (coding.size == 0 || size % coding.size != 0 ||
+      size / coding.size != static_cast<uint64_t>(NumElements(entry.shape)))
+    return DataLoss("shape ", ShapeText(entry.shape), " with elements of ",
+                    coding.size, " bytes does not fit its ", size, " bytes");
+  if (entry.dtype == tensorflow::DT_STRING) {
+    return PlaceStringsLater(
+        entry, column_major, size,
+        [=](StringsEncoder& strings, const Workers& workers) -> Status {
+          TF_ASSIGN_OR_RETURN(const FileRange bytes, get(workers));
+          return VisitElements(bytes, coding.size, workers,
+                               [&](std::string_view stored) {
+                                 return AddPadded(stored, coding, strings);
+                               });
+        });
+  }
+  const Piece box = WholeBox(entry, column_major);
+  return PlaceDecoder(
+      entry, box, size, [=](const Workers& workers) -> StatusOr<Piece> {
+        TF_ASSIGN_OR_RETURN(const FileRange bytes, get(workers));
+        return StoredIn(box, bytes, coding.big_endian);
+      });
+}
+
+Status PlaceStringsLater(
+    Entry& entry, bool column_major, uint64_t size,
+    std::function<Status(StringsEncoder&, const Workers&)> add) {
+  const Piece box = WholeBox(entry, column_major);
+  return PlaceDecoder(
+      entry, box, size, [=](const Workers& workers) -> StatusOr<Piece> {
+        StringsEncoder strings;
+        TF_RETURN_IF_ERROR(add(strings, workers));
+        const FilePtr file =
+            MemoryFile("decoded strings", std::move(strings).Finish());
+        return StoredIn(box, {file, 0, file->size()}, /*big_endian=*/false);
+      });
+}
+
+}  // namespace ckpt
