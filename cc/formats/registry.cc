@@ -11,9 +11,15 @@ namespace ckpt {
 
 Formats RegisteredFormats() {
   static const Format* const kFormats[] = {
-      CKPT_FORMAT(NewV2Format),  CKPT_FORMAT(NewShardedSafetensorsFormat),
-      CKPT_FORMAT(NewV1Format),  CKPT_FORMAT(NewSafetensorsFormat),
-      CKPT_FORMAT(NewNpyFormat), CKPT_FORMAT(NewNpzFormat),
+      CKPT_FORMAT(NewV2Format),
+      CKPT_FORMAT(NewShardedKerasFormat),
+      CKPT_FORMAT(NewShardedSafetensorsFormat),
+      CKPT_FORMAT(NewV1Format),
+      CKPT_FORMAT(NewSafetensorsFormat),
+      CKPT_FORMAT(NewHdf5Format),
+      CKPT_FORMAT(NewNpyFormat),
+      CKPT_FORMAT(NewKerasArchiveFormat),
+      CKPT_FORMAT(NewNpzFormat),
   };
   return kFormats;
 }
