@@ -28,11 +28,12 @@ bool AddListed(const std::string& path, Formats formats, Candidates& found) {
   return false;
 }
 
-// Returns the refusal of the first foreign file that it meets.
+// Returns the refusal of the largest foreign file that it meets.
 Status AddHidden(const std::vector<std::string>& children, Formats formats,
                  Candidates& found) {
   constexpr size_t kMaxInspected = 1000;
   Status refusal;
+  uint64_t largest = 0;
   for (size_t i = 0; i < std::min(children.size(), kMaxInspected); ++i) {
     const std::string& path = children[i];
     if (Candidates listed;
@@ -43,7 +44,12 @@ Status AddHidden(const std::vector<std::string>& children, Formats formats,
     const StatusOr<FileHead> head = FileHead::Of(*file);
     if (!head.ok()) continue;
     if (const Format* format = FormatOf(*head, formats); format == nullptr) {
-      refusal.Update(RefuseForeign(*head));
+      // The largest file says most about a directory.
+      if (const Status foreign = RefuseForeign(*head);
+          !foreign.ok() && (*file)->size() > largest) {
+        largest = (*file)->size();
+        refusal = foreign;
+      }
     } else if (format->MayHideAs(path)) {
       found.emplace(path, format);
     }

@@ -6,7 +6,7 @@
 #include "absl/strings/match.h"
 #include "cc/catalog/limits.h"
 #include "cc/catalog/validate.h"
-#include "cc/formats/foreign.h"
+#include "cc/formats/archive.h"
 #include "cc/formats/json_object.h"
 
 namespace ckpt {
@@ -165,8 +165,7 @@ class SafetensorsFormat : public Format {
         bytes[std::min(bytes.find_first_not_of(" \t\r\n", 8), bytes.size())] ==
             '{')
       return true;
-    // Opening it will say how it is damaged.
-    return ListedAs(head.path()) && RefuseForeign(head).ok();
+    return NamedLike(head, ".safetensors");
   }
 
   MainFile ListedAs(const std::string& path) const override {

@@ -8,6 +8,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "cc/catalog/limits.h"
+#include "cc/formats/foreign.h"
 #include "cc/formats/json_object.h"
 #include "cc/formats/safetensors.h"
 #include "cc/io/directory.h"
@@ -33,6 +34,8 @@ StatusOr<std::map<std::string, std::string>> ReadWeightMap(
       return DataLoss(Quote(path), " puts ", Quote(member.name()), " in ",
                       Quote(name), ", which is not a file beside it");
     }
+    if (absl::EndsWith(name, ".bin") && absl::EndsWith(path, ".bin.index.json"))
+      return RefusePyTorch(JoinPath(Parent(path), name));
     files[member.name()] = name;
   }
   return files;
