@@ -1,6 +1,8 @@
 #include "cc/table/checkpoint_source.h"
 
+#include "absl/strings/match.h"
 #include "cc/read/stored_rows.h"
+#include "cc/table/vocabulary_source.h"
 
 namespace ckpt {
 namespace {
@@ -50,6 +52,13 @@ StatusOr<TableRows> ReadCheckpointRows(
                            ShapeText(keys->shape),
                            "; keys must be a vector of string, int32 or int64");
   }
+  if (keys->shape[0] == 0 &&
+      absl::StrContains(keys->name, "token_counts/.ATTRIBUTES/table-keys")) {
+    return InvalidArgument(Describe(*keys),
+                           " is empty: it holds the counts from a Keras "
+                           "layer's adapt, not its tokens. Read those from the "
+                           ".keras file with ckpt.Vocabulary.from_keras");
+  }
   std::unique_ptr<RowSource> values = RowNumbers(keys->shape[0]);
   if (values_name) {
     TF_ASSIGN_OR_RETURN(values,
@@ -73,13 +82,8 @@ Status NumberAsVocabulary(TableRows& rows, const Column& ignored,
     rows.keys = std::move(kept);
     rows.unit = "token";
   }
-  const int64_t count = rows.keys.size();
-  rows.values = RowNumbers(count);
-  if (!invert) return OkStatus();
-  Column ids(tensorflow::DT_INT64);
-  for (int64_t id = 0; id < count; ++id) TF_RETURN_IF_ERROR(ids.Append(&id, 1));
-  rows.values = ColumnRows(std::exchange(rows.keys, std::move(ids)), count);
-  return OkStatus();
+  rows.values = RowNumbers(rows.keys.size());
+  return invert ? InvertRows(rows, Workers()) : OkStatus();
 }
 
 }  // namespace ckpt

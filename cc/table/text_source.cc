@@ -7,6 +7,7 @@
 #include "cc/base/crc32c.h"
 #include "cc/io/line_blocks.h"
 #include "cc/table/parsed_lines.h"
+#include "cc/table/text_kind.h"
 
 namespace ckpt {
 namespace {
@@ -33,7 +34,7 @@ class TextReader {
   Status AddBlock(std::string_view block, const Workers& workers,
                   absl::FunctionRef<void()> meanwhile) {
     if (std::exchange(first_block_, false))
-      TF_RETURN_IF_ERROR(CheckStart(block));
+      TF_RETURN_IF_ERROR(CheckTextStart(block, path_, options_.validate_utf8));
     for (; lines_to_skip_ > 0 && !block.empty(); --lines_to_skip_)
       TakeLine(block);
     for (std::string_view rest = block; !width_ && !rest.empty();) {
@@ -81,11 +82,8 @@ class TextReader {
 
     if (format_.numbers_lines() && options_.on_blank == OnBlank::kError &&
         all_.blanks.first_row() < rows) {
-      return InvalidArgument(
-          Where(options_.skip_lines + all_.blanks.first_row() + 1),
-          " is blank, which leaves the later line numbers ambiguous; "
-          "on_blank=\"skip\" gives it no number, and on_blank=\"keep\" gives "
-          "it one");
+      return BlankLineError(path_,
+                            options_.skip_lines + all_.blanks.first_row() + 1);
     }
     if (rows > all_.rows) {
       const bool header = all_.rows == 0
@@ -95,11 +93,12 @@ class TextReader {
                               : all_.rows == 1 && may_have_header_;
       return Status(
           all_.error.code(),
-          absl::StrCat(Where(line_of(all_.rows)), ": ", all_.error.message(),
-                       header ? absl::StrCat("; if line ", line_of(0),
-                                             " is a header, pass skip_lines=",
-                                             line_of(0))
-                              : ""));
+          absl::StrCat(
+              LineOf(path_, line_of(all_.rows)), ": ", all_.error.message(),
+              header
+                  ? absl::StrCat("; if line ", line_of(0),
+                                 " is a header, pass skip_lines=", line_of(0))
+                  : ""));
     }
     if (const int64_t found = seen == 0 ? 0 : NumberOf(seen - 1) + 1;
         found < options_.vocab_size) {
@@ -126,28 +125,9 @@ class TextReader {
   }
 
  private:
-  std::string Where(int64_t line) const {
-    return absl::StrCat(Quote(path_), ", line ", line);
-  }
-
   Status JoinParsedParts() {
     for (size_t i = 0; i < parsed_count_ && !done(); ++i)
       TF_RETURN_IF_ERROR(all_.Append(parsed_parts_[i]));
-    return OkStatus();
-  }
-
-  // Two ways to save a file that are valid UTF-8, yet would give wrong keys.
-  Status CheckStart(std::string_view block) const {
-    const bool utf16 = block.size() >= 4 && ((block[0] == 0 && block[2] == 0) ||
-                                             (block[1] == 0 && block[3] == 0));
-    if (utf16 && options_.validate_utf8)
-      return WithContext(NotUtf8(), Where(1));
-    if (block.find('\n') == block.npos &&
-        std::count(block.begin(), block.end(), '\r') > 1) {
-      return InvalidArgument(
-          Quote(path_),
-          " ends its lines with CR alone; save it with LF or CRLF");
-    }
     return OkStatus();
   }
 

@@ -97,6 +97,10 @@ def valid_calls(prefix):
             [text_table(), "text"],
             {**lines, "key_index": 0, "value_index": 1},
         ),
+        "InitializeTableFromVocabulary": lambda: (
+            [text_table(), "text"],
+            {**lines, "column": 0, "column_stop": 1, "quoted": True},
+        ),
         "Prefetch": lambda: ([tensor(), *int64([1])], {"N": 1}),
         "Read": lambda: ([tensor()], floats),
         "ReadTextLiteral": lambda: (["literal"], floats),

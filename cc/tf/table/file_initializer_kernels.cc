@@ -1,5 +1,6 @@
 #include "cc/table/checkpoint_source.h"
 #include "cc/table/text_source.h"
+#include "cc/table/vocabulary_source.h"
 #include "cc/tf/reader/reader_resource.h"
 #include "cc/tf/table/fill_table.h"
 
@@ -58,6 +59,12 @@ Status InitializeFromCheckpoint(OpKernelContext* ctx) {
   });
 }
 
+OnBlank OnBlankNamed(std::string_view name) {
+  return name == "skip"   ? OnBlank::kSkip
+         : name == "keep" ? OnBlank::kKeep
+                          : OnBlank::kError;
+}
+
 StatusOr<TextOptions> TextOptionsOf(OpKernelContext* ctx) {
   TextOptions options;
   LineFormat& format = options.format;
@@ -70,46 +77,83 @@ StatusOr<TextOptions> TextOptionsOf(OpKernelContext* ctx) {
                                options.offset, "skip_lines", options.skip_lines,
                                "on_blank", on_blank, "validate_utf8",
                                options.validate_utf8));
-  options.on_blank = on_blank == "skip"   ? OnBlank::kSkip
-                     : on_blank == "keep" ? OnBlank::kKeep
-                                          : OnBlank::kError;
+  options.on_blank = OnBlankNamed(on_blank);
   return options;
 }
 
-Status InitializeFromTextFile(OpKernelContext* ctx) {
-  TextSummary summary;
+// Fills the table with read(path), which sets `summary`, unless the text
+// differs from the op's `text_crc`.
+Status FillFromText(
+    OpKernelContext* ctx, const TextSummary& summary,
+    absl::FunctionRef<StatusOr<TableRows>(std::string_view)> read) {
   TF_ASSIGN_OR_RETURN(const std::string_view path, StringInput(ctx, 1));
+  TF_ASSIGN_OR_RETURN(const auto expected, Attr<int64_t>(ctx, "text_crc"));
   const StatusOr<FilePtr> file = OpenFile(path);
   const auto stamp = file.ok() ? std::optional((*file)->stamp()) : std::nullopt;
-  const Status status =
+  TF_RETURN_IF_ERROR(
       FillWithAttrTypes(ctx, stamp, [&]() -> StatusOr<TableContents> {
-        TF_ASSIGN_OR_RETURN(const TextOptions options, TextOptionsOf(ctx));
-        TF_ASSIGN_OR_RETURN(const auto expected,
-                            Attr<int64_t>(ctx, "text_crc"));
-        StatusOr<TableRows> read =
-            ReadTextRows(path, options, WorkersOf(ctx), summary);
+        StatusOr<TableRows> rows = read(path);
         // A bad line means another file too, whose text must not be quoted.
         if (expected != -1 &&
-            (read.ok() ? expected != summary.crc
-                       : absl::IsInvalidArgument(read.status()))) {
+            (rows.ok() ? expected != summary.crc
+                       : absl::IsInvalidArgument(rows.status())))
           return FailedPrecondition(Quote(path),
                                     " is different from the file that the "
                                     "table was first filled from");
-        }
-        TF_ASSIGN_OR_RETURN(TableRows rows, std::move(read));
+        TF_RETURN_IF_ERROR(rows.status());
         tensorflow::AttrValueMap pinned;
         pinned["text_crc"].set_i(summary.crc);
-        Column no_keys(rows.keys.dtype());
-        return TableContents{std::move(rows),
+        Column no_keys(rows->keys.dtype());
+        return TableContents{*std::move(rows),
                              std::move(no_keys),
                              {},
                              Replay(ctx, nullptr, pinned)};
-      });
+      }));
   ctx->set_output(0, Tensor(summary.crc));
   ctx->set_output(1, Tensor(summary.numbers));
-  return status;
+  return OkStatus();
 }
 
+Status InitializeFromTextFile(OpKernelContext* ctx) {
+  TF_ASSIGN_OR_RETURN(const TextOptions options, TextOptionsOf(ctx));
+  TextSummary summary;
+  return FillFromText(ctx, summary, [&](std::string_view path) {
+    return ReadTextRows(path, options, WorkersOf(ctx), summary);
+  });
+}
+
+Status InitializeFromVocabulary(OpKernelContext* ctx) {
+  VocabularyOptions options;
+  std::string on_blank;
+  bool invert;
+  TF_RETURN_IF_ERROR(ReadAttrs(
+      ctx, "column", options.column, "column_stop", options.column_stop,
+      "delimiter", options.delimiter, "quoted", options.quoted, "skip_lines",
+      options.skip_lines, "on_blank", on_blank));
+  TF_RETURN_IF_ERROR(ReadAttrs(ctx, "validate_utf8", options.validate_utf8,
+                               "from_keras", options.from_keras, "member",
+                               options.member, "invert", invert));
+  TF_RETURN_IF_ERROR(
+      ReadAttrs(ctx, invert ? "Tvalues" : "Tkeys", options.token_dtype));
+  options.on_blank = OnBlankNamed(on_blank);
+  VocabularySummary summary;
+  std::vector<std::string> first;
+  TF_RETURN_IF_ERROR(FillFromText(
+      ctx, summary, [&](std::string_view path) -> StatusOr<TableRows> {
+        TF_ASSIGN_OR_RETURN(
+            TableRows rows,
+            ReadVocabulary(path, options, WorkersOf(ctx), summary));
+        if (rows.keys.size() > 0) first.emplace_back(rows.keys[0]);
+        if (invert) TF_RETURN_IF_ERROR(InvertRows(rows, WorkersOf(ctx)));
+        return rows;
+      }));
+  ctx->set_output(2, Tensor(summary.fixed_ids));
+  ctx->set_output(3, VectorTensor<tstring>(first));
+  ctx->set_output(4, Tensor(tstring(summary.warning)));
+  return OkStatus();
+}
+
+CKPT_KERNEL("Ckpt>InitializeTableFromVocabulary", InitializeFromVocabulary);
 CKPT_KERNEL("Ckpt>InitializeTableFromCheckpoint", InitializeFromCheckpoint);
 CKPT_KERNEL("Ckpt>InitializeTableFromTextFile", InitializeFromTextFile);
 

@@ -97,6 +97,37 @@ REGISTER_OP("Ckpt>InitializeTableFromTextFile")
     .Attr(kOnDuplicate)
     .SetShapeFn(AllScalars);
 
+// From each token of a file to its id, or with `invert` back. The attributes
+// are as in cc/table/vocabulary_source.h, and `text_crc` as above. `first`
+// holds the bytes of the token with the lowest id, if there is one.
+REGISTER_OP("Ckpt>InitializeTableFromVocabulary")
+    .Input("table: resource")
+    .Input("filename: string")
+    .Output("crc: int64")
+    .Output("numbers: int64")
+    .Output("fixed_ids: bool")
+    .Output("first: string")
+    .Output("warning: string")
+    .Attr("Tkeys: {string, int32, int64}")
+    .Attr("Tvalues: {string, int32, int64}")
+    .Attr("invert: bool = false")
+    .Attr("column: int = -1")
+    .Attr("column_stop: int = -1")
+    .Attr("delimiter: string = '\\t'")
+    .Attr("quoted: bool = false")
+    .Attr("skip_lines: int = 0")
+    .Attr("on_blank: {'error', 'skip', 'keep'} = 'error'")
+    .Attr("validate_utf8: bool = true")
+    .Attr("from_keras: bool = false")
+    .Attr("member: string = ''")
+    .Attr("text_crc: int = -1")
+    .Attr(kOnDuplicate)
+    .SetShapeFn([](InferenceContext* c) {
+      TF_RETURN_IF_ERROR(AllScalars(c));
+      c->set_output(3, c->Vector(c->UnknownDim()));
+      return OkStatus();
+    });
+
 REGISTER_OP("Ckpt>InitializeTableFromDataset")
     .Input("table: resource")
     .Input("dataset: variant")
