@@ -73,7 +73,7 @@ def open(path: Path, verify: bool = True, mmap: bool = True) -> Checkpoint:
     """Opens a checkpoint without reading its tensors.
 
     Args:
-        path: A prefix, file or directory of a TensorFlow checkpoint, SavedModel or safetensors.
+        path: A prefix, file or directory: TensorFlow, Keras, HDF5, NumPy or safetensors.
         verify: Whether whole reads check their checksums.
         mmap: Whether to map the files, which makes scattered rows much faster to read.
 

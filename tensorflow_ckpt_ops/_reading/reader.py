@@ -35,7 +35,7 @@ class CheckpointReader:
     dtypes are static. A symbolic path is opened each time the graph runs.
 
     Args:
-        path: A prefix, file or directory of a TensorFlow checkpoint, SavedModel or safetensors.
+        path: A prefix, file or directory: TensorFlow, Keras, HDF5, NumPy or safetensors.
         verify: Whether whole reads check their checksums.
         mmap: Whether to map the files, which makes scattered rows much faster to read.
         shared_name: Readers with one name share one resource, which lives until it is closed.
@@ -125,7 +125,7 @@ class CheckpointReader:
         with run_now():
             return bool(ops.ckpt_contains(self._known(), self._known_name(name)))
 
-    def spec(self, name: Name) -> tf.TensorSpec:
+    def spec(self, name: Name | None = None) -> tf.TensorSpec:
         """The stored shape and dtype."""
         # Whoever has listed the names probably wants every spec, and an op for each is slow.
         if self._catalog is not None and isinstance(name, str):
@@ -136,12 +136,13 @@ class CheckpointReader:
             return stored_spec(self._known(), self._known_name(name))
 
     def tensor(
-        self, name: Name, dtype: Any = None, *, partition_strategy: str = "div"
+        self, name: Name | None = None, dtype: Any = None, *, partition_strategy: str = "div"
     ) -> CheckpointTensor:
         """The tensor, left on disk.
 
         Args:
             name: A stored key, an object path, or a variable's own name or the end of one.
+                It may be left out where the checkpoint holds one tensor.
             dtype: The type that reads return; numbers are cast. Required where the path or the
                 name is symbolic.
             partition_strategy: How training gave ids to the rows of a partitioned variable. "div"
@@ -174,7 +175,7 @@ class CheckpointReader:
     def __getitem__(self, name: Name) -> CheckpointTensor:
         return self.tensor(name)
 
-    def read(self, name: Name, dtype: Any = None) -> tf.Tensor:
+    def read(self, name: Name | None = None, dtype: Any = None) -> tf.Tensor:
         """Reads a whole tensor. The arguments are those of `tensor`."""
         return self.tensor(name, dtype).read()
 
@@ -214,7 +215,7 @@ class CheckpointReader:
         return self._eager
 
     @staticmethod
-    def _known_name(name: Name) -> bytes:
+    def _known_name(name: Name | None) -> bytes:
         known = name_argument(name)
         if not isinstance(known, bytes):
             raise ValueError("a symbolic name cannot be looked up while tracing")

@@ -27,8 +27,10 @@ def _from_tensor(value: tf.Tensor, role: str) -> bytes | tf.Tensor:
     return tensor.op.get_attr("value").string_val[0] if tensor.op.type == "Const" else tensor
 
 
-def name_argument(name: Name) -> bytes | tf.Tensor:
+def name_argument(name: Name | None) -> bytes | tf.Tensor:
     """Bytes where the name is known now, and otherwise a symbolic tensor."""
+    if name is None:
+        return b""  # Kernels take this for a checkpoint's only tensor.
     return _from_tensor(name, "a name") if tf.is_tensor(name) else _names.encode(name)
 
 

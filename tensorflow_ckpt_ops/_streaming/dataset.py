@@ -57,7 +57,7 @@ class CheckpointDataset(DatasetSource):
     Args:
         path: The checkpoint, or an open reader.
         tensors: A name, or a tuple or dict of names with one first dimension. Elements have the
-            same structure.
+            same structure. By default, the only tensor.
         batch_size: Rows in an element, batched in the kernel. None gives single rows.
         drop_remainder: Gives only full batches, and equally many in every shard.
         shuffle: Permutes all of the shard's rows, anew for each epoch.
@@ -75,7 +75,7 @@ class CheckpointDataset(DatasetSource):
     def __init__(
         self,
         path: PathOrReader,
-        tensors: Any,
+        tensors: Any = None,
         batch_size: Any = None,
         drop_remainder: bool = False,
         shuffle: bool = False,

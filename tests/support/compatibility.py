@@ -98,6 +98,8 @@ def _op_breaks(old, new):
 
 def _signature_breaks(old, new):
     positional = [p for p in old if " = " not in p and not p.startswith("*")]
+    # A required parameter may gain a default.
+    new = [bare if (bare := p.partition("=")[0]) in old else p for p in new]
     if new[: len(positional)] != positional:
         yield "its positional parameters changed"
     yield from (f"parameter {p} changed or is gone" for p in old if p not in new)

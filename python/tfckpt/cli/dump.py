@@ -18,7 +18,7 @@ _BINARY_NAME = re.compile(
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     inputs.add_path(parser)
-    parser.add_argument("name", metavar="NAME", help="a key, object path or variable's name")
+    inputs.add_name(parser)
     parser.add_argument(
         "-o", "--output", metavar="FILE", default="-", help="by default, standard output"
     )

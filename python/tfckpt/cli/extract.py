@@ -10,7 +10,7 @@ from tfckpt.cli import inputs, output
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     inputs.add_path(parser)
     parser.add_argument(
-        "names", metavar="NAME", nargs="+", help="each is stored under the name given here"
+        "names", metavar="NAME", nargs="*", help="each is stored under the name given here"
     )
     parser.add_argument(
         "-o", "--output", metavar="PREFIX", required=True, help="the new checkpoint"
@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     checkpoint = inputs.open_checkpoint(options.path)
-    arrays = {name: checkpoint[name] for name in options.names}
+    arrays = {name: checkpoint[name] for name in options.names or [checkpoint[""].name]}
     dtype = options.dtype and output.printable(options.dtype)
     tensors = [
         (a._position, _names.encode(name), dtype or str(a.dtype_name)) for name, a in arrays.items()

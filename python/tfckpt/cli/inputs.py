@@ -14,6 +14,11 @@ def add_path(parser: argparse.ArgumentParser, name: str = "PATH") -> None:
     parser.add_argument(name.lower(), metavar=name, help="a prefix, file or directory")
 
 
+def add_name(parser: argparse.ArgumentParser) -> None:
+    meaning = "a key, object path or variable's name; by default, the only tensor"
+    parser.add_argument("name", metavar="NAME", nargs="?", default="", help=meaning)
+
+
 def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
 

@@ -1,4 +1,4 @@
-"""Looks inside TensorFlow checkpoints, SavedModels and safetensors files."""
+"""Looks inside TensorFlow checkpoints and SavedModels, and Keras, NumPy and safetensors files."""
 
 import argparse
 import io

@@ -20,7 +20,7 @@ _LONGEST_STRING = 200
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     inputs.add_path(parser)
-    parser.add_argument("name", metavar="NAME", help="a key, object path or variable's name")
+    inputs.add_name(parser)
     parser.add_argument("index", metavar="INDEX", nargs="?", default="", help="such as 10:20,::2")
 
 
