@@ -19,10 +19,10 @@ case $mode in
   tsan) $BAZEL run --config=tsan //cc/fuzz:stress -- "$work" ;;
   fuzz)
     $BAZEL build --config=asan //cc/fuzz:fuzzer
-    for target in bundle v1 safetensors state text literal; do
+    for target in bundle v1 safetensors hdf5 numpy zip state text vocabulary literal; do
       echo "Fuzzing $target; the log is $work/$target.log"
       FUZZ_TARGET=$target FUZZ_SCRATCH=$work bazel-bin/cc/fuzz/fuzzer "$work/$target" \
-        -max_total_time="${FUZZ_SECONDS:-60}" -max_len=4096 -timeout=10 -artifact_prefix="$work/" \
+        -max_total_time="${FUZZ_SECONDS:-60}" -max_len=16384 -timeout=10 -artifact_prefix="$work/" \
         2>"$work/$target.log" || { tail -n 40 "$work/$target.log"; exit 1; }
       grep DONE "$work/$target.log"
     done

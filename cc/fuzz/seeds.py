@@ -25,6 +25,10 @@ def first_block(table: bytes) -> bytes:
     return table[size : size + 1] + table[:size]
 
 
+def read(path: str) -> bytes:
+    return Path(path).read_bytes()
+
+
 def seeds(scratch: Path) -> dict[str, list[bytes]]:
     rng = np.random.default_rng(0)
     numbers = {"k": np.int64([3, 1, 2]), "m": np.float32(rng.random((3, 4)))}
@@ -68,6 +72,26 @@ def seeds(scratch: Path) -> dict[str, list[bytes]]:
         "safetensors": [
             Path(writers.write_safetensors(scratch / "s", numbers)).read_bytes(),
             b'{"weight_map": {"a": "b/c"}}',
+        ],
+        "hdf5": [
+            read(writers.write_hdf5(scratch / "h", values)),
+            b'{"weight_map": {"a": ["b.h5"]}}',
+        ],
+        "numpy": [
+            read(writers.write_npy(scratch / "n", array))
+            for array in (numbers["m"].T, numbers["k"].astype(">i4"), np.array(["é", "ab"]))
+        ],
+        "zip": [
+            read(write(scratch / "z", values, compressed))
+            for write in (writers.write_npz, writers.write_keras)
+            for compressed in (False, True)
+        ],
+        "vocabulary": [
+            b'\2\0{"b": 2, "a": 1}',
+            b'\2\0{"model": {"vocab": [["a", -1.5]]}, "added_tokens": [{"content": "b"}]}',
+            b'\x0c\0"a,""b\nc",1\r\n\nd,2',
+            b"\x13\0-1\r\n7",
+            b"\2\0" + read(writers.write_records(scratch / "r", [b"a", b""])),
         ],
         "state": [b'model_checkpoint_path: "C:\\\\a\\303/b"\r\nall_model_checkpoint_paths: "x"\n'],
         "text": [bytes([i, 24]) + text for i, text in enumerate(texts)]

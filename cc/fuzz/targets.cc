@@ -16,6 +16,7 @@
 #include "cc/read/subscript.h"
 #include "cc/table/checkpoint_source.h"
 #include "cc/table/text_source.h"
+#include "cc/table/vocabulary_source.h"
 #include "tensorflow/core/lib/core/coding.h"
 #include "tensorflow/core/lib/hash/crc32c.h"
 
@@ -186,6 +187,20 @@ bool RunText(uint8_t shape, uint8_t flags, const std::string& path,
                         static_cast<OnDuplicate>(flags / 16 % 3), workers);
 }
 
+bool RunVocabulary(uint8_t flags, const std::string& path,
+                   const Workers& workers) {
+  VocabularyOptions options;
+  if (flags & 1) options.token_dtype = tensorflow::DT_INT32;
+  options.column = (flags >> 1 & 3) - 2;
+  options.delimiter = ",";
+  options.quoted = flags & 8;
+  options.from_keras = flags & 16;
+  options.on_blank = static_cast<OnBlank>(flags / 32 % 3);
+  VocabularySummary summary;
+  return BuildAndSearch(ReadVocabulary(path, options, workers, summary),
+                        OnDuplicate::kError, workers);
+}
+
 // What was read must survive being written and read again.
 bool RunLiteral(DataType dtype, const std::string& path,
                 const Workers& workers) {
@@ -213,7 +228,8 @@ bool RunLiteral(DataType dtype, const std::string& path,
 }  // namespace
 
 std::vector<std::string> TargetNames() {
-  return {"bundle", "v1", "safetensors", "state", "text", "literal"};
+  return {"bundle", "v1",    "safetensors", "hdf5",       "numpy",
+          "zip",    "state", "text",        "vocabulary", "literal"};
 }
 
 bool RunTarget(std::string_view name, std::string_view input,
@@ -224,6 +240,13 @@ bool RunTarget(std::string_view name, std::string_view input,
   if (name == "safetensors")
     return ReadAll("/c.safetensors", input, "", workers) ||
            ReadAll("/c.safetensors.index.json", input, "", workers);
+  if (name == "hdf5")
+    return ReadAll("/c.h5", input, "", workers) ||
+           ReadAll("/c.weights.json", input, "", workers);
+  if (name == "numpy") return ReadAll("/c.npy", input, "", workers);
+  if (name == "zip")
+    return ReadAll("/c.keras", input, "", workers) ||
+           ReadAll("/c.npz", input, "", workers);
   if (name == "state") {
     const FileHead head =
         *FileHead::Of(MemoryFile("/file", std::string(input)));
@@ -236,6 +259,7 @@ bool RunTarget(std::string_view name, std::string_view input,
   const std::string path = scratch + "/input";
   std::ofstream(path, std::ios::binary) << input.substr(2);
   if (name == "text") return RunText(input[0], input[1], path, workers);
+  if (name == "vocabulary") return RunVocabulary(input[0], path, workers);
   const auto dtype = static_cast<DataType>(static_cast<uint8_t>(input[0]) % 34);
   return ElementSize(dtype) > 0 && RunLiteral(dtype, path, workers);
 }

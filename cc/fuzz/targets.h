@@ -12,7 +12,6 @@
 
 namespace ckpt {
 
-// "bundle", "v1", "safetensors", "state", "text" and "literal".
 std::vector<std::string> TargetNames();
 
 // `scratch` is a directory of the caller's own. Returns whether the input

@@ -14,6 +14,7 @@ from support.values import COMMON_NUMBERS, DTYPES, NEWER_NUMBERS, assert_same, r
 
 V1_DTYPES = [*COMMON_NUMBERS, "bool", "complex128", "string", "qint8", "quint8", "qint32"]
 SAFETENSORS_DTYPES = [*COMMON_NUMBERS, *NEWER_NUMBERS, "bool"]
+NUMPY_DTYPES = [*COMMON_NUMBERS, "uint32", "uint64", "bfloat16", "bool", "complex128", "string"]
 FORMATS = [
     "v2",
     "v2_sharded",
@@ -24,6 +25,13 @@ FORMATS = [
     "v1_sharded",
     "safetensors",
     "safetensors_sharded",
+    "hdf5",
+    "hdf5_swapped",
+    "keras",
+    "keras_deflated",
+    "npz",
+    "npz_fortran_swapped",
+    "npz_fortran_deflated",
 ]
 SHAPES = {"cube": (7, 5, 6), "vector": (150,), "scalar": (), "empty": (0, 3), "hollow": (3, 0)}
 
@@ -31,8 +39,22 @@ SHAPES = {"cube": (7, 5, 6), "vector": (150,), "scalar": (), "empty": (0, 3), "h
 def dtypes_of(format):
     if format == "big_endian":
         return [dtype for dtype in DTYPES if not dtype.is_quantized]
-    names = {"v1": V1_DTYPES, "sa": SAFETENSORS_DTYPES}.get(format[:2])
+    names = {"v1": V1_DTYPES, "v2": None, "sa": SAFETENSORS_DTYPES}.get(format[:2], NUMPY_DTYPES)
     return [dtype for dtype in DTYPES if names is None or dtype.name in names]
+
+
+def write_arrays(prefix, values, format):
+    arrays = {}
+    for name, value in values.items():
+        if value.dtype == object:  # These formats end a string at a NUL.
+            value.flat[:] = [text.replace(b"\0", b"0") for text in value.flat]
+        elif "swapped" in format and value.dtype.name != "bfloat16":
+            value = value.byteswap().view(value.dtype.newbyteorder())
+        arrays[name] = np.asarray(value, order="F" if "fortran" in format else "C")
+    if format.startswith("hdf5"):
+        return writers.write_hdf5(prefix, arrays)
+    write = writers.write_keras if format.startswith("keras") else writers.write_npz
+    return write(prefix, arrays, "deflated" in format)
 
 
 @pytest.fixture(scope="module", params=FORMATS)
@@ -56,8 +78,10 @@ def stored(request, tmp_path_factory):
         path = writers.write_v1(prefix, values, partitions, shards, dtypes)
     elif format == "big_endian":
         path = handmade.write_big_endian(prefix, values)
-    else:
+    elif format.startswith("safetensors"):
         path = writers.write_safetensors(prefix, values, shards)
+    else:
+        path = write_arrays(prefix, values, format)
     return path, {"mmap": format != "v2_unmapped"}, values
 
 

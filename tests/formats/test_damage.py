@@ -25,7 +25,13 @@ WRITERS = {
         writers.write_safetensors(prefix, SMALL, shards=2),
         SMALL,
     ),
+    "hdf5": lambda prefix: (writers.write_hdf5(prefix, SMALL), SMALL),
+    "keras_deflated": lambda prefix: (writers.write_keras(prefix, STRINGS, True), STRINGS),
+    "npy": lambda prefix: (writers.write_npy(prefix, SMALL["m"]), {"array": SMALL["m"]}),
+    "npz": lambda prefix: (writers.write_npz(prefix, STRINGS), STRINGS),
+    "npz_deflated": lambda prefix: (writers.write_npz(prefix, STRINGS, True), STRINGS),
 }
+WITHOUT_CHECKSUMS = ("safetensors", "safetensors_sharded", "hdf5", "npy")
 
 
 @both_faces
@@ -59,7 +65,7 @@ def test_every_truncation_and_every_flip(face, format, tmp_path):
         for offset in range(len(original)):
             for mask in (0x01, 0x80):
                 writers.flip(file, offset, mask)
-                read_all(must_be_right="safetensors" not in format)
+                read_all(must_be_right=format not in WITHOUT_CHECKSUMS)
                 writers.flip(file, offset, mask)
         for size in reversed(range(len(original))):
             os.truncate(file, size)

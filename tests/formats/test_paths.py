@@ -1,12 +1,9 @@
 """Every way to name a checkpoint."""
 
 import os
-import pickle
 import shutil
-import zipfile
 from pathlib import Path
 
-import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -159,25 +156,6 @@ def test_relative_path_survives_chdir(face, tmp_path, monkeypatch):
     reader = face.open("model", mmap=False)
     monkeypatch.chdir("/")
     assert face.read(reader, "a") == 1
-
-
-def test_other_formats_say_what_to_do(face, tmp_path):
-    model = keras.Sequential([keras.Input([1]), keras.layers.Dense(1)])
-    model.save(tmp_path / "m.keras")
-    model.save_weights(tmp_path / "m.weights.h5")
-    (tmp_path / "torch").mkdir()
-    with zipfile.ZipFile(tmp_path / "torch/pytorch_model.bin", "w") as archive:
-        archive.writestr("archive/data.pkl", pickle.dumps({}))
-    (tmp_path / "old.pt").write_bytes(pickle.dumps({}, protocol=2))
-    advice = {
-        "m.keras": "model.export",
-        "m.weights.h5": "model.export",
-        "torch": "save_file",
-        "old.pt": "save_file",
-    }
-    for name, expected in advice.items():
-        with pytest.raises(face.bad_argument, match=expected):
-            face.open(tmp_path / name)
 
 
 def test_what_is_not_there(face, prefix, tmp_path):

@@ -3,8 +3,10 @@
 import itertools
 import json
 import os
+import zipfile
 from pathlib import Path
 
+import h5py
 import numpy as np
 import safetensors.numpy
 import tensorflow as tf
@@ -80,6 +82,47 @@ def write_safetensors(prefix, tensors, shards=1):
         )
     Path(f"{prefix}.safetensors.index.json").write_text(json.dumps({"weight_map": files}))
     return f"{prefix}.safetensors.index.json"
+
+
+def write_hdf5(prefix, tensors, **options):
+    """Stores bfloat16 as Keras does, and strings with variable length."""
+    Path(prefix).parent.mkdir(parents=True, exist_ok=True)
+    with h5py.File(path := f"{prefix}.h5", "w", **options) as file:
+        for name, value in tensors.items():
+            value = np.asarray(value)
+            text = h5py.string_dtype("ascii") if value.dtype == object else None
+            dataset = file.create_dataset(name, data=value, dtype=text)
+            if value.dtype.name == "bfloat16":
+                dataset.attrs["dtype"] = "bfloat16"
+    return path
+
+
+def write_keras(prefix, tensors, compressed=False):
+    weights = Path(write_hdf5(prefix, tensors))
+    method = zipfile.ZIP_DEFLATED if compressed else zipfile.ZIP_STORED
+    with zipfile.ZipFile(path := f"{prefix}.keras", "w", method) as archive:
+        archive.writestr("config.json", "{}")
+        archive.write(weights, "model.weights.h5")
+    weights.unlink()
+    return path
+
+
+def write_npy(prefix, array):
+    np.save(path := f"{prefix}.npy", array)
+    return path
+
+
+def write_npz(prefix, tensors, compressed=False):
+    arrays = {name: v.astype("S") if v.dtype == object else v for name, v in tensors.items()}
+    (np.savez_compressed if compressed else np.savez)(path := f"{prefix}.npz", **arrays)
+    return path
+
+
+def write_records(path, records, compression=""):
+    with tf.io.TFRecordWriter(str(path), compression) as writer:
+        for record in records:
+            writer.write(record)
+    return str(path)
 
 
 def data_file(prefix):
