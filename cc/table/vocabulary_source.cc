@@ -97,7 +97,7 @@ class VocabularyReader {
       if (line >= options_.skip_lines)
         TF_RETURN_IF_ERROR(
             tokens.Add(rest.substr(0, end == rest.npos ? end : end - crlf),
-                       tokens.numbers(), line + 1));
+                       line, line + 1));
       if (end == rest.npos) return Finish(tokens);
       rest.remove_prefix(end + 1);
     }

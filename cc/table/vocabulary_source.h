@@ -22,7 +22,8 @@ struct VocabularyOptions {
   OnBlank on_blank = OnBlank::kError;
   bool validate_utf8 = true;
   // Set for the vocabulary.txt of a Keras layer, where every line is a token
-  // exactly as it stands. `member` finds it in an archive.
+  // exactly as it stands, and skipped lines keep their ids. `member` finds it
+  // in an archive.
   bool from_keras = false;
   std::string member;
 };

@@ -8,13 +8,21 @@ import tensorflow as tf
 # True or False while Keras loads a config, and otherwise None. No public name tells.
 from keras.src.saving.serialization_lib import in_safe_mode
 
-__all__ = ["in_safe_mode", "is_guess", "take_inputs_as_given"]
+# How a class's name becomes a folder's in a saved model.
+from keras.src.utils.naming import to_snake_case
+
+__all__ = ["in_safe_mode", "is_guess", "layers_within", "take_inputs_as_given", "to_snake_case"]
 
 
 def take_inputs_as_given(layer: keras.layers.Layer) -> None:
     """Keras would cast ids to floats, and cannot convert ragged or string inputs."""
     layer._convert_input_args = False
     layer._allow_non_tensor_positional_args = True
+
+
+def layers_within(layer: keras.layers.Layer) -> list[keras.layers.Layer]:
+    """The layer, and then all below it. Only a Model lists its layers, and not theirs."""
+    return list(layer._flatten_layers())
 
 
 def is_guess(inputs: Any) -> bool:

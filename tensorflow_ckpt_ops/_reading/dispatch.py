@@ -93,9 +93,9 @@ def _embedding_lookup_v1(
     max_norm: Any = None,
 ) -> Any:
     params = as_embedding(params, partition_strategy)
-    if partition_strategy == "mod" and getattr(params, "_count_partitions", None):
+    if partition_strategy == "mod" and (origin := getattr(params, "_origin", None)):
         with run_now():
-            count = int(params._count_partitions())
+            count = int(ops.ckpt_count_partitions(origin.reader._known(), origin.name))
         if count > 1:
             warnings.warn(
                 f'partition_strategy="mod" is ignored: {params!r} was saved in {count} partitions, '

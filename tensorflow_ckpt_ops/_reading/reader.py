@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from tensorflow_ckpt_ops._private.composite import HandleValue
 from tensorflow_ckpt_ops._reading.reader_type import ReaderType, StandInSpec
-from tensorflow_ckpt_ops._reading.tensor import CheckpointTensor, stored_spec
+from tensorflow_ckpt_ops._reading.tensor import CheckpointTensor, Origin, stored_spec
 from tensorflow_ckpt_ops._runtime.arguments import check_choice
 from tensorflow_ckpt_ops._runtime.graphs import (
     Name,
@@ -167,9 +167,7 @@ class CheckpointReader:
         with tf.init_scope():
             tensor = CheckpointTensor(bind(name, dtype=dtype, shape=spec.shape), spec.shape, dtype)
         if partition_strategy == "div":
-            tensor._count_partitions = functools.partial(
-                ops.ckpt_count_partitions, self._eager, name
-            )
+            tensor._origin = Origin(self, name)
         return tensor
 
     def __getitem__(self, name: Name) -> CheckpointTensor:

@@ -1,6 +1,7 @@
 """CheckpointTensor: a read-only variable that stays on disk."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, NoReturn, Self
 
 import tensorflow as tf
@@ -21,6 +22,14 @@ from tensorflow_ckpt_ops._saving.stored_json import (
     parse_tensor_source,
     unpack_state,
 )
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The CheckpointReader that a tensor came from, and its name there."""
+
+    reader: Any
+    name: bytes
 
 
 def stored_spec(eager_reader: tf.Tensor, name: bytes) -> tf.TensorSpec:
@@ -62,7 +71,7 @@ class CheckpointTensor(SavedResource, ResourceValue):
     [[8.0, 9.0, 10.0, 11.0], [0.0, 0.0, 0.0, 0.0]]
     """
 
-    _count_partitions: Callable[[], tf.Tensor] | None = None
+    _origin: "Origin | None" = None
     """Set where the rows are in stored order, and the checkpoint is known while tracing."""
 
     def __init__(self, handle: tf.Tensor, shape: Any, dtype: Any) -> None:

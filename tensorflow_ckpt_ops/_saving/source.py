@@ -151,20 +151,13 @@ class TextTableSource(TableSource):
     validate_utf8: bool = True
     text_crc: int = -1
     name: str | None = None
-    numbers: int = field(default=0, compare=False)
-    """How many line numbers the file gave out, as `fill_and_pin` finds."""
 
     @property
     def is_pinned(self) -> bool:
         return self.text_crc != -1
 
-    def contents(self) -> object:
-        columns = self.key_index, self.value_index, self.value_stop, self.delimiter
-        return self.text_crc, self.numbers, columns, self.offset, self.skip_lines, self.on_duplicate
-
     def _run(self, table: tf.Tensor) -> Any:
         attributes = dict(vars(self))
-        del attributes["numbers"]
         return ops.ckpt_initialize_table_from_text_file(
             table,
             attributes.pop("path"),
@@ -178,8 +171,7 @@ class TextTableSource(TableSource):
         return crc.op if tf.is_symbolic_tensor(crc) else None
 
     def fill_and_pin(self, table: tf.Tensor) -> Self:
-        crc, numbers = self._run(table)
-        return replace(self, text_crc=int(crc), numbers=int(numbers))
+        return replace(self, text_crc=int(self._run(table)[0]))
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from tensorflow_ckpt_ops._saving.source import (
     TensorSource,
     TextTableSource,
 )
+from tensorflow_ckpt_ops._saving.vocabulary_sources import FileTokenSource, ListedTokenSource
 from tfckpt import _names
 
 PACKAGE = "tensorflow_ckpt_ops"
@@ -43,6 +44,8 @@ def unpack_state(text: str) -> Json:
 
 def to_json(key: Any) -> Any:
     """A key, name or path of any bytes, or an integer, as a JSON value."""
+    if isinstance(key, str | int):
+        return key
     if tf.is_tensor(key):
         key = key.numpy()
     if isinstance(key, np.generic | np.ndarray):
@@ -77,7 +80,14 @@ def source_json(source: Source) -> Json:
     if isinstance(source, TensorSource):
         return _files_json(source.files) | {"name": to_json(source.name)}
     if isinstance(source, TextTableSource):
-        return {"path": to_json(source.path), "attributes": _attributes(source, "path", "numbers")}
+        return {"path": to_json(source.path), "attributes": _attributes(source, "path")}
+    if isinstance(source, FileTokenSource):
+        attributes = _attributes(source, "path", "found")
+        return {"kind": "vocabulary", "path": to_json(source.path), "attributes": attributes}
+    if isinstance(source, ListedTokenSource):
+        # One string, since Keras would visit each item of a list.
+        items = json.dumps([list(map(to_json, source.tokens)), source.ids])
+        return {"kind": "list", "items": items, "attributes": _attributes(source, "tokens", "ids")}
     assert isinstance(source, CheckpointTableSource)
     return _files_json(source.files) | {
         "keys": to_json(source.keys),
@@ -95,6 +105,12 @@ def parse_tensor_source(stored: Json) -> TensorSource:
 def parse_table_source(stored: Json) -> TableSource:
     attributes = dict(stored["attributes"])
     key_dtype, value_dtype = (tf.as_dtype(attributes.pop(name)) for name in ("Tkeys", "Tvalues"))
+    if stored.get("kind") == "vocabulary":
+        return FileTokenSource(key_dtype, value_dtype, from_json(stored["path"]), **attributes)
+    if stored.get("kind") == "list":
+        tokens, ids = json.loads(stored["items"])
+        listed = tuple(map(from_json, tokens)), None if ids is None else tuple(ids)
+        return ListedTokenSource(key_dtype, value_dtype, *listed, **attributes)
     if "keys" not in stored:
         return TextTableSource(key_dtype, value_dtype, from_json(stored["path"]), **attributes)
     return CheckpointTableSource(

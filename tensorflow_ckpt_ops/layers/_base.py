@@ -14,10 +14,10 @@ from tensorflow_ckpt_ops._reading.reader import CheckpointReader
 from tensorflow_ckpt_ops._runtime.graphs import path_argument
 from tensorflow_ckpt_ops._runtime.ids import map_values
 from tensorflow_ckpt_ops._saving.stored_json import FORMAT_VERSION, Json, check_format, to_json
+from tensorflow_ckpt_ops._vocabulary.numbering import as_tokens
 from tensorflow_ckpt_ops.layers._data import LayerData
 from tensorflow_ckpt_ops.layers._identity import DataIdentity
 from tensorflow_ckpt_ops.layers._source import LayerSource
-from tensorflow_ckpt_ops.layers._vocabulary import as_tokens
 
 _NOT_ABOUT_DATA = ("combiner", "copy_on_save", "mask_zero")
 
@@ -27,8 +27,6 @@ _LIVE: "weakref.WeakValueDictionary[tuple[str, bool], LayerData]" = weakref.Weak
 
 def source_path(source: Any) -> str:
     """How a config names a path or an open reader."""
-    if isinstance(source, list | tuple):
-        raise TypeError("a vocabulary is a text file, or a checkpoint with `keys`, not a list")
     path = source._files().path if isinstance(source, CheckpointReader) else path_argument(source)
     return str(to_json(path))
 
@@ -128,7 +126,7 @@ class StoredLayer(SavesChildren, keras.layers.Layer):
         gone = isinstance(error, tf.errors.NotFoundError)
         if self._state.untrusted:
             parts = self._source.sources_json().values()
-            paths = " or ".join(sorted({repr(part["path"]) for part in parts}))
+            paths = " or ".join(sorted({repr(part["path"]) for part in parts if "path" in part}))
             kind = tf.errors.NotFoundError if gone else tf.errors.FailedPreconditionError
             reason = f"No such file: {paths}" if gone else f"{paths} is different from its source"
         elif not (gone or isinstance(error, tf.errors.FailedPreconditionError)):

@@ -1,6 +1,5 @@
 """The data that a layer serves: opening it, and its files in a `.keras` archive."""
 
-import hashlib
 import json
 import os
 import shutil
@@ -8,7 +7,7 @@ import tempfile
 import warnings
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import tensorflow as tf
 
@@ -19,6 +18,7 @@ from tensorflow_ckpt_ops._saving.files import SUFFIXES, ScratchDirectory
 from tensorflow_ckpt_ops._saving.saving import Copy, SavedResource
 from tensorflow_ckpt_ops._saving.source import CheckpointFiles
 from tensorflow_ckpt_ops._tables.table import StaticHashTable
+from tensorflow_ckpt_ops._vocabulary.numbering import Numbering
 from tensorflow_ckpt_ops.layers._source import LayerSource
 
 _FACTS_FILE = "facts.json"
@@ -80,8 +80,11 @@ class LayerData:
         # Only filling pins a text file.
         table = source.table if source.table and source.table.is_pinned else data.source.table
         contents = [part.contents() for part in (source.rows, table) if part is not None]
-        identity = hashlib.sha256(repr(contents).encode()).hexdigest()[:32]
-        return replace(data, source=replace(data.source, identity=identity))
+        return replace(data, source=data.source.adding_to_identity(contents))
+
+    def numbered(self, numbering: Numbering, **facts: Any) -> Self:
+        source = replace(self.source, numbering=numbering, **facts)
+        return replace(self, source=source.adding_to_identity(numbering))
 
     def parts(self) -> dict[str, SavedResource]:
         return {name: getattr(self, name) for name in self.source.part_names()}

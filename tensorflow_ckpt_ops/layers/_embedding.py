@@ -11,8 +11,10 @@ from tensorflow_ckpt_ops._reading.reader import CheckpointReader, PathOrReader, 
 from tensorflow_ckpt_ops._runtime.arguments import check_choice
 from tensorflow_ckpt_ops._runtime.graphs import run_now
 from tensorflow_ckpt_ops._runtime.ids import map_values
-from tensorflow_ckpt_ops._saving.source import TableSource, TensorSource, TextTableSource
+from tensorflow_ckpt_ops._saving.source import TableSource, TensorSource
 from tensorflow_ckpt_ops._saving.stored_json import PACKAGE, from_json, to_json
+from tensorflow_ckpt_ops._vocabulary.numbering import PADDING, Numbering, as_tokens
+from tensorflow_ckpt_ops._vocabulary.vocabulary import Vocabulary
 from tensorflow_ckpt_ops.layers import _pooling, _stock, _vocabulary
 from tensorflow_ckpt_ops.layers._base import StoredLayer, source_path
 from tensorflow_ckpt_ops.layers._data import LayerData
@@ -31,9 +33,7 @@ class DiffersFrom(keras.Operation):
         if self.token is None:
             return tf.ones_like(inputs, tf.bool)
         dtype = "string" if isinstance(self.token, str) else "int64"
-        return map_values(
-            lambda dense: _vocabulary.as_tokens(dense, dtype) != from_json(self.token), inputs
-        )
+        return map_values(lambda dense: as_tokens(dense, dtype) != from_json(self.token), inputs)
 
     def compute_output_spec(self, inputs: keras.KerasTensor) -> keras.KerasTensor:
         return keras.KerasTensor(inputs.shape, "bool", ragged=inputs.ragged)
@@ -50,10 +50,12 @@ class CheckpointEmbedding(StoredLayer):
 
     Args:
         checkpoint: The checkpoint, or an open reader.
-        tensor: The name of the embedding in it.
+        tensor: The name of the embedding in it, unless it holds only one tensor.
         keys: The name of a tensor with each row's token. The layer then takes tokens, and gives
             zeros for unknown ones.
-        vocabulary: The same from a text file, with row i's token on line i.
+        vocabulary: The same from a Vocabulary, or from any source that one takes.
+        mask_token: A token or id for padding. It gives zeros, is masked, and is left out of
+            pooling. It needs no row.
         mask_zero: Whether row 0 is padding, to be masked and left out of pooling.
         combiner: "sum", "mean" or "sqrtn", to pool the last axis of the input.
         copy_on_save: Whether a saved model carries the data, or only its path and fingerprint.
@@ -68,10 +70,11 @@ class CheckpointEmbedding(StoredLayer):
     def __init__(
         self,
         checkpoint: PathOrReader,
-        tensor: str,
+        tensor: str | None = None,
         *,
         keys: str | None = None,
         vocabulary: Any = None,
+        mask_token: Any = None,
         mask_zero: bool = False,
         combiner: str | None = None,
         copy_on_save: bool = True,
@@ -86,56 +89,72 @@ class CheckpointEmbedding(StoredLayer):
         check_choice("combiner", combiner, (None, "sum", "mean", "sqrtn"))
         if keys is not None and vocabulary is not None:
             raise ValueError("pass `keys` or `vocabulary`, not both")
+        options = _vocabulary.token_options(
+            key_dtype, ignore_keys, on_duplicate, on_blank, skip_lines, validate_utf8
+        )
+        tokens = None
+        if vocabulary is not None:
+            tokens, vocabulary = _vocabulary.vocabulary_argument(vocabulary, options)
         arguments = {
             "checkpoint": source_path(checkpoint),
             "tensor": to_json(tensor),
             "keys": to_json(keys),
-            "vocabulary": None if vocabulary is None else source_path(vocabulary),
+            "vocabulary": vocabulary,
+            "mask_token": to_json(mask_token),
             "mask_zero": bool(mask_zero),
             "combiner": combiner,
             "copy_on_save": bool(copy_on_save),
-            **_vocabulary.token_options(
-                key_dtype, ignore_keys, on_duplicate, on_blank, skip_lines, validate_utf8
-            ),
+            **options,
         }
         super().__init__(arguments, **kwargs)
-        self.mask_zero, self.combiner = bool(mask_zero), combiner
-        self.supports_masking = self.mask_zero
+        self.mask_token, self.mask_zero = arguments["mask_token"], bool(mask_zero)
+        self.combiner = combiner
+        self.supports_masking = self.mask_zero or mask_token is not None
         if self._state.source is None:
-            with run_now():
-                self._serve(self._open(as_reader(checkpoint), arguments))
+            self._open(checkpoint, tokens)
+        self._check_masks()
 
-    def _open(self, reader: CheckpointReader, arguments: dict[str, Any]) -> LayerData:
-        name, keys, vocabulary = (arguments[key] for key in ("tensor", "keys", "vocabulary"))
+    def _open(self, checkpoint: PathOrReader, vocabulary: Vocabulary | None) -> None:
+        with run_now():
+            self._serve(self._read(as_reader(checkpoint), vocabulary))
+
+    def _read(self, reader: CheckpointReader, vocabulary: Vocabulary | None) -> LayerData:
+        arguments = self._state.arguments
+        name, keys = arguments["tensor"], arguments["keys"]
         spec = reader.spec(name)
         if not spec.shape.rank or spec.dtype in (tf.string, tf.variant):
             raise ValueError(
-                f"an embedding needs rows of numbers, but {name!r} "
+                f"an embedding needs rows of numbers, but {name or 'the tensor'!r} "
                 f"is {spec.dtype.name} of shape {spec.shape}"
             )
         tokens: TableSource | None = None
         if keys is not None:
             tokens = _vocabulary.checkpoint_source(reader, arguments)
         elif vocabulary is not None:
-            tokens = _vocabulary.text_source(vocabulary, arguments)
-        rows = TensorSource(reader._files(), from_json(name))
+            tokens = vocabulary._table_source()
+        rows = TensorSource(reader._files(), from_json(name or ""))
         data = LayerData.open_new(LayerSource(rows, tokens, tuple(spec.shape)), self._by_reference)
         if data.table is None:
             return data
-
-        if isinstance(text := data.source.table, TextTableSource):
-            if text.numbers > spec.shape[0]:
-                raise ValueError(
-                    f"{vocabulary!r} has {text.numbers} "
-                    f"tokens, but {name!r} has only {spec.shape[0]} rows"
-                )
-            first = _vocabulary.first_line(text) if text.numbers else data.table.export()[0]
-        elif (count := reader.spec(keys).shape[0]) != spec.shape[0]:
+        if vocabulary is not None:
+            found = vocabulary._rows(data.table, data.source.table)
+            vocabulary._check_fits(found, name, spec.shape[0])
+            return data.numbered(found.numbering, padding=found.token_zero)
+        if (count := reader.spec(keys).shape[0]) != spec.shape[0]:
             raise ValueError(f"{keys!r} has {count} keys, but {name!r} has {spec.shape[0]} rows")
-        else:
-            first = reader[keys][:1]
-        padding = _vocabulary.token_of_row_zero(data.table, first)
+        padding = _vocabulary.token_of_row_zero(data.table, reader[keys][:1])
         return replace(data, source=replace(data.source, padding=padding))
+
+    @property
+    def _numbering(self) -> Numbering:
+        return self._source.numbering or Numbering()
+
+    def _check_masks(self) -> None:
+        kind = str if self._source.input_dtype == tf.string else int
+        if self.mask_token is not None and not isinstance(self.mask_token, kind):
+            raise TypeError(f"mask_token must be {kind.__name__}, as the layer's inputs are")
+        if self.mask_zero and self._numbering.oov_row == 0 < self._numbering.oov_count:
+            raise ValueError("unknown tokens take row 0, so it is no padding; pass mask_token")
 
     def _output_dtype(self) -> str:
         return str(self.dtype_policy.compute_dtype)
@@ -144,22 +163,35 @@ class CheckpointEmbedding(StoredLayer):
         data = self._data()
         assert data.rows is not None
         dtype = tf.as_dtype(self._output_dtype())
+        padding = from_json(self.mask_token)
         if (table := data.table) is not None:
-            ids = map_values(lambda tokens: _vocabulary.find(table, tokens), ids)
+            ids = map_values(lambda tokens: self._numbering.rows(table, tokens, padding), ids)
         # Long sums lose too much in 16 bits.
         read_as = tf.float32 if self.combiner and dtype.size < 4 else dtype
 
-        def read(ids: Any, rows: Any = data.rows) -> Any:
-            return rows.gather(ids, None if table is None else 0, dtype=read_as)
+        def read(ids: tf.Tensor, rows: Any = data.rows) -> tf.Tensor:
+            if table is not None or padding is None:
+                return rows.gather(ids, None if table is None else 0, dtype=read_as)
+            # Any other id that is not a row stays an error.
+            padded = ids == padding
+            vectors = rows.gather(tf.where(padded, tf.zeros_like(ids), ids), dtype=read_as)
+            padded = padded[(..., *[tf.newaxis] * (rows.shape.rank - 1))]
+            return tf.where(padded, tf.zeros([], read_as), vectors)
 
         if self.combiner is None:
-            return read(ids)
-        return tf.cast(_pooling.pool(read, ids, self.combiner, self.mask_zero), dtype)
+            return map_values(read, ids)
+        skipped = [0] * self.mask_zero
+        if padding is not None:
+            skipped.append(padding if table is None else PADDING)
+        return tf.cast(_pooling.pool(read, ids, self.combiner, skipped), dtype)
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
-        if not self.mask_zero or self.combiner is not None or isinstance(inputs, tf.SparseTensor):
+        tokens = [to_json(self._source.padding)] * self.mask_zero
+        tokens += [] if self.mask_token is None else [self.mask_token]
+        if not tokens or self.combiner is not None or isinstance(inputs, tf.SparseTensor):
             return None
-        return DiffersFrom(None if is_guess(inputs) else to_json(self._source.padding))(inputs)
+        masks = [DiffersFrom(None if is_guess(inputs) else token)(inputs) for token in tokens]
+        return keras.ops.logical_and(*masks) if len(masks) > 1 else masks[0]
 
     def compute_output_shape(self, input_shape: Any) -> tuple[Any, ...]:
         return (*input_shape[: -1 if self.combiner else None], *self._source.shape[1:])
@@ -180,6 +212,8 @@ class CheckpointEmbedding(StoredLayer):
         return _stock.embedding(
             data.rows,
             data.table,
+            self._numbering,
+            from_json(self.mask_token),
             self.mask_zero,
             self.combiner,
             self.dtype_policy,

@@ -9,9 +9,11 @@ import tensorflow as tf
 from tensorflow_ckpt_ops._reading.reader import CheckpointReader, PathOrReader, as_reader
 from tensorflow_ckpt_ops._runtime.graphs import run_now
 from tensorflow_ckpt_ops._runtime.ids import map_values
-from tensorflow_ckpt_ops._saving.source import TableSource, TextTableSource
+from tensorflow_ckpt_ops._saving.source import CheckpointTableSource, TableSource
 from tensorflow_ckpt_ops._saving.stored_json import PACKAGE, from_json, to_json
 from tensorflow_ckpt_ops._tables.table import StaticHashTable
+from tensorflow_ckpt_ops._vocabulary.numbering import Numbering
+from tensorflow_ckpt_ops._vocabulary.vocabulary import Vocabulary
 from tensorflow_ckpt_ops.layers import _stock, _vocabulary
 from tensorflow_ckpt_ops.layers._base import StoredLayer, source_path
 from tensorflow_ckpt_ops.layers._data import LayerData
@@ -22,8 +24,12 @@ from tensorflow_ckpt_ops.layers._source import LayerSource
 class VocabularyLookup(StoredLayer):
     """Maps tokens to ids: first the mask's, then those for unknown tokens, then the vocabulary's.
 
+    Where the vocabulary itself says which id each token has, as JSON, a dict, `first_row`,
+    `oov_token` and `from_keras` do, the layer gives exactly those ids and reserves none. Unknown
+    tokens then get the id of `oov_token`, or else -1.
+
     Args:
-        vocabulary: A text file with a token on each line; or, with `keys`, a checkpoint.
+        vocabulary: A Vocabulary, or any source that one takes; or, with `keys`, a checkpoint.
         keys: The name of the tensor of tokens. Ids are then stock's for the same list.
         num_oov_indices: How many ids unknown tokens are hashed to. With 0, they are an error.
         mask_token: A token that gets id 0.
@@ -39,7 +45,7 @@ class VocabularyLookup(StoredLayer):
 
     def __init__(
         self,
-        vocabulary: PathOrReader,
+        vocabulary: Any,
         *,
         keys: str | None = None,
         num_oov_indices: int = 1,
@@ -59,69 +65,91 @@ class VocabularyLookup(StoredLayer):
             raise ValueError(f"num_oov_indices cannot be negative; got {num_oov_indices}")
         if keys is None and isinstance(vocabulary, CheckpointReader):
             raise ValueError("pass `keys` to say which tensor of the checkpoint holds the tokens")
+        options = _vocabulary.token_options(
+            key_dtype, ignore_keys, on_duplicate, on_blank, skip_lines, validate_utf8
+        )
+        if keys is None:
+            vocabulary, in_config = _vocabulary.vocabulary_argument(vocabulary, options)
         arguments = {
-            "vocabulary": source_path(vocabulary),
+            "vocabulary": in_config if keys is None else source_path(vocabulary),
             "keys": to_json(keys),
             "num_oov_indices": int(num_oov_indices),
             "mask_token": to_json(mask_token),
             "oov_token": to_json(oov_token),
             "invert": bool(invert),
             "copy_on_save": bool(copy_on_save),
-            **_vocabulary.token_options(
-                key_dtype, ignore_keys, on_duplicate, on_blank, skip_lines, validate_utf8
-            ),
+            **options,
         }
         super().__init__(arguments, **kwargs)
         self.num_oov_indices, self.invert = int(num_oov_indices), bool(invert)
         self.mask_token = arguments["mask_token"]
         if self._state.source is None:
             with run_now():
-                self._serve(self._open(vocabulary, arguments))
+                self._serve(self._open(vocabulary) if keys is None else self._open_keys(vocabulary))
 
-    def _special_tokens(self, token_dtype: str) -> tuple[list[Any], Any]:
-        """The token of each id before the vocabulary's, and the token of an unknown id."""
+    def _own_numbering(self, token_dtype: str) -> Numbering:
+        """Stock's, for this layer's arguments."""
         kind = str if token_dtype == "string" else int
         oov_token = self._state.arguments["oov_token"]
         if oov_token is None:
             oov_token = "[UNK]" if kind is str else -1
-        masks = [] if self.mask_token is None else [self.mask_token]
-        if not all(isinstance(token, kind) for token in [*masks, oov_token]):
+        if not all(isinstance(token, kind | None) for token in (self.mask_token, oov_token)):
             raise TypeError(
                 f"mask_token and oov_token must be {kind.__name__}, as the tokens are; "
                 "key_dtype sets the type of a file's tokens"
             )
-        return [
-            from_json(token) for token in masks + [oov_token] * self.num_oov_indices
-        ], from_json(oov_token)
-
-    def _open(self, vocabulary: PathOrReader, arguments: dict[str, Any]) -> LayerData:
-        tokens: TableSource
-        if (keys := arguments["keys"]) is None:
-            tokens = _vocabulary.text_source(vocabulary, arguments, self.invert)
-        else:
-            reader = as_reader(vocabulary)
-            direction = "from_ids" if self.invert else "to_ids"
-            tokens = _vocabulary.checkpoint_source(reader, arguments, direction)
-            # Like stock, takes a list that starts with the special tokens to include them.
-            special, _ = self._special_tokens(tokens.stored_dtype.name)
-            if tf.reshape(reader[keys][: len(special)], [-1]).numpy().tolist() == special:
-                tokens = replace(tokens, skip_rows=len(special))
-        token_dtype = (tokens.value_dtype if self.invert else tokens.key_dtype).name
-        self._special_tokens(token_dtype)
-        data = LayerData.open_new(
-            LayerSource(table=tokens, token_dtype=token_dtype), self._by_reference
+        numbering = Numbering.like_keras(
+            from_json(self.mask_token), self.num_oov_indices, oov_token=from_json(oov_token)
         )
-        assert data.table is not None
-        count = (
-            text.numbers
-            if isinstance(text := data.source.table, TextTableSource)
-            else _vocabulary.numbers_in(data.table, self.invert, arguments["on_duplicate"])
-        )
-        return replace(data, source=replace(data.source, count=count))
+        return replace(numbering, first_row=numbering.reserved)
 
     @property
-    def _first_id(self) -> int:
-        return (self.mask_token is not None) + self.num_oov_indices
+    def _numbering(self) -> Numbering:
+        own = self._own_numbering(self._source.token_dtype)
+        fixed = self._source.numbering or own
+        return fixed if fixed.oov_token is not None else replace(fixed, oov_token=own.oov_token)
+
+    def _open_table(self, tokens: TableSource) -> LayerData:
+        token_dtype = (tokens.value_dtype if self.invert else tokens.key_dtype).name
+        self._own_numbering(token_dtype)
+        source = LayerSource(table=tokens, token_dtype=token_dtype)
+        return LayerData.open_new(source, self._by_reference)
+
+    def _open_keys(self, checkpoint: PathOrReader) -> LayerData:
+        arguments, reader = self._state.arguments, as_reader(checkpoint)
+        direction = "from_ids" if self.invert else "to_ids"
+        tokens = _vocabulary.checkpoint_source(reader, arguments, direction)
+        data = self._open_table(self._without_special_tokens(tokens, reader[arguments["keys"]]))
+        assert data.table is not None
+        count = _vocabulary.numbers_in(data.table, self.invert, arguments["on_duplicate"])
+        return replace(data, source=replace(data.source, count=count))
+
+    def _special_tokens(self, token_dtype: tf.DType) -> list[Any]:
+        """Like stock, the layer takes a list that starts with these to include them."""
+        own = self._own_numbering(token_dtype.name)
+        return [own.mask_token] * own.oov_row + [own.oov_token] * own.oov_count
+
+    def _without_special_tokens(self, tokens: CheckpointTableSource, stored: Any) -> TableSource:
+        special = self._special_tokens(tokens.stored_dtype)
+        included = tf.reshape(stored[: len(special)], [-1]).numpy().tolist() == special
+        return replace(tokens, skip_rows=len(special) * included)
+
+    def _open(self, vocabulary: Vocabulary) -> LayerData:
+        vocabulary = vocabulary._without_leading(self._special_tokens(vocabulary._tokens.key_dtype))
+        data = self._open_table(vocabulary._table_source(self.invert))
+        assert data.table is not None
+        rows = vocabulary._rows(data.table, data.source.table, self.invert)
+        if not rows.placed and rows.numbering.oov_token is None:
+            return replace(data, source=replace(data.source, count=rows.count))
+        if self.num_oov_indices != 1 or self.mask_token is not None:
+            raise ValueError(
+                f"{vocabulary!r} has its own ids, so the layer cannot reserve any for "
+                "mask_token or num_oov_indices; oov_token names the token for unknown ones"
+            )
+        if rows.numbering.oov_token is None and self._state.arguments["oov_token"] is not None:
+            vocabulary = vocabulary._with_oov_token(from_json(self._state.arguments["oov_token"]))
+            rows = vocabulary._rows(data.table, data.source.table, self.invert)
+        return data.numbered(rows.numbering, count=rows.count - rows.numbering.first_row)
 
     def _table(self) -> StaticHashTable:
         table = self._data().table
@@ -130,55 +158,33 @@ class VocabularyLookup(StoredLayer):
 
     def vocabulary_size(self) -> int:
         """The number of ids, with the mask's and those for unknown tokens."""
-        return self._first_id + self._source.count
+        return self._numbering.first_row + self._source.count
+
+    def _tokens_by_id(self) -> list[Any]:
+        return self._numbering.tokens_by_row(self._table(), self.vocabulary_size(), self.invert)
 
     def get_vocabulary(self, include_special_tokens: bool = True) -> list[Any]:
         """The token of each id. Bytes that are not UTF-8 come back as surrogate escapes."""
-        special, oov_token = self._special_tokens(self._source.token_dtype)
-        tokens = _stock.tokens_by_number(self._table(), self._source.count, self.invert)
-        listed = special * include_special_tokens + [
-            oov_token if token is None else token for token in tokens
-        ]
-        return [to_json(token) for token in listed]
+        numbering = self._numbering
+        tokens = self._tokens_by_id()[0 if include_special_tokens else numbering.reserved :]
+        return [to_json(numbering.oov_token if token is None else token) for token in tokens]
 
     def _output_dtype(self) -> str:
         return "string" if self.invert and self._source.token_dtype == "string" else "int64"
 
     def _apply(self, inputs: Any) -> Any:
-        return map_values(self._to_tokens if self.invert else self._to_ids, inputs)
+        if self.invert:
+            return map_values(self._to_tokens, inputs)
+        return map_values(lambda tokens: self._numbering.rows(self._table(), tokens), inputs)
 
     def _to_tokens(self, ids: tf.Tensor) -> tf.Tensor:
-        _, oov_token = self._special_tokens(self._source.token_dtype)
-        tokens = self._table().lookup(ids - self._first_id, default_value=oov_token)
+        numbering = self._numbering
+        tokens = self._table().lookup(ids - numbering.first_row, default_value=numbering.oov_token)
         if tokens.dtype == tf.int32:
             tokens = tf.cast(tokens, tf.int64)
-        return (
-            tokens
-            if self.mask_token is None
-            else tf.where(ids == 0, tf.constant(from_json(self.mask_token), tokens.dtype), tokens)
-        )
-
-    def _to_ids(self, tokens: tf.Tensor) -> tf.Tensor:
-        numbers = _vocabulary.find(self._table(), tokens)
-        unknown = numbers < 0
-        bucket: Any = tf.constant(0, tf.int64)
-        if self.num_oov_indices > 1:
-            strings = tokens.dtype == tf.string
-            bucket = (
-                tf.strings.to_hash_bucket_fast(tokens, self.num_oov_indices)
-                if strings
-                else tokens % self.num_oov_indices
-            )
-        ids = tf.where(unknown, bucket + int(self.mask_token is not None), numbers + self._first_id)
-        if self.mask_token is not None:
-            masked = tokens == from_json(self.mask_token)
-            ids, unknown = tf.where(masked, tf.zeros_like(ids), ids), unknown & ~masked
-        if self.num_oov_indices > 0:
-            return ids
-        found = tf.boolean_mask(tf.reshape(tokens, [-1]), tf.reshape(unknown, [-1]))
-        message = "with num_oov_indices=0, every token must be in the vocabulary; found"
-        with tf.control_dependencies([tf.debugging.Assert(tf.size(found) == 0, [message, found])]):
-            return tf.identity(ids)
+        if numbering.mask_token is None:
+            return tokens
+        return tf.where(ids == 0, tf.constant(numbering.mask_token, tokens.dtype), tokens)
 
     def compute_output_shape(self, input_shape: Any) -> Any:
         return input_shape
@@ -191,13 +197,10 @@ class VocabularyLookup(StoredLayer):
 
     def to_stock(self) -> keras.layers.Layer:
         """An equal StringLookup or IntegerLookup, with the whole vocabulary in its config."""
-        _, oov_token = self._special_tokens(self._source.token_dtype)
-        tokens = _stock.tokens_by_number(self._table(), self._source.count, self.invert)
+        numbering = self._numbering
+        if numbering.oov_row + numbering.oov_count != numbering.reserved or numbering.oov_row < 0:
+            raise ValueError("Keras's lookup layers cannot give the ids that this vocabulary fixes")
+        tokens = self._tokens_by_id()[numbering.reserved :]
         return _stock.lookup(
-            tokens,
-            from_json(self.mask_token),
-            oov_token,
-            self.num_oov_indices,
-            self.invert,
-            self.name,
+            tokens, numbering.mask_token, numbering.oov_token, numbering, self.invert, self.name
         )

@@ -15,14 +15,16 @@ def _segments(ids: Any) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     return ids.values, tf.reduce_sum(ids.indices[:, :-1] * strides, axis=1), shape
 
 
-def pool(read: Callable[[tf.Tensor], tf.Tensor], ids: Any, combiner: str, skip_zero: bool) -> Any:
-    """Combines `read(ids)`. A group with nothing in it gives zeros."""
+def pool(
+    read: Callable[[tf.Tensor], tf.Tensor], ids: Any, combiner: str, skipped: list[int]
+) -> Any:
+    """Combines `read(ids)`, without the ids in `skipped`. An empty group gives zeros."""
     if ids.shape.rank in (None, 0):
         raise ValueError(
             f"a combiner needs inputs of a known rank, at least 1; got shape {ids.shape}"
         )
     if isinstance(ids, tf.RaggedTensor) and ids.shape.rank > 2:
-        return ids.with_values(pool(read, ids.values, combiner, skip_zero))
+        return ids.with_values(pool(read, ids.values, combiner, skipped))
 
     if isinstance(ids, tf.RaggedTensor | tf.SparseTensor):
         ids, groups, shape = _segments(ids)
@@ -38,9 +40,11 @@ def pool(read: Callable[[tf.Tensor], tf.Tensor], ids: Any, combiner: str, skip_z
             return tf.reduce_sum(values, axis=ids.shape.rank - 1)
 
     vectors = read(ids)
-    counted = ids != 0 if skip_zero else tf.ones_like(ids, tf.bool)
+    counted = tf.ones_like(ids, tf.bool)
+    for skipped_id in skipped:
+        counted &= ids != tf.constant(skipped_id, tf.int64)
     counted = counted[(..., *[tf.newaxis] * (vectors.shape.rank - ids.shape.rank))]
-    sums = add_up(tf.where(counted, vectors, tf.zeros([], vectors.dtype)) if skip_zero else vectors)
+    sums = add_up(tf.where(counted, vectors, tf.zeros([], vectors.dtype)) if skipped else vectors)
     if combiner == "sum":
         return sums
     counts = add_up(tf.cast(counted, vectors.dtype))

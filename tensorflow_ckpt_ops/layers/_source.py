@@ -1,5 +1,6 @@
 """Where a layer's data came from, and what the layer knows of it without opening it."""
 
+import hashlib
 import uuid
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -21,6 +22,7 @@ from tensorflow_ckpt_ops._saving.stored_json import (
     source_json,
     to_json,
 )
+from tensorflow_ckpt_ops._vocabulary.numbering import Numbering
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,8 @@ class LayerSource:
     token_dtype: str = "int64"
     count: int = 0
     """How many ids a vocabulary gives to its tokens."""
+    numbering: Numbering | None = None
+    """Absent where the layer's own arguments say how tokens are numbered."""
     identity: str = ""
     """A digest of the data, which does not depend on where that lies. Empty in older files."""
     lineage: str = field(default_factory=lambda: uuid.uuid4().hex)
@@ -52,6 +56,10 @@ class LayerSource:
     def is_pinned(self) -> bool:
         return all(getattr(self, name).is_pinned for name in self.part_names())
 
+    def adding_to_identity(self, contents: object) -> Self:
+        digest = hashlib.sha256(repr((self.identity, contents)).encode())
+        return replace(self, identity=digest.hexdigest()[:32])
+
     def copied_to(self, copies: dict[str, CheckpointFiles]) -> Self:
         """The same data, in the saved copy of each part."""
         table = self.table and CheckpointTableSource(
@@ -63,7 +71,9 @@ class LayerSource:
         return {name: source_json(getattr(self, name)) for name in self.part_names()}
 
     def facts_json(self) -> Json:
-        known = {"identity": self.identity, "lineage": self.lineage}
+        known: Json = {"identity": self.identity, "lineage": self.lineage}
+        if self.numbering is not None:
+            known["numbering"] = self.numbering.json()
         return {"input_dtype": self.input_dtype.name, **known} | (
             {"token_dtype": self.token_dtype, "count": self.count}
             if self.rows is None
@@ -79,6 +89,7 @@ class LayerSource:
             from_json(facts.get("padding", 0)),
             facts.get("token_dtype", "int64"),
             facts.get("count", 0),
+            Numbering.parse(facts["numbering"]) if "numbering" in facts else None,
             facts.get("identity", ""),
             facts.get("lineage") or uuid.uuid4().hex,
         )

@@ -5,18 +5,10 @@ from collections.abc import Iterator
 from typing import Any
 
 import keras
-import numpy as np
 import tensorflow as tf
 
 from tensorflow_ckpt_ops._tables.table import StaticHashTable
-
-
-def tokens_by_number(table: StaticHashTable, count: int, invert: bool = False) -> list[Any]:
-    """The token that has each number below `count`; None where there is none."""
-    tokens, numbers = table.export()[:: -1 if invert else 1]
-    listed = np.full(count, None, object)
-    listed[numbers.numpy()] = tokens.numpy().astype(object)
-    return list(listed)
+from tensorflow_ckpt_ops._vocabulary.numbering import Numbering
 
 
 def _unused_tokens(tokens: list[Any], strings: bool) -> Iterator[Any]:
@@ -40,11 +32,15 @@ def lookup(
     tokens: list[Any],
     mask_token: Any,
     oov_token: Any,
-    num_oov_indices: int,
+    numbering: Numbering,
     invert: bool = False,
     name: str | None = None,
 ) -> keras.layers.Layer:
-    strings = isinstance(oov_token, bytes)
+    """`numbering` says how unknown tokens are hashed."""
+    strings, num_oov_indices = isinstance(oov_token, bytes), numbering.oov_count
+    hashing: dict[str, Any] = {"salt": list(numbering.salt)} if numbering.salt else {}
+    if numbering.hash_integers and not strings:
+        hashing["oov_method"] = "farmhash"
     if invert and any(token in (None, mask_token) for token in tokens):
         raise ValueError(
             "an inverted stock layer cannot have gaps, or its mask token, in its vocabulary"
@@ -61,6 +57,7 @@ def lookup(
         num_oov_indices=num_oov_indices,
         invert=invert,
         name=name,
+        **hashing,
     )
 
 
@@ -82,6 +79,8 @@ def _pooled(ids: Any, vectors: Any, combiner: str, mask_zero: bool) -> Any:
 def embedding(
     rows: Any,
     table: StaticHashTable | None,
+    numbering: Numbering,
+    mask_token: Any,
     mask_zero: bool,
     combiner: str | None,
     policy: Any,
@@ -89,16 +88,24 @@ def embedding(
 ) -> keras.layers.Layer:
     if rows.shape.rank != 2:
         raise ValueError(f"Keras's Embedding holds a matrix, not shape {rows.shape}")
+    if mask_token is not None and (mask_zero or table is None):
+        raise ValueError("Keras's layers can mask only one token of a vocabulary, or the id 0")
     weights = tf.cast(rows.read(), policy.variable_dtype)
     steps = []
     if table is not None:
-        tokens = tokens_by_number(table, rows.shape[0])
+        tokens = numbering.tokens_by_row(table, rows.shape[0])
+        if len(tokens) - tokens.count(None) < table.size():
+            raise ValueError("Keras's lookup layers cannot give one id to several tokens")
         unused = _unused_tokens(tokens, table.key_dtype == tf.string)
         tokens = [next(unused) if token is None else token for token in tokens]
-        # Stock's ids are the mask's, one for unknown tokens, and then the rest.
-        masked = int(mask_zero)
-        steps.append(lookup(tokens[masked:], tokens[0] if masked else None, next(unused), 1))
-        weights = tf.concat([weights[:masked], tf.zeros_like(weights[:1]), weights[masked:]], 0)
+        # Stock's ids are the mask's, those for unknown tokens, and then the rest.
+        zeros, masked = tf.zeros_like(weights[:1]), int(mask_zero)
+        mask_row = weights[:masked] if mask_token is None else zeros
+        oov_rows = weights[numbering.oov_row :][: numbering.oov_count]
+        mask = tokens[0] if masked else mask_token
+        steps.append(lookup(tokens[masked:], mask, next(unused), numbering))
+        unknown = zeros if numbering.oov_row < 0 else oov_rows
+        weights, mask_zero = tf.concat([mask_row, unknown, weights[masked:]], 0), mask is not None
     alone = table is None and combiner is None
     matrix = keras.layers.Embedding(
         *weights.shape,

@@ -1,7 +1,7 @@
-"""A layer's table of tokens, from a text file or a checkpoint."""
+"""A layer's arguments about its tokens, and its table of a checkpoint's `keys`."""
 
+import os
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import tensorflow as tf
@@ -9,13 +9,11 @@ import tensorflow as tf
 from tensorflow_ckpt_ops._reading.reader import CheckpointReader
 from tensorflow_ckpt_ops._runtime.arguments import check_choice
 from tensorflow_ckpt_ops._runtime.graphs import path_argument
-from tensorflow_ckpt_ops._runtime.ids import as_int64
-from tensorflow_ckpt_ops._saving.source import CheckpointTableSource, TextTableSource
+from tensorflow_ckpt_ops._saving.source import CheckpointTableSource
 from tensorflow_ckpt_ops._saving.stored_json import from_json, to_json
 from tensorflow_ckpt_ops._tables.initializer import KEY_DTYPES
 from tensorflow_ckpt_ops._tables.table import StaticHashTable
-
-_TextFileIndex = tf.lookup.TextFileIndex
+from tensorflow_ckpt_ops._vocabulary.vocabulary import Vocabulary, as_vocabulary
 
 
 def token_options(
@@ -44,25 +42,18 @@ def token_options(
     }
 
 
+def vocabulary_argument(given: Any, options: Mapping[str, Any]) -> tuple[Vocabulary, Any]:
+    """The Vocabulary, and how a config holds it."""
+    if options["ignore_keys"]:
+        raise ValueError("ignore_keys applies to `keys` in a checkpoint, not to a text file")
+    vocabulary = as_vocabulary(given, **{k: v for k, v in options.items() if k != "ignore_keys"})
+    is_path = isinstance(given, str | bytes | os.PathLike)
+    return vocabulary, to_json(path_argument(given)) if is_path else vocabulary._json()
+
+
 def _dtypes(token_dtype: Any, invert: bool) -> tuple[tf.DType, tf.DType]:
     tokens = tf.as_dtype(token_dtype)
     return (tf.int64, tokens) if invert else (tokens, tf.int64)
-
-
-def text_source(path: Any, options: Mapping[str, Any], invert: bool = False) -> TextTableSource:
-    """From each line to its number, or back."""
-    if options["ignore_keys"]:
-        raise ValueError("ignore_keys applies to `keys` in a checkpoint, not to a text file")
-    token, number = _TextFileIndex.WHOLE_LINE, _TextFileIndex.LINE_NUMBER
-    return TextTableSource(
-        *_dtypes(options["key_dtype"] or tf.string, invert),
-        path_argument(path),
-        key_index=number if invert else token,
-        value_index=token if invert else number,
-        **{
-            key: options[key] for key in ("on_duplicate", "on_blank", "skip_lines", "validate_utf8")
-        },
-    )
 
 
 def checkpoint_source(
@@ -90,12 +81,6 @@ def checkpoint_source(
     )
 
 
-def first_line(source: TextTableSource) -> tf.Tensor:
-    """The token of a text file's line 0, in a vector that is empty if that line is blank."""
-    table, _ = StaticHashTable._from_source(replace(source, vocab_size=1, text_crc=-1), -1)
-    return table.export()[0]
-
-
 def token_of_row_zero(table: StaticHashTable, candidates: tf.Tensor) -> Any:
     """The candidate that maps to row 0; None if it is ignored or repeated later."""
     candidates = tf.reshape(candidates, [-1])
@@ -109,24 +94,3 @@ def numbers_in(table: StaticHashTable, invert: bool, on_duplicate: str) -> int:
     if invert or on_duplicate == "error" or size == 0:
         return size
     return int(tf.reduce_max(table.export()[1])) + 1
-
-
-def as_tokens(inputs: Any, dtype: str) -> tf.Tensor:
-    """A dense string tensor, or an int64 one for any integer `dtype`."""
-    if dtype != "string":
-        return as_int64(inputs)
-    tokens = tf.convert_to_tensor(inputs, dtype_hint=tf.string)
-    if tokens.dtype != tf.string:
-        raise TypeError(
-            f"the vocabulary holds strings, but the input is {tokens.dtype.name}; "
-            "key_dtype sets the type of a file's tokens"
-        )
-    return tokens
-
-
-def find(table: StaticHashTable, tokens: tf.Tensor) -> tf.Tensor:
-    """The numbers of what `as_tokens` gave, or -1."""
-    if table.key_dtype != tf.int32:
-        return table.lookup(tokens)
-    narrow = tf.cast(tokens, tf.int32)
-    return tf.where(tf.cast(narrow, tf.int64) == tokens, table.lookup(narrow), -1)

@@ -1,0 +1,1 @@
+"""Saved Keras models, opened without loading their embeddings and vocabularies."""

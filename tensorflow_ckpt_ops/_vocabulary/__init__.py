@@ -1,0 +1,1 @@
+"""The map from token to row, for layers, warm starts and packed tables."""

@@ -1,0 +1,1 @@
+"""Starts new variables from the values in an old checkpoint."""
