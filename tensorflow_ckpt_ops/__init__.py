@@ -1,6 +1,7 @@
 """A checkpoint is data you can query: rows, slices, tables and datasets, straight from disk."""
 
 from tensorflow_ckpt_ops import layers
+from tensorflow_ckpt_ops._keras_files.load_model import load_model
 from tensorflow_ckpt_ops._reading import dispatch as _dispatch  # noqa: F401
 from tensorflow_ckpt_ops._reading.load_checkpoint import load_checkpoint
 from tensorflow_ckpt_ops._reading.reader import CheckpointReader
@@ -18,7 +19,9 @@ from tensorflow_ckpt_ops._tables.initializers import (
     TextFileInitializer,
 )
 from tensorflow_ckpt_ops._tables.table import StaticHashTable
-from tensorflow_ckpt_ops._warm_start import assign_variables, warm_start_embedding
+from tensorflow_ckpt_ops._vocabulary.vocabulary import Vocabulary
+from tensorflow_ckpt_ops._warm_start.embedding import warm_start_embedding
+from tensorflow_ckpt_ops._warm_start.variables import assign_variables
 from tensorflow_ckpt_ops._writing.extract import extract
 from tensorflow_ckpt_ops._writing.literal import read_text_literal, write_text_literal
 from tfckpt import __version__
@@ -33,6 +36,7 @@ __all__ = [
     "DatasetInitializer",
     "StaticHashTable",
     "TextFileInitializer",
+    "Vocabulary",
     "__version__",
     "assign_variables",
     "copy_handle_shape_and_type",
@@ -40,6 +44,7 @@ __all__ = [
     "get_handle_shape_and_type",
     "layers",
     "load_checkpoint",
+    "load_model",
     "read_text_literal",
     "set_handle_shape_and_type",
     "warm_start_embedding",

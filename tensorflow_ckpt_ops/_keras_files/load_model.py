@@ -1,0 +1,178 @@
+"""load_model: Keras's own, with large embeddings left on disk."""
+
+import functools
+import os
+import tempfile
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tensorflow_ckpt_ops._keras_files import skeleton
+from tensorflow_ckpt_ops._keras_files.archive import KerasArchive, LayerWeights
+from tensorflow_ckpt_ops._keras_files.lookups import LOOKUPS, saved_lookup
+from tensorflow_ckpt_ops._private.keras_loading import load_state, lookup_within
+from tensorflow_ckpt_ops._private.keras_names import layers_within
+from tensorflow_ckpt_ops._reading.reader import CheckpointReader
+from tensorflow_ckpt_ops._tables.table import StaticHashTable
+from tensorflow_ckpt_ops._vocabulary.vocabulary import Vocabulary
+from tensorflow_ckpt_ops.layers import _loaded
+
+_LARGE_BYTES = 16 << 20
+_WHAT_STAYS = (
+    "Only Keras's own Embedding and lookup layers can, in a Functional or Sequential model of a "
+    ".keras file, and not with LoRA, quantization or tf_idf."
+)
+
+
+def _chosen_lookups(model: Any, names: set[str] | None) -> list[Any]:
+    """Those that are named or lie in a named FeatureSpace, or else all."""
+    owners = [
+        layer
+        for layer in layers_within(model)
+        if names is None
+        or (layer.name in names and isinstance(layer, (*LOOKUPS, keras.utils.FeatureSpace)))
+    ]
+    found = {id(layer): layer for owner in owners for layer in layers_within(owner)}
+    return [
+        layer
+        for layer in found.values()
+        if type(layer) in LOOKUPS[:2] and layer.output_mode != "tf_idf"
+    ]
+
+
+def _report_the_rest(model: Any, names: set[str] | None, kept: list[Any]) -> None:
+    layers, kept_ids = layers_within(model), set(map(id, kept))
+    if unknown := (names or set()) - {layer.name for layer in layers}:
+        candidates = [x.name for x in layers if isinstance(x, (keras.layers.Embedding, *LOOKUPS))]
+        raise ValueError(
+            f"on_disk names {sorted(unknown)}, which the model lacks; "
+            f"its embeddings and lookups are {sorted({*candidates, *(layer.name for layer in kept)})}"
+        )
+    for layer in layers:
+        if id(lookup_within(layer)) in kept_ids or (
+            kept and isinstance(layer, keras.utils.FeatureSpace)
+        ):
+            continue
+        if names is not None and layer.name in names:
+            raise ValueError(f"layer {layer.name!r} cannot stay on disk. {_WHAT_STAYS}")
+        if names is None and isinstance(layer, keras.layers.Embedding):
+            size = skeleton.embedding_bytes({**vars(layer), "dtype": layer.variable_dtype})
+            if size >= _LARGE_BYTES:
+                message = (
+                    f"layer {layer.name!r} cannot stay on disk, so it is in memory. {_WHAT_STAYS}"
+                )
+                warnings.warn(message, stacklevel=3)
+
+
+def _give_table(archive: KerasArchive, layer: Any, layer_path: str) -> None:
+    """The layer stays Keras's own, and so gives the same outputs, but looks up in our table."""
+    saved = saved_lookup(archive, layer.get_config(), layer_path)
+    if saved is None:
+        raise ValueError(f"{archive.path!r} lacks the vocabulary of layer {layer.name!r}")
+    vocabulary = Vocabulary._of(saved.tokens, saved.numbering, saved.size or 0)
+    default = layer.lookup_table.default_value
+    table, pinned = StaticHashTable._from_source(vocabulary._table_source(layer.invert), default)
+    vocabulary._rows(table, pinned, invert=True)
+    layer.lookup_table = table
+
+
+def _load(archive: KerasArchive, model: Any, embeddings: list[Any], lookups: list[Any]) -> None:
+    reader, groups = CheckpointReader(archive.weights_path), archive.weights()
+    frozen = {(layer.input_dim, layer.output_dim) for layer in embeddings}
+    # A listed vocabulary is in the config, so Keras has loaded it already.
+    adapted = [layer for layer in lookups if layer.input_vocabulary is None]
+    paths: dict[int, str] = {}
+
+    def weights(path: str) -> LayerWeights:
+        arrays = groups.get(path, {})
+        if path.partition("/")[0] == "optimizer" and all(map(str.isdigit, arrays)):
+            # It has no state for the layers that are now frozen.
+            state = [arrays[name] for name in sorted(arrays, key=int)]
+            arrays = {str(i): a for i, a in enumerate(a for a in state if a.shape not in frozen)}
+        return LayerWeights(path, arrays)
+
+    def give_table(layer: Any, saved: LayerWeights) -> None:
+        if id(layer) not in paths:
+            paths[id(layer)] = saved.path
+            _give_table(archive, layer, saved.path)
+
+    with tempfile.TemporaryDirectory() as scratch, skeleton.intercepted(adapted, give_table):
+        root = archive.unpack_assets(scratch)
+
+        def assets(path: str) -> str | None:
+            if not any(f"{path}/".startswith(f"{taken}/") for taken in paths.values()):
+                archive.unpack_vocabulary(path, scratch)
+            folder = os.path.join(root, path)
+            return folder if tf.io.gfile.exists(folder) else None
+
+        def has_path(path: str) -> bool:
+            return any(
+                f"{group}/".startswith(f"{path}/") for group in groups
+            ) or archive.has_assets(path)
+
+        load_state(model, weights, assets if archive.has_assets() else None, has_path)
+    for layer in embeddings:
+        layer.become_loaded(reader)
+
+
+def _guard_source(model: Any, archive: KerasArchive) -> None:
+    """Keras empties a file before it saves to it, which would destroy the rows to be saved."""
+    source = os.path.realpath(archive.path)
+
+    def save(filepath: Any, overwrite: bool = True, zipped: Any = None, **options: Any) -> Any:
+        stock_save = functools.partial(type(model).save, model, zipped=zipped, **options)
+        if not overwrite or os.path.realpath(str(filepath)) != source:
+            return stock_save(filepath, overwrite)
+        if os.path.isdir(source):
+            raise ValueError(f"the model serves its rows from {source!r}; save it somewhere else")
+        with tempfile.TemporaryDirectory(dir=os.path.dirname(source)) as beside:
+            stock_save(written := os.path.join(beside, "model.keras"))
+            with open(written, "rb") as file:
+                os.fsync(file.fileno())
+            os.replace(written, source)
+        return None
+
+    vars(model)["save"] = save
+
+
+def load_model(
+    path: Any, on_disk: str | Iterable[str] | None = None, **keras_options: Any
+) -> keras.Model:
+    """`keras.models.load_model`, except that large embeddings stay on disk and are never allocated.
+
+    Names, outputs and masks are the same. Those layers are frozen. Lookup layers get our compact
+    table, straight from the file. Keep the file unchanged while the model is in use.
+
+    Args:
+        path: A `.keras` file, or its directory.
+        on_disk: The names of Embedding, lookup or FeatureSpace layers. By default, every Embedding
+            of 16 MiB or more, and with those the lookup layers.
+        keras_options: `custom_objects`, `compile` and `safe_mode`.
+    """
+    names = None if on_disk is None else {on_disk} if isinstance(on_disk, str) else set(on_disk)
+    archive = KerasArchive.at(path)
+    config = archive and archive.config()
+    chosen = [
+        layer
+        for layer in skeleton.plain_embeddings(config)
+        if (
+            skeleton.embedding_bytes(layer["config"]) >= _LARGE_BYTES
+            if names is None
+            else layer["config"]["name"] in names
+        )
+    ]
+    if archive is None or not (chosen or names):
+        model = keras.models.load_model(path, **keras_options)
+        _report_the_rest(model, names, [])
+        return model
+    model = skeleton.build_skeleton(config, chosen, _loaded.Embedding, **keras_options)
+    embeddings = [layer for layer in layers_within(model) if isinstance(layer, _loaded.Embedding)]
+    lookups = _chosen_lookups(model, names)
+    _report_the_rest(model, names, embeddings + lookups)
+    _load(archive, model, embeddings, lookups)
+    if embeddings:
+        _guard_source(model, archive)
+    return model

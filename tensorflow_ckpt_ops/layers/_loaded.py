@@ -1,0 +1,83 @@
+"""The layer that takes the place of Keras's Embedding in `load_model`."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tensorflow_ckpt_ops._reading.reader import CheckpointReader
+from tensorflow_ckpt_ops._runtime.ids import map_values
+from tensorflow_ckpt_ops._saving.stored_json import PACKAGE
+from tensorflow_ckpt_ops.layers._base import source_path
+from tensorflow_ckpt_ops.layers._embedding import CheckpointEmbedding
+from tensorflow_ckpt_ops.layers._source import LayerSource
+
+
+@keras.saving.register_keras_serializable(PACKAGE)
+class LoadedEmbedding(CheckpointEmbedding):
+    """Takes what Keras's Embedding takes: floats, negative ids from the end, and sparse ids."""
+
+    @property
+    def input_dim(self) -> int:
+        return self._source.shape[0]
+
+    @property
+    def output_dim(self) -> int:
+        return self._source.shape[1]
+
+    def call(self, inputs: Any) -> Any:
+        def rows_of(given: Any) -> tf.Tensor:
+            ids = tf.convert_to_tensor(given)
+            ids = tf.cast(ids if ids.dtype.is_integer else tf.cast(ids, tf.int32), tf.int64)
+            return tf.where(ids < 0, ids + self.input_dim, ids)
+
+        dense = tf.sparse.to_dense(inputs) if isinstance(inputs, tf.SparseTensor) else inputs
+        return self._apply(map_values(rows_of, dense))
+
+    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+        return keras.ops.not_equal(inputs, 0) if self.mask_zero else None
+
+    def compute_output_spec(self, inputs: keras.KerasTensor) -> keras.KerasTensor:
+        shape = self.compute_output_shape(inputs.shape)
+        return keras.KerasTensor(shape, self._output_dtype(), ragged=inputs.ragged)
+
+
+class Embedding(LoadedEmbedding):
+    """A LoadedEmbedding until Keras has shown which weights are its own.
+
+    Keras finds those by the name of a layer's class, so this has the name of the saved one.
+    """
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "Embedding":
+        regularizer = keras.regularizers.get(config.get("activity_regularizer"))
+        kept = {name: config[name] for name in ("name", "dtype", "mask_zero") if name in config}
+        layer = cls("", trainable=False, activity_regularizer=regularizer, **kept)
+        layer._state.source = LayerSource(shape=(config["input_dim"], config["output_dim"]))
+        return layer
+
+    def _open(self, checkpoint: Any, vocabulary: Any) -> None:
+        self._state.source = LayerSource()
+
+    def _apply(self, ids: Any) -> Any:
+        """Keras may trace a parent layer to learn its shapes."""
+        zeros = tf.zeros([self.output_dim], self._output_dtype())
+        return map_values(lambda dense: tf.cast(dense[..., None], zeros.dtype) * zeros, ids)
+
+    def load_own_variables(self, store: Any) -> None:
+        shapes = [array.shape for array in store.arrays.values()]
+        if shapes != [self._source.shape]:
+            raise ValueError(
+                f"expected one weight of shape {self._source.shape}, but found {shapes}"
+            )
+        self._state.arguments["tensor"] = next(iter(store.arrays.values())).name
+
+    def load_assets(self, dir_path: str | None) -> None:
+        pass
+
+    def become_loaded(self, reader: CheckpointReader) -> None:
+        if self._state.arguments["tensor"] is None:
+            raise ValueError(f"the saved model has no weights for layer {self.name!r}")
+        self.__class__ = LoadedEmbedding  # type: ignore[assignment]
+        self._state.arguments["checkpoint"] = source_path(reader)
+        self._open(reader, None)
