@@ -152,6 +152,10 @@ class StaticHashTable(SavedResource):
             if default_value is None
             else as_default(default_value, self.value_dtype)
         )
+        if default.shape.rank and tf.inside_function() and not tf.is_symbolic_tensor(default):
+            # A SavedModel would store a captured [-0.0, 0.0] as one repeated value.
+            is_inexact = default.dtype.is_floating or default.dtype.is_complex
+            default = tf.constant(default.numpy()) if is_inexact else default
 
         def find(dense: Any) -> tf.Tensor:
             if not tf.is_tensor(dense):
