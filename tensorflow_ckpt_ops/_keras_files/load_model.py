@@ -47,9 +47,10 @@ def _report_the_rest(model: Any, names: set[str] | None, kept: list[Any]) -> Non
     layers, kept_ids = layers_within(model), set(map(id, kept))
     if unknown := (names or set()) - {layer.name for layer in layers}:
         candidates = [x.name for x in layers if isinstance(x, (keras.layers.Embedding, *LOOKUPS))]
+        known = sorted({*candidates, *(layer.name for layer in kept)})
         raise ValueError(
             f"on_disk names {sorted(unknown)}, which the model lacks; "
-            f"its embeddings and lookups are {sorted({*candidates, *(layer.name for layer in kept)})}"
+            f"its embeddings and lookups are {known}"
         )
     for layer in layers:
         if id(lookup_within(layer)) in kept_ids or (
