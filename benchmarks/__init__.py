@@ -4,7 +4,7 @@ import importlib
 
 from benchmarks.report import Row
 
-SUITES = ["reading", "formats", "tables", "growth", "streaming", "layers", "tools"]
+SUITES = ["reading", "formats", "tables", "growth", "streaming", "layers", "keras_files", "tools"]
 
 
 def run_suite(name: str, scale: float) -> list[Row]:

@@ -12,9 +12,9 @@ WIDTH = 64
 _ROW_BYTES = 4 * WIDTH
 
 
-def threaded_read(file: str, offset: int = 0) -> np.ndarray:
+def threaded_read(file: str, offset: int = 0, size: int = 0) -> np.ndarray:
     """The whole matrix, unverified, by pread on every core into aligned huge pages."""
-    size, step = os.path.getsize(file) - offset, 16 << 20
+    size, step = size or os.path.getsize(file) - offset, 16 << 20
     memory = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
     memory.madvise(mmap.MADV_HUGEPAGE)
     view = memoryview(memory)

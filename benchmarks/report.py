@@ -115,12 +115,12 @@ def table(suite: str, scale: float = 1) -> str:
     text = "".join(
         f"| {' | '.join(line[i] for i in used)} |\n" for line in [headings, rules, *lines]
     )
-    return f"## {suite.capitalize()}\n\n{text}"
+    return f"## {suite.capitalize().replace('_', ' ')}\n\n{text}"
 
 
 def replace_tables(page: Path, suites: Sequence[str]) -> None:
     """The tables end the page, from the first suite's heading on."""
-    before = page.read_text().partition(f"## {suites[0].capitalize()}\n")[0]
+    before = page.read_text().partition(f"## {suites[0].capitalize().replace('_', ' ')}\n")[0]
     page.write_text(before + "\n".join(map(table, suites)))
 
 
