@@ -26,7 +26,7 @@ def shell_commands(*pages):
 
 
 def write_example_files(directory):
-    """Runs the README's example, which writes them."""
-    example = next(block for language, block in code_blocks(PAGES[0]) if language == "python")
+    """Runs the README's examples, which write them."""
+    examples = [block for language, block in code_blocks(PAGES[0]) if language == "python"]
     with contextlib.chdir(directory):
-        exec(example, {})
+        exec("\n".join(examples), {})
