@@ -52,8 +52,11 @@ StatusOr<TableRows> ReadCheckpointRows(
                            ShapeText(keys->shape),
                            "; keys must be a vector of string, int32 or int64");
   }
-  if (keys->shape[0] == 0 &&
-      absl::StrContains(keys->name, "token_counts/.ATTRIBUTES/table-keys")) {
+  const bool from_adapt =
+      absl::EndsWith(keys->name, "token_counts/.ATTRIBUTES/table-keys") ||
+      (absl::StartsWith(keys->name, "_misc_assets/") &&
+       absl::EndsWith(keys->name, "/table-keys"));
+  if (keys->shape[0] == 0 && from_adapt) {
     return InvalidArgument(Describe(*keys),
                            " is empty: it holds the counts from a Keras "
                            "layer's adapt, not its tokens. Read those from the "

@@ -53,7 +53,7 @@ def test_real_files_are_named(item):
 
 
 def follow(error, **names):
-    exec(re.search("`(.*)`", str(error.value))[1], {"h5py": h5py, "numpy": np, **names})
+    exec(re.search("`(.*?)`", str(error.value))[1], {"h5py": h5py, "numpy": np, **names})
 
 
 def test_what_the_hdf5_parser_lacks_fails_alone(matrix, tmp_path, monkeypatch):

@@ -81,7 +81,11 @@ def test_masks_and_shared_layers(dtype, policy, tmp_path):
     inner = keras.Sequential(
         [keras.Input([None], dtype=dtype), shared, layers.GlobalAveragePooling1D()]
     )
-    outputs = [layers.GRU(2)(shared(ids)), inner(ids), layers.Embedding(9, 2, name="small")(ids)]
+    outputs = [
+        layers.GlobalAveragePooling1D()(layers.GRU(2, return_sequences=True)(shared(ids))),
+        inner(ids),
+        layers.Embedding(9, 2, name="small")(ids),
+    ]
     inputs = tf.constant([[3, 1, 0, 0], [8, -1, 2, 0]], dtype)
     loaded = check(keras.Model(ids, outputs), inputs, ["shared"], tmp_path)
     assert loaded.get_layer("shared") is loaded.get_layer(inner.name).layers[0]
@@ -117,15 +121,19 @@ def test_feature_space(tmp_path):
     }
     space = kinds(features, output_mode="dict", name="space")
     space.adapt(tf.data.Dataset.from_tensor_slices(data).take(2).batch(2))
-    encoded = space(inputs := space.get_inputs())
+    inputs, encoded = space.get_inputs(), space.get_encoded_features()
     outputs = [
         layers.Embedding(5, 2, name="emb")(encoded["color"]),
         encoded["size"],
         encoded["age"],
     ]
-    loaded = check(keras.Model(inputs, outputs), data, ["space", "emb"], tmp_path)
-    table = loaded.get_layer("space").preprocessors["color"].lookup_table
-    assert isinstance(table, ckpt.StaticHashTable)
+    color = space.preprocessors["color"].name
+    loaded = check(keras.Model(inputs, outputs), data, [color, "emb"], tmp_path)
+    assert isinstance(loaded.get_layer(color).lookup_table, ckpt.StaticHashTable)
+    space.save(tmp_path / "space.keras")
+    loaded = ckpt.load_model(tmp_path / "space.keras", [color])
+    assert isinstance(loaded.preprocessors["color"].lookup_table, ckpt.StaticHashTable)
+    assert_equal_outputs(loaded(data), space(data))
 
 
 class Scaled(layers.Embedding):

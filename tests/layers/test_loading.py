@@ -81,7 +81,7 @@ def test_safe_mode_reads_no_unknown_file(how, copy_on_save, tmp_path):
         if how in ("argument", "no stored"):
             config |= {"vocabulary": str(secret), "stored": stored if how == "argument" else None}
         table["path"] = str(secret)
-        table["attributes"] |= {"unpinned": {"text_crc": -1}, "bad lines": {"value_index": 1}}.get(
+        table["attributes"] |= {"unpinned": {"text_crc": -1}, "bad lines": {"column": 1}}.get(
             how, {}
         )
 

@@ -8,7 +8,7 @@ import tensorflow as tf
 import tensorflow_ckpt_ops as ckpt
 from support.values import assert_same
 from support.writers import damage, write_v2
-from tensorflow_ckpt_ops import _warm_start
+from tensorflow_ckpt_ops._warm_start import embedding as _warm_start
 
 NEW = [b"w7", b"new", b"w0", b"other", b"w7"]
 

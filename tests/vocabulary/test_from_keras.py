@@ -82,7 +82,7 @@ def test_text_vectorization_and_feature_space(tmp_path):
     space = keras.utils.FeatureSpace({"color": "string_categorical"})
     space.adapt(tf.data.Dataset.from_tensor_slices({"color": ["red", "blue", "red"]}))
     line, features = keras.Input([], dtype="string"), space.get_inputs()
-    keras.Model({"line": line, **features}, [text(line), space(features)]).save(
+    keras.Model({"line": line, **features}, [text(line), space.get_encoded_features()]).save(
         tmp_path / "m.keras"
     )
     color = space.preprocessors["color"]
@@ -93,6 +93,9 @@ def test_text_vectorization_and_feature_space(tmp_path):
     ]:
         ours = VocabularyLookup(ckpt.Vocabulary.from_keras(tmp_path / "m.keras", name))
         assert ours(words).numpy().tolist() == expected
+    space.save(tmp_path / "space.keras")
+    ours = VocabularyLookup(ckpt.Vocabulary.from_keras(tmp_path / "space.keras", color.name))
+    assert_same(ours(words), color(words))
 
 
 def test_a_warm_start_keeps_the_special_rows(tmp_path):

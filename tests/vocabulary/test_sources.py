@@ -65,7 +65,7 @@ def test_bad_json(text, cause, file):
 
 
 def assert_equals_tokenizers(path):
-    expected = tokenizers.Tokenizer.from_file(str(path)).get_vocab()
+    expected = tokenizers.Tokenizer.from_file(str(path)).compile().get_vocab()
     assert VocabularyLookup(path)(list(expected)).numpy().tolist() == list(expected.values())
 
 
