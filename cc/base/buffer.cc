@@ -1,14 +1,19 @@
 #include "cc/base/buffer.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdint>
+
+#include "cc/base/unnamed_file.h"
 
 namespace ckpt {
 namespace {
 
 constexpr size_t kHugePage = 2 << 20;
+// A buffer that spills never moves, so it starts with this many addresses.
+constexpr size_t kSpillAddresses = size_t{1} << 40;
 
 }  // namespace
 
@@ -24,16 +29,57 @@ Buffer& Buffer::operator=(Buffer&& other) noexcept {
   std::swap(data_, other.data_);
   std::swap(size_, other.size_);
   std::swap(capacity_, other.capacity_);
+  std::swap(spill_directory_, other.spill_directory_);
+  std::swap(spill_file_, other.spill_file_);
+  std::swap(spilled_, other.spilled_);
   return *this;
 }
 
 Buffer::~Buffer() {
-  if (data_ != nullptr) munmap(data_, capacity_);
+  if (data_ != nullptr)
+    munmap(data_, spill_directory_.empty() ? capacity_ : kSpillAddresses);
+  if (spill_file_ >= 0) close(spill_file_);
+}
+
+Status Buffer::ReserveAndSpill(size_t more_bytes) {
+  constexpr size_t kStep = 16 << 20;
+  constexpr int kReadWrite = PROT_READ | PROT_WRITE;
+  const auto no_memory = [&] {
+    return PastLimit("cannot allocate ", more_bytes, " bytes");
+  };
+  const size_t capacity = (size_ + more_bytes) / kStep * kStep + kStep;
+  if (capacity > kSpillAddresses) return no_memory();
+  if (data_ == nullptr) {
+    void* addresses = mmap(nullptr, kSpillAddresses, PROT_NONE,
+                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (addresses == MAP_FAILED) return no_memory();
+    data_ = addresses;
+  }
+  if (const size_t bytes =
+          std::max(size_ / kHugePage * kHugePage, spilled_) - spilled_;
+      bytes > 0) {
+    if (spill_file_ < 0) {
+      TF_ASSIGN_OR_RETURN(spill_file_, CreateUnnamedFile(spill_directory_));
+    }
+    TF_RETURN_IF_ERROR(WriteUnnamedFile(spill_file_, {data() + spilled_, bytes},
+                                        spill_directory_));
+    if (mmap(data() + spilled_, bytes, kReadWrite, MAP_SHARED | MAP_FIXED,
+             spill_file_, spilled_) == MAP_FAILED)
+      return no_memory();
+    spilled_ += bytes;
+  }
+  if (mprotect(data() + capacity_, capacity - capacity_, kReadWrite) != 0)
+    return no_memory();
+  if (capacity > kStep)
+    madvise(data() + capacity_, capacity - capacity_, MADV_HUGEPAGE);
+  capacity_ = capacity;
+  return OkStatus();
 }
 
 Status Buffer::Reserve(size_t more_bytes) {
   if (more_bytes > size_t{1} << 46)
     return PastLimit("cannot allocate ", more_bytes, " bytes");
+  if (!spill_directory_.empty()) return ReserveAndSpill(more_bytes);
   const size_t wanted = std::max(size_ + more_bytes + 1, capacity_ * 2);
   const size_t unit = wanted < kHugePage ? 4 << 10 : kHugePage;
   const size_t capacity = (wanted + unit - 1) / unit * unit;

@@ -2,6 +2,7 @@
 #define CC_BASE_BUFFER_H_
 
 #include <cstddef>
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -18,6 +19,10 @@ void AdviseHugePages(void* data, size_t size);
 class Buffer {
  public:
   Buffer() = default;
+  // With a directory, all but the latest bytes move to a file there that has no
+  // name. They stay addressable, as pages that the kernel can drop.
+  explicit Buffer(std::string spill_directory)
+      : spill_directory_(std::move(spill_directory)) {}
   Buffer(Buffer&& other) noexcept { *this = std::move(other); }
   Buffer& operator=(Buffer&& other) noexcept;
   ~Buffer();
@@ -43,10 +48,14 @@ class Buffer {
 
  private:
   Status Reserve(size_t more_bytes);
+  Status ReserveAndSpill(size_t more_bytes);
 
   void* data_ = nullptr;
   size_t size_ = 0;
   size_t capacity_ = 0;
+  std::string spill_directory_;
+  int spill_file_ = -1;
+  size_t spilled_ = 0;
 };
 
 }  // namespace ckpt

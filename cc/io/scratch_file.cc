@@ -1,11 +1,7 @@
 #include "cc/io/scratch_file.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
-#include <cerrno>
-#include <cstdlib>
-#include <cstring>
 #include <utility>
 
 #include "cc/io/directory.h"
@@ -28,25 +24,18 @@ Status ScratchFile::Append(std::string_view bytes) {
 }
 
 Status ScratchFile::Write(std::string_view bytes) {
-  const auto failed = [&] {
-    return PastLimit("cannot write a temporary file for ", Quote(path_),
-                     " under TMPDIR: ", std::strerror(errno));
-  };
   if (descriptor_ < 0) {
-    const char* directory = std::getenv("TMPDIR");
-    std::string name = JoinPath(
-        directory != nullptr && *directory != '\0' ? directory : "/tmp",
-        "ckpt-XXXXXX");
-    if ((descriptor_ = mkostemp(name.data(), O_CLOEXEC)) < 0) return failed();
-    unlink(name.c_str());
+    TF_ASSIGN_OR_RETURN(descriptor_, CreateUnnamedFile(directory_));
   }
-  while (!bytes.empty()) {
-    const ssize_t done =
-        TEMP_FAILURE_RETRY(write(descriptor_, bytes.data(), bytes.size()));
-    if (done < 0) return failed();
-    bytes.remove_prefix(done);
-  }
-  return OkStatus();
+  return WriteUnnamedFile(descriptor_, bytes, directory_);
+}
+
+std::string ScratchDirectoryFor(const std::string& destination) {
+  if (!IsLocal(destination)) return TemporaryDirectory();
+  std::string directory = Parent(destination);
+  while (!directory.empty() && !IsDirectory(directory))
+    directory = Parent(directory);
+  return JoinPath(directory, "");
 }
 
 StatusOr<FilePtr> ScratchFile::Finish() {

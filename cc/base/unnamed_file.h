@@ -1,0 +1,23 @@
+#ifndef CC_BASE_UNNAMED_FILE_H_
+#define CC_BASE_UNNAMED_FILE_H_
+
+#include <string>
+#include <string_view>
+
+#include "cc/base/status.h"
+
+namespace ckpt {
+
+// The descriptor of a new file in `directory` that vanishes once it is closed.
+StatusOr<int> CreateUnnamedFile(const std::string& directory);
+
+// Appends to such a file.
+Status WriteUnnamedFile(int descriptor, std::string_view bytes,
+                        const std::string& directory);
+
+// TMPDIR, or /tmp.
+std::string TemporaryDirectory();
+
+}  // namespace ckpt
+
+#endif  // CC_BASE_UNNAMED_FILE_H_
