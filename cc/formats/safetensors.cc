@@ -12,7 +12,7 @@
 namespace ckpt {
 namespace {
 
-DataType DtypeNamed(const std::string& name) {
+const absl::flat_hash_map<std::string, DataType>& SafetensorsDtypes() {
   using namespace tensorflow;
   static const auto* const kDtypes =
       new absl::flat_hash_map<std::string, DataType>{
@@ -34,8 +34,13 @@ DataType DtypeNamed(const std::string& name) {
           {"F8_E4M3", DT_FLOAT8_E4M3FN},
           {"F8_E4M3FNUZ", DT_FLOAT8_E4M3FNUZ},
           {"F8_E5M2FNUZ", DT_FLOAT8_E5M2FNUZ}};
-  const auto found = kDtypes->find(name);
-  return found == kDtypes->end() ? DT_INVALID : found->second;
+  return *kDtypes;
+}
+
+DataType DtypeNamed(const std::string& name) {
+  const auto found = SafetensorsDtypes().find(name);
+  return found == SafetensorsDtypes().end() ? tensorflow::DT_INVALID
+                                            : found->second;
 }
 
 std::optional<Dims> Counts(const Json::Value& array) {
@@ -180,6 +185,13 @@ class SafetensorsFormat : public Format {
 };
 
 }  // namespace
+
+std::string_view SafetensorsName(DataType dtype) {
+  for (const auto& [name, known] : SafetensorsDtypes()) {
+    if (known == dtype) return name;
+  }
+  return "";
+}
 
 StatusOr<Catalog> ReadSafetensors(const FilePtr& file) {
   StatusOr<std::vector<Entry>> entries = ReadEntries(file);

@@ -15,6 +15,9 @@ namespace ckpt {
 inline constexpr Format::Traits kSafetensorsTraits = {
     "safetensors", "a safetensors file", /*has_checksums=*/false};
 
+// Such as "F32". Empty for a type that the format lacks.
+std::string_view SafetensorsName(DataType dtype);
+
 StatusOr<Catalog> ReadSafetensors(const FilePtr& file);
 
 }  // namespace ckpt

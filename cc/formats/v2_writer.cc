@@ -1,6 +1,7 @@
 #include "cc/formats/v2_writer.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "absl/strings/match.h"
@@ -58,6 +59,13 @@ StatusOr<uint32_t> WriteData(const TensorStream& tensor, AtomicFile& file) {
     AppendChecksum(bytes, crc);
     TF_RETURN_IF_ERROR(file.Append(bytes));
     bytes.clear();
+    if (tensor.text) {
+      TF_RETURN_IF_ERROR(tensor.text([&](std::string_view text) {
+        crc = ExtendCrc(crc, text);
+        return file.Append(text);
+      }));
+      return crc;
+    }
     const auto flush = [&] {
       crc = ExtendCrc(crc, bytes);
       const Status status = file.Append(bytes);
@@ -85,27 +93,21 @@ StatusOr<uint32_t> WriteData(const TensorStream& tensor, AtomicFile& file) {
 }
 
 // Each tensor's name and its serialized entry, in order.
-using IndexRows = std::vector<std::pair<std::string, std::string>>;
+using IndexRows = std::map<std::string, std::string>;
 
-StatusOr<IndexRows> WriteShard(const std::vector<TensorStream>& tensors,
-                               AtomicFile& data) {
-  IndexRows rows;
-  for (const TensorStream& tensor : tensors) {
-    tensorflow::BundleEntryProto entry;
-    entry.set_dtype(tensor.dtype);
-    entry.mutable_shape();
-    for (int64_t dim : tensor.shape)
-      entry.mutable_shape()->add_dim()->set_size(dim);
-    TF_RETURN_IF_ERROR(
-        data.Append(std::string(-data.size() % kAlignment, '\0')));
-    entry.set_offset(data.size());
-    TF_ASSIGN_OR_RETURN(const uint32_t crc, WriteData(tensor, data));
-    entry.set_size(data.size() - entry.offset());
-    entry.set_crc32c(tensorflow::crc32c::Mask(crc));
-    rows.emplace_back(tensor.name, entry.SerializeAsString());
-  }
-  TF_RETURN_IF_ERROR(data.Close());
-  return rows;
+// Returns the tensor's serialized entry.
+StatusOr<std::string> WriteEntry(const TensorStream& tensor, AtomicFile& data) {
+  tensorflow::BundleEntryProto entry;
+  entry.set_dtype(tensor.dtype);
+  entry.mutable_shape();
+  for (int64_t dim : tensor.shape)
+    entry.mutable_shape()->add_dim()->set_size(dim);
+  TF_RETURN_IF_ERROR(data.Append(std::string(-data.size() % kAlignment, '\0')));
+  entry.set_offset(data.size());
+  TF_ASSIGN_OR_RETURN(const uint32_t crc, WriteData(tensor, data));
+  entry.set_size(data.size() - entry.offset());
+  entry.set_crc32c(tensorflow::crc32c::Mask(crc));
+  return entry.SerializeAsString();
 }
 
 Status WriteIndex(const IndexRows& rows, int num_shards, AtomicFile& index) {
@@ -165,38 +167,61 @@ Status CommitBundle(const std::string& prefix, const IndexRows& rows,
   return OkStatus();
 }
 
+class BundleWriter : public CheckpointWriter {
+ public:
+  BundleWriter(std::string prefix, std::unique_ptr<AtomicFile> data,
+               std::unique_ptr<AtomicFile> index)
+      : prefix_(std::move(prefix)),
+        data_(std::move(data)),
+        index_(std::move(index)) {}
+
+ private:
+  Status Write(const TensorStream& tensor) override {
+    TF_ASSIGN_OR_RETURN(rows_[tensor.name], WriteEntry(tensor, *data_));
+    return OkStatus();
+  }
+
+  Status Finish() override {
+    TF_RETURN_IF_ERROR(data_->Close());
+    TF_RETURN_IF_ERROR(WriteIndex(rows_, 1, *index_));
+    return CommitBundle(prefix_, rows_, *data_, *index_);
+  }
+
+  const std::string prefix_;
+  const std::unique_ptr<AtomicFile> data_;
+  const std::unique_ptr<AtomicFile> index_;
+  IndexRows rows_;
+};
+
 }  // namespace
 
-Status WriteBundle(std::string_view given_prefix,
-                   std::vector<TensorStream> tensors) {
-  TF_ASSIGN_OR_RETURN(const std::string prefix, AbsolutePath(given_prefix));
-  if (absl::EndsWith(prefix, "/") || absl::EndsWith(prefix, ".safetensors")) {
+StatusOr<std::unique_ptr<CheckpointWriter>> NewBundleWriter(
+    std::string_view given) {
+  if (IsSafetensorsPath(given))
     return InvalidArgument(
         "the destination is a V2 checkpoint's prefix, such as \"out/model\", "
         "not ",
-        Quote(prefix));
-  }
+        Quote(given));
+  TF_ASSIGN_OR_RETURN(std::string prefix, PrepareDestination(given));
+  TF_ASSIGN_OR_RETURN(auto data,
+                      AtomicFile::Create(DataShardPath(prefix, 0, 1)));
+  TF_ASSIGN_OR_RETURN(auto index,
+                      AtomicFile::Create(absl::StrCat(prefix, kIndexSuffix)));
+  return std::make_unique<BundleWriter>(std::move(prefix), std::move(data),
+                                        std::move(index));
+}
+
+Status WriteBundle(std::string_view prefix, std::vector<TensorStream> tensors) {
   std::sort(tensors.begin(), tensors.end(),
             [](const auto& a, const auto& b) { return a.name < b.name; });
-  for (size_t i = 0; i < tensors.size(); ++i) {
-    if (tensors[i].name.empty())
-      return InvalidArgument(
-          "a checkpoint cannot hold a tensor with an empty name");
-    if (i > 0 && tensors[i].name == tensors[i - 1].name)
-      return InvalidArgument("the name ", Quote(tensors[i].name),
-                             " is given twice");
-  }
-  tsl::Env* env = tsl::Env::Default();
-  TF_RETURN_IF_ERROR(WithContext(
-      env->RecursivelyCreateDir(std::string(tsl::io::Dirname(prefix))),
-      "cannot write " + Quote(prefix)));
-  TF_ASSIGN_OR_RETURN(const auto data,
-                      AtomicFile::Create(DataShardPath(prefix, 0, 1)));
-  TF_ASSIGN_OR_RETURN(const auto index,
-                      AtomicFile::Create(absl::StrCat(prefix, kIndexSuffix)));
-  TF_ASSIGN_OR_RETURN(const IndexRows rows, WriteShard(tensors, *data));
-  TF_RETURN_IF_ERROR(WriteIndex(rows, 1, *index));
-  return CommitBundle(prefix, rows, *data, *index);
+  // Before any of the work.
+  std::set<std::string> names;
+  for (const TensorStream& tensor : tensors)
+    TF_RETURN_IF_ERROR(ClaimName(tensor.name, names));
+  TF_ASSIGN_OR_RETURN(const auto writer, NewBundleWriter(prefix));
+  for (const TensorStream& tensor : tensors)
+    TF_RETURN_IF_ERROR(writer->Add(tensor));
+  return writer->Commit();
 }
 
 }  // namespace ckpt

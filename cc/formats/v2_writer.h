@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "cc/read/tensor_stream.h"
+#include "cc/formats/writer.h"
 
 namespace ckpt {
 
@@ -12,6 +12,9 @@ namespace ckpt {
 // prefix opens as what it held before, or as the whole of this.
 // Entries are aligned and never sliced, so stock TensorFlow reads every dtype.
 Status WriteBundle(std::string_view prefix, std::vector<TensorStream> tensors);
+
+StatusOr<std::unique_ptr<CheckpointWriter>> NewBundleWriter(
+    std::string_view prefix);
 
 }  // namespace ckpt
 

@@ -9,25 +9,31 @@ StatusOr<TensorStream> StreamOf(const Entry& entry, std::string name,
                                 const Workers& workers, CastLoss* loss) {
   TF_RETURN_IF_ERROR(entry.error);
   TF_RETURN_IF_ERROR(CheckCastable(entry, dtype));
-  return TensorStream{
-      std::move(name), dtype, entry.shape,
-      [&entry, dtype, verify, workers, loss](ChunkVisitor visit) {
-        // A copy would get checksums of its own, which must not vouch for
-        // damage.
-        if (verify) TF_RETURN_IF_ERROR(VerifyMember(entry, workers));
-        if (dtype == entry.dtype) return Scan(entry, verify, workers, visit);
-        Elements buffer(dtype);
-        return Scan(
-            entry, verify, workers, [&](const void* stored, int64_t count) {
-              void* cast = buffer.Resize(count);
-              TF_RETURN_IF_ERROR(
-                  Cast(entry.dtype, stored, dtype, cast, count, workers));
-              if (loss != nullptr)
-                TF_RETURN_IF_ERROR(loss->Add(entry.dtype, stored, dtype, cast,
-                                             count, workers));
-              return visit(cast, count);
-            });
-      }};
+  const auto scan = [&entry, verify, workers](ChunkVisitor visit) {
+    // A copy would get checksums of its own, which must not vouch for damage.
+    if (verify) TF_RETURN_IF_ERROR(VerifyMember(entry, workers));
+    return Scan(entry, verify, workers, visit);
+  };
+  return CastTo(dtype, {std::move(name), entry.dtype, entry.shape, scan},
+                workers, loss);
+}
+
+TensorStream CastTo(DataType dtype, TensorStream stream, const Workers& workers,
+                    CastLoss* loss) {
+  const DataType from = std::exchange(stream.dtype, dtype);
+  if (from == dtype) return stream;
+  stream.scan = [=, scan = stream.scan](ChunkVisitor visit) {
+    Elements buffer(dtype);
+    return scan([&](const void* stored, int64_t count) {
+      void* cast = buffer.Resize(count);
+      TF_RETURN_IF_ERROR(Cast(from, stored, dtype, cast, count, workers));
+      if (loss != nullptr)
+        TF_RETURN_IF_ERROR(
+            loss->Add(from, stored, dtype, cast, count, workers));
+      return visit(cast, count);
+    });
+  };
+  return stream;
 }
 
 TensorStream WithProgress(TensorStream stream, Progress progress) {

@@ -9,12 +9,17 @@
 
 namespace ckpt {
 
-// A tensor that can be streamed, more than once, without being held whole.
+using ByteSink = absl::FunctionRef<Status(std::string_view)>;
+
+// A tensor that can be streamed without being held whole.
 struct TensorStream {
   std::string name;
   DataType dtype;
   Dims shape;
   std::function<Status(ChunkVisitor)> scan;
+  // Strings are scanned a second time for their text, unless this gives it,
+  // joined. It is called after `scan`.
+  std::function<Status(ByteSink)> text;
 };
 
 // Streams `entry` as `dtype`, under `name`. `entry` must outlive the result,
@@ -23,6 +28,10 @@ StatusOr<TensorStream> StreamOf(const Entry& entry, std::string name,
                                 DataType dtype, bool verify,
                                 const Workers& workers,
                                 CastLoss* loss = nullptr);
+
+// The same cast, for any stream of numbers.
+TensorStream CastTo(DataType dtype, TensorStream stream, const Workers& workers,
+                    CastLoss* loss);
 
 // Is told how many more elements are done.
 using Progress = std::function<void(int64_t)>;

@@ -4,5 +4,15 @@ from tfckpt._array import Array
 from tfckpt._checkpoint import Checkpoint, open
 from tfckpt._errors import DataLossError, LimitError
 from tfckpt._version import VERSION as __version__
+from tfckpt._writer import Writer, create
 
-__all__ = ["Array", "Checkpoint", "DataLossError", "LimitError", "__version__", "open"]
+__all__ = [
+    "Array",
+    "Checkpoint",
+    "DataLossError",
+    "LimitError",
+    "Writer",
+    "__version__",
+    "create",
+    "open",
+]

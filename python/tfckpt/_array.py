@@ -101,5 +101,22 @@ class Array:
             self._position, *_subscript.encode(_subscript.terms_of(index)), size
         )
 
+    def blocks(self, rows: int | None = None) -> Iterator[NDArray[Any]]:
+        """Yields the tensor in arrays of `rows` whole rows, by default of a few megabytes.
+
+        The last may be shorter. Checksums are verified as in `chunks`.
+        """
+        if rows is not None and rows < 1:
+            raise ValueError(f"rows must be positive; got {rows}")
+        if not self.shape or not self.size:
+            return iter([np.asarray(self)])
+        if rows is None and self.ndim == 1:
+            return self.chunks()
+        rows = rows or max(
+            (4 << 20) * len(self) // max(self.nbytes, self.size * self.dtype.itemsize), 1
+        )
+        chunks = self.chunks(size=min(rows, len(self)) * math.prod(self.shape[1:]))
+        return (chunk.reshape(-1, *self.shape[1:]) for chunk in chunks)
+
     def __repr__(self) -> str:
         return f"<tfckpt.Array {self.name!r} shape={self.shape} dtype={self.dtype_name}>"

@@ -1,5 +1,6 @@
 """TensorFlow's dtype names as NumPy dtypes."""
 
+import contextlib
 import functools
 from typing import Any
 
@@ -18,3 +19,16 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
 
     small: type[np.generic] = getattr(ml_dtypes, name)
     return np.dtype(small)
+
+
+def dtype_name(dtype: Any) -> str:
+    """TensorFlow's name for a NumPy or TensorFlow dtype, or for the name of one."""
+    if hasattr(dtype, "as_numpy_dtype"):
+        return str(dtype.name)
+    if isinstance(dtype, str):
+        # NumPy itself knows neither "string" and "qint8" nor, at first, "bfloat16".
+        with contextlib.suppress(AttributeError, TypeError):
+            if numpy_dtype(dtype).name == dtype.removeprefix("q") or dtype in ("string", "variant"):
+                return dtype if dtype != "object" else "string"
+    known = np.dtype(dtype)
+    return "string" if known.kind in "OSUT" else known.name

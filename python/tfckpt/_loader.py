@@ -4,7 +4,7 @@ import ctypes
 import functools
 import importlib.util
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tfckpt._native import Checkpoint
@@ -44,17 +44,16 @@ def _installed_version(directory: Path) -> str:
 
 
 @functools.cache
-def native_checkpoint() -> "type[Checkpoint]":
-    """The C++ reader. Loaded on first use, so that the command can first silence TensorFlow."""
+def native_module() -> Any:
+    """The C++ library. Loaded on first use, so that the command can first silence TensorFlow."""
     ctypes.CDLL(str(_TENSORFLOW / "libtensorflow_framework.so.2"))
-    from tfckpt._native import Checkpoint
-
-    return Checkpoint
+    return importlib.import_module("tfckpt._native")
 
 
 def open_native(path: bytes, verify: bool, mmap: bool, fingerprint: str = "") -> "Checkpoint":
     """Pickles name this function, so it must keep its place and its arguments."""
-    return native_checkpoint()(path, verify, mmap, fingerprint)
+    opened: Checkpoint = native_module().Checkpoint(path, verify, mmap, fingerprint)
+    return opened
 
 
 _TENSORFLOW = _tensorflow_directory()

@@ -7,6 +7,7 @@
 #include "cc/read/stored_rows.h"
 #include "cc/read/subscript.h"
 #include "pybind11/stl.h"
+#include "python/tfckpt/creating.h"
 #include "python/tfckpt/interpreter.h"
 #include "python/tfckpt/writing.h"
 
@@ -250,6 +251,7 @@ class PyCheckpoint {
 
 PYBIND11_MODULE(_native, module) {
   TranslateMemoryErrors();
+  DefineWriter(module);
   py::class_<ChunkIterator>(module, "ChunkIterator", py::module_local())
       .def("__iter__", [](py::object self) { return self; })
       .def("__next__", &ChunkIterator::Next);

@@ -15,13 +15,13 @@ def added_peak(*arguments):
     code = """
         import sys
         from pathlib import Path
-        from tfckpt._loader import native_checkpoint
+        from tfckpt._loader import native_module
         from tfckpt.cli.main import main
 
         def peak():
             return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
 
-        native_checkpoint()
+        native_module()
         before = peak()
         assert main(sys.argv[1:]) == 0
         print((peak() - before) * 1024)

@@ -132,9 +132,9 @@ def test_inflating_takes_little_memory(write, tmp_path):
     values[-1] = 7
     code = """
         import sys, tfckpt
-        from tfckpt._loader import native_checkpoint
+        from tfckpt._loader import native_module
         peak = lambda: int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
-        native_checkpoint()
+        native_module()
         before = peak()
         print(tfckpt.open(sys.argv[1])["m"][-1, 0], peak() - before < 30_000)
     """

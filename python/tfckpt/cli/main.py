@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import tfckpt
-from tfckpt._loader import native_checkpoint
+from tfckpt._loader import native_module
 from tfckpt.cli import diff, dump, extract, ls, show, verify
 from tfckpt.cli.output import complain
 
@@ -39,7 +39,7 @@ def _load_quietly() -> None:
     try:
         with open(os.devnull, "wb") as nowhere:
             os.dup2(nowhere.fileno(), 2)
-        native_checkpoint()
+        native_module()
     finally:
         os.dup2(stderr, 2)
         os.close(stderr)

@@ -1,0 +1,66 @@
+#include "cc/formats/writer.h"
+
+#include "absl/strings/match.h"
+#include "cc/formats/safetensors_writer.h"
+#include "cc/formats/v2_writer.h"
+#include "cc/io/directory.h"
+#include "tsl/platform/env.h"
+#include "tsl/platform/path.h"
+
+namespace ckpt {
+
+bool IsSafetensorsPath(std::string_view path) {
+  return absl::EndsWith(path, ".safetensors");
+}
+
+StatusOr<std::string> PrepareDestination(std::string_view given) {
+  TF_ASSIGN_OR_RETURN(const std::string path, AbsolutePath(given));
+  if (absl::EndsWith(path, "/"))
+    return InvalidArgument(
+        "the destination is a V2 checkpoint's prefix, such as \"out/model\", "
+        "not ",
+        Quote(path));
+  TF_RETURN_IF_ERROR(WithContext(tsl::Env::Default()->RecursivelyCreateDir(
+                                     std::string(tsl::io::Dirname(path))),
+                                 "cannot write " + Quote(path)));
+  return path;
+}
+
+Status ClaimName(const std::string& name, std::set<std::string>& names) {
+  if (name.empty())
+    return InvalidArgument(
+        "a checkpoint cannot hold a tensor with an empty name");
+  return names.insert(name).second
+             ? OkStatus()
+             : InvalidArgument("the name ", Quote(name), " is given twice");
+}
+
+StatusOr<std::unique_ptr<CheckpointWriter>> CheckpointWriter::Create(
+    std::string_view path) {
+  return IsSafetensorsPath(path) ? NewSafetensorsWriter(path)
+                                 : NewBundleWriter(path);
+}
+
+Status CheckpointWriter::Add(const TensorStream& tensor) {
+  // The stream may throw, so this is set first.
+  const bool failed_before = std::exchange(failed_, true);
+  TF_RETURN_IF_ERROR(ClaimName(tensor.name, names_));
+  TF_RETURN_IF_ERROR(Write(tensor));
+  failed_ = failed_before;
+  return OkStatus();
+}
+
+Status CheckpointWriter::Commit() {
+  return std::exchange(failed_, true)
+             ? InvalidArgument(
+                   "nothing was written, since a tensor failed before")
+             : Finish();
+}
+
+Status WriteCheckpoint(std::string_view path,
+                       std::vector<TensorStream> tensors) {
+  return IsSafetensorsPath(path) ? WriteSafetensors(path, std::move(tensors))
+                                 : WriteBundle(path, std::move(tensors));
+}
+
+}  // namespace ckpt
