@@ -45,6 +45,8 @@ class Lazy {
     return value_.load();
   }
 
+  bool ready() const { return value_ != nullptr; }
+
   // Only after Get has succeeded.
   const T* operator->() const { return value_; }
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "cc/catalog/entry.h"
+#include "cc/catalog/packed_layout.h"
 #include "cc/io/zip.h"
 
 namespace ckpt {
@@ -18,6 +19,8 @@ struct Catalog {
   std::vector<Entry> entries;
   // Files whose contents no piece's checksum stands for.
   std::vector<FilePtr> files_without_checksums;
+  // Set for a packed table.
+  std::shared_ptr<PackedLayout> packed;
   // Every member of the archive, if it is one.
   ZipMembers members;
   // Pairs of a key and another name for it. A key's first is its own name.

@@ -49,7 +49,8 @@ Dims StridesOf(const Piece& piece) {
 }
 
 int64_t StoredBytes(const Entry& entry) {
-  if (!HoldsBytes(entry.dtype)) return ApproximateBytes(entry);
+  if (!HoldsBytes(entry.dtype) && entry.codes == nullptr)
+    return ApproximateBytes(entry);
   int64_t bytes = 0;
   for (const Piece& piece : entry.pieces) bytes += piece.size;
   return bytes;

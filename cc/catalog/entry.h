@@ -64,6 +64,10 @@ struct Entry {
   bool interleaved = false;
   // Whether `member` holds nothing else, so that every whole read checks it.
   bool fills_member = false;
+  // If not 0, the tensor is float32, and decoded from the rows of `codes`,
+  // whose piece it shares. The catalog owns that entry.
+  uint8_t quantized_bits = 0;
+  const Entry* codes = nullptr;
   // The member of an archive that it lies in, if any. The catalog owns it.
   const ZipMember* member = nullptr;
   // None is empty, they tile the tensor, and they ascend by first row.

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "cc/base/crc32c.h"
+#include "cc/base/fields.h"
 #include "tensorflow/core/lib/core/coding.h"
 #include "tensorflow/core/lib/hash/crc32c.h"
 
@@ -56,7 +57,8 @@ Status BadLengths(const Piece& piece) {
 
 }  // namespace
 
-Status StringLayout::Prepare(const Piece& piece) {
+Status StringLayout::Prepare(const Piece& piece, bool for_checksums) {
+  if (ends_ && !for_checksums) return OkStatus();
   return scanned_
       .Get([&]() -> StatusOr<Scanned> {
         if (piece.file->remote()) return Scan(piece);
@@ -118,6 +120,7 @@ StatusOr<StringLayout::Scanned> StringLayout::Scan(const Piece& piece) {
 
 StatusOr<std::vector<ByteRange>> StringLayout::Locate(
     const Piece& piece, absl::Span<const int64_t> elements) const {
+  if (!scanned_.ready()) return LocateByEnds(piece, elements);
   const std::vector<Mark>& marks = scanned_->marks;
   // One block of lengths for each ascending stretch of elements under a mark.
   std::vector<ByteRange> blocks;
@@ -154,6 +157,35 @@ StatusOr<std::vector<ByteRange>> StringLayout::Locate(
         }
         return OkStatus();
       }));
+  return ranges;
+}
+
+StatusOr<std::vector<ByteRange>> StringLayout::LocateByEnds(
+    const Piece& piece, absl::Span<const int64_t> elements) const {
+  const uint64_t count = NumElements(piece.extent), width = ends_->size / count;
+  // Each string's end, and that of the one before. The last gives the text's
+  // size.
+  std::vector<ByteRange> wanted;
+  for (const int64_t element : elements)
+    wanted.push_back({ends_->offset + (element - (element > 0)) * width,
+                      (1 + (element > 0)) * width});
+  wanted.push_back({ends_->offset + ends_->size - width, width});
+  std::vector<ByteRange> ranges(wanted.size());
+  TF_RETURN_IF_ERROR(
+      VisitRanges(*ends_->file, wanted, [&](size_t i, const char* bytes) {
+        Fields fields({bytes, wanted[i].size});
+        ranges[i].offset = wanted[i].size > width ? fields.Number(width) : 0;
+        ranges[i].size = fields.Number(width) - ranges[i].offset;
+        return OkStatus();
+      }));
+  const uint64_t total = ranges.back().size;
+  ranges.pop_back();
+  for (ByteRange& range : ranges) {
+    if (total > piece.size || range.offset > total ||
+        range.size > total - range.offset)
+      return BadLengths(piece);
+    range.offset += piece.offset + piece.size - total;
+  }
   return ranges;
 }
 

@@ -21,7 +21,13 @@ namespace ckpt {
 // keeping a mark every 64 strings; later uses take no lock.
 class StringLayout {
  public:
-  Status Prepare(const Piece& piece);
+  // `ends` stores where each string ends in the text, as uint32 or uint64.
+  // Strings can then be found at once.
+  explicit StringLayout(std::shared_ptr<const Piece> ends = nullptr)
+      : ends_(std::move(ends)) {}
+
+  // With `ends`, it scans only for a read that will be verified.
+  Status Prepare(const Piece& piece, bool for_checksums = true);
 
   // The file range of each of `elements`. Needs Prepare.
   StatusOr<std::vector<ByteRange>> Locate(
@@ -47,6 +53,10 @@ class StringLayout {
 
   static StatusOr<Scanned> Scan(const Piece& piece);
 
+  StatusOr<std::vector<ByteRange>> LocateByEnds(
+      const Piece& piece, absl::Span<const int64_t> elements) const;
+
+  const std::shared_ptr<const Piece> ends_;
   Lazy<Scanned> scanned_;
 };
 // Appends the varint lengths of `strings` to `out`, and extends `crc`.

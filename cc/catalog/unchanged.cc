@@ -53,24 +53,38 @@ Status CheckUnchanged(const Piece& piece, const Revision& revision,
   return *same ? OkStatus() : piece.file->Changed();
 }
 
-}  // namespace
-
-Status ReadUnchanged(const Piece& piece, const Workers& workers,
-                     absl::FunctionRef<Status()> read) {
-  const File& file = *piece.file;
+Status ReadPiecesUnchanged(absl::Span<const Piece* const> pieces,
+                           bool needs_mapping, const Workers& workers,
+                           absl::FunctionRef<Status()> read) {
+  const File& file = *pieces[0]->file;
   // A remote file has no later revisions, so one request is enough.
   Revision before;
   if (!file.remote()) {
     TF_ASSIGN_OR_RETURN(before, file.CurrentRevision());
   }
   for (int attempt = 0; attempt < 3; ++attempt) {
-    TF_RETURN_IF_ERROR(CheckUnchanged(piece, before, workers));
+    if (needs_mapping && before.mapping_lost) break;
+    for (const Piece* piece : pieces)
+      TF_RETURN_IF_ERROR(CheckUnchanged(*piece, before, workers));
     const Status status = read();
     if (absl::IsCancelled(status)) return status;
     TF_ASSIGN_OR_RETURN(const Revision after, file.CurrentRevision());
     if (std::exchange(before, after) == after) return status;
   }
   return file.Changed();
+}
+
+}  // namespace
+
+Status ReadUnchanged(const Piece& piece, const Workers& workers,
+                     absl::FunctionRef<Status()> read) {
+  return ReadPiecesUnchanged({&piece}, /*needs_mapping=*/false, workers, read);
+}
+
+Status ReadMappedUnchanged(absl::Span<const Piece* const> pieces,
+                           const Workers& workers,
+                           absl::FunctionRef<Status()> read) {
+  return ReadPiecesUnchanged(pieces, /*needs_mapping=*/true, workers, read);
 }
 
 std::optional<Revision> UnchangedRevision(const Piece& piece) {

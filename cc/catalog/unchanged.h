@@ -15,6 +15,12 @@ namespace ckpt {
 Status ReadUnchanged(const Piece& piece, const Workers& workers,
                      absl::FunctionRef<Status()> read);
 
+// The same for pieces of one file, which `read` reads straight from its
+// mapping.
+Status ReadMappedUnchanged(absl::Span<const Piece* const> pieces,
+                           const Workers& workers,
+                           absl::FunctionRef<Status()> read);
+
 // The file's revision, if the piece is already known to be unchanged in it.
 std::optional<Revision> UnchangedRevision(const Piece& piece);
 

@@ -88,6 +88,11 @@ Checkpoint::Checkpoint(Location location, Catalog catalog, OpenOptions options,
     entry.source = location_.path;
     entry.error = About(entry, entry.error);
   }
+  if (!catalog_.packed) return;
+  for (Entry& part : catalog_.packed->parts) {
+    part.source = location_.path;
+    part.error = About(part, part.error);
+  }
 }
 
 std::vector<const Entry*> Checkpoint::Matches(std::string_view name) const {
@@ -123,6 +128,7 @@ StatusOr<const Entry*> Checkpoint::Find(std::string_view name) const {
 }
 
 StatusOr<const Entry*> Checkpoint::OnlyTensor() const {
+  if (packed() != nullptr) return FindKey("values");
   std::vector<const Entry*> tensors;
   std::string listed;
   for (const Entry& entry : entries()) {
@@ -166,22 +172,27 @@ Status Checkpoint::CheckNotPartOf(std::string_view given) const {
   return OkStatus();
 }
 
-StatusOr<std::map<std::string, Status>> Checkpoint::VerifyMembers(
+StatusOr<std::map<std::string, Status>> Checkpoint::VerifyParts(
     const Workers& workers) const {
   std::map<std::string, Status> damaged;
-  for (const auto& member : catalog_.members) {
-    const Status status = member->Verify(workers);
-    if (absl::IsDataLoss(status)) {
-      damaged[member->name] = status;
-    } else if (!absl::IsUnimplemented(status)) {
-      TF_RETURN_IF_ERROR(status);
-    }
+  const auto note = [&](const std::string& name, const Status& status) {
+    if (absl::IsDataLoss(status)) damaged[name] = status;
+    return absl::IsDataLoss(status) || absl::IsUnimplemented(status)
+               ? OkStatus()
+               : status;
+  };
+  for (const auto& member : catalog_.members)
+    TF_RETURN_IF_ERROR(note(member->name, member->Verify(workers)));
+  for (size_t i = 0; packed() != nullptr && i < packed()->parts.size(); ++i) {
+    const Entry& part = packed()->parts[i];
+    if (part.name != kPackedCodes)
+      TF_RETURN_IF_ERROR(note(part.name, ckpt::Verify(part, workers)));
   }
   return damaged;
 }
 
 Status Checkpoint::Verify(const Workers& workers) const {
-  TF_ASSIGN_OR_RETURN(const auto members, VerifyMembers(workers));
+  TF_ASSIGN_OR_RETURN(const auto members, VerifyParts(workers));
   if (!members.empty())
     return DataLoss(
         absl::StrJoin(members, "\n", [](std::string* out, const auto& member) {

@@ -46,6 +46,9 @@ class Checkpoint {
   const OpenOptions& options() const { return options_; }
   const Files& files() const { return files_; }
 
+  // Null unless it is a packed table.
+  const PackedLayout* packed() const { return catalog_.packed.get(); }
+
   // Sorted by stored key.
   const std::vector<Entry>& entries() const { return catalog_.entries; }
 
@@ -54,7 +57,8 @@ class Checkpoint {
     return catalog_.FindKey(key);
   }
 
-  // By stored key, object path or variable name. The empty name means the only
+  // By stored key, object path or variable name. The empty name means a packed
+  // table's values, or the only
   // tensor. NotFound suggests close
   // names, and InvalidArgument lists the candidates of an ambiguous one.
   StatusOr<const Entry*> Find(std::string_view name) const;
@@ -73,8 +77,9 @@ class Checkpoint {
   // Refuses an output file that would replace a part of this checkpoint.
   Status CheckNotPartOf(std::string_view output) const;
 
-  // Checks each member of an archive, and returns the damaged ones' errors.
-  StatusOr<std::map<std::string, Status>> VerifyMembers(
+  // Checks what is no tensor of its own: each member of an archive, and each
+  // part of a packed table. Returns the damaged ones' errors.
+  StatusOr<std::map<std::string, Status>> VerifyParts(
       const Workers& workers) const;
   // Checks every tensor's checksums. The error lists the damaged ones.
   Status Verify(const Workers& workers) const;

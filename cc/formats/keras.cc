@@ -35,8 +35,8 @@ class Hdf5Walker {
 
   StatusOr<Catalog> Finish(const std::string& path,
                            std::vector<FilePtr> files) && {
-    Catalog catalog{
-        std::move(entries_), std::move(files), {}, std::move(aliases_)};
+    Catalog catalog{std::move(entries_), std::move(files)};
+    catalog.aliases = std::move(aliases_);
     TF_RETURN_IF_ERROR(WithContext(SortEntries(catalog.entries), Quote(path)));
     for (const Entry& entry : catalog.entries) {
       const auto layer = layers_.find(Parent(entry.name));

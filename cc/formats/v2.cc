@@ -9,6 +9,7 @@
 #include "cc/catalog/limits.h"
 #include "cc/catalog/validate.h"
 #include "cc/formats/format.h"
+#include "cc/formats/packed.h"
 #include "cc/formats/shard_names.h"
 #include "cc/formats/sorted_table.h"
 #include "cc/formats/stored_slice.h"
@@ -164,7 +165,9 @@ StatusOr<Catalog> ParseBundle(const File& index, FileOpener open) {
           return parser.Add(key, value);
         }));
   }
-  return parser.Finish();
+  TF_ASSIGN_OR_RETURN(Catalog catalog, parser.Finish());
+  TF_RETURN_IF_ERROR(ShowAsPackedTable(catalog));
+  return catalog;
 }
 
 class V2Format : public Format {

@@ -209,7 +209,8 @@ Status CopyStored(DataType dtype, const Piece& piece, int64_t piece_number,
   const int64_t size = ElementSize(dtype);
   const Pattern pattern(origins, axes, MergeBytes(*piece.file) / size);
   if (dtype == tensorflow::DT_STRING)
-    TF_RETURN_IF_ERROR(piece.strings->Prepare(piece));
+    TF_RETURN_IF_ERROR(
+        piece.strings->Prepare(piece, /*for_checksums=*/digests != nullptr));
 
   const Axis& inner = pattern.inner();
   int64_t grain = ReadBytes(*piece.file) / (size * inner.step.source);

@@ -37,7 +37,10 @@ class RowSource {
   virtual Status Scan(const Workers& workers, ChunkVisitor visit) const;
 
   virtual int64_t memory_bytes() const { return 0; }
-  virtual bool on_disk() const { return false; }
+  // The tensor that the rows stay on disk as, if they do.
+  virtual const Entry* stored() const { return nullptr; }
+  // Whether row r is the scalar r.
+  virtual bool is_row_numbers() const { return false; }
 
  protected:
   RowSource(DataType dtype, int64_t rows, absl::Span<const int64_t> row_shape)

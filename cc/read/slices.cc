@@ -6,6 +6,7 @@
 #include "cc/base/buffer.h"
 #include "cc/io/zip.h"
 #include "cc/read/piece_copy.h"
+#include "cc/read/quantized.h"
 
 namespace ckpt {
 namespace {
@@ -161,6 +162,8 @@ Status ReadSelection(const Entry& entry, const Selection& selection, void* out,
   const int64_t bytes = NumSelected(selection) * ElementSize(entry.dtype);
   if (bytes == 0) return OkStatus();
   AdviseHugePages(out, bytes);
+  if (entry.codes != nullptr)
+    return ReadQuantized(entry, selection, out, workers, digests);
   return About(entry, VisitParts(entry, selection,
                                  [&](const Piece& piece, Offsets origin,
                                      absl::Span<const Axis> axes) {

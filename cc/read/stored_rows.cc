@@ -5,6 +5,7 @@
 #include "cc/catalog/interleave.h"
 #include "cc/catalog/unchanged.h"
 #include "cc/read/piece_copy.h"
+#include "cc/read/quantized.h"
 
 namespace ckpt {
 namespace {
@@ -76,6 +77,7 @@ Status StoredRows::CheckIds(absl::Span<const int64_t> ids) const {
 }
 
 std::optional<RowMap> StoredRows::Map(size_t count) const {
+  if (entry_.codes != nullptr) return std::nullopt;
   if (const size_t share = count / entry_.pieces.size(); share > 0) {
     for (const Piece& piece : entry_.pieces) {
       if (piece.file) piece.file->ExpectRows(share);
@@ -102,6 +104,8 @@ std::optional<RowMap> StoredRows::Map(size_t count) const {
 
 Status StoredRows::Copy(absl::Span<const int64_t> ids, void* out,
                         const Workers& workers) const {
+  if (entry_.codes != nullptr)
+    return GatherQuantized(entry_, ids, out, workers);
   const SortedIds sorted = Sorted(entry_, ids);
   for (const Piece& piece : entry_.pieces) {
     if (const auto held = IdsIn(piece, sorted); !held.empty())

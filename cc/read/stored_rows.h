@@ -33,7 +33,7 @@ class StoredRows : public RowSource {
   Status Scan(const Workers& workers, ChunkVisitor visit) const override {
     return ckpt::Scan(entry_, verify_, workers, visit);
   }
-  bool on_disk() const override { return true; }
+  const Entry* stored() const override { return &entry_; }
 
  private:
   Status Copy(absl::Span<const int64_t> ids, void* out,

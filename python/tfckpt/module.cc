@@ -209,7 +209,7 @@ class PyCheckpoint {
     const CheckpointPtr held = Open();
     std::map<std::string, Status> damaged;
     RunReleased([&](const Workers& workers) -> Status {
-      TF_ASSIGN_OR_RETURN(damaged, held->VerifyMembers(workers));
+      TF_ASSIGN_OR_RETURN(damaged, held->VerifyParts(workers));
       return OkStatus();
     });
     py::dict messages;

@@ -1,0 +1,47 @@
+// A packed table: a V2 checkpoint of "values", often "keys", and the parts that
+// are named here. docs/packed.md describes the layout.
+#ifndef CC_CATALOG_PACKED_LAYOUT_H_
+#define CC_CATALOG_PACKED_LAYOUT_H_
+
+#include <optional>
+#include <vector>
+
+#include "cc/catalog/entry.h"
+
+namespace ckpt {
+
+inline constexpr std::string_view kPackedHeader = "_PACKED_TABLE/header";
+inline constexpr std::string_view kPackedSlots = "_PACKED_TABLE/slots";
+inline constexpr std::string_view kPackedKeyEnds = "_PACKED_TABLE/key_ends";
+inline constexpr std::string_view kPackedValueEnds = "_PACKED_TABLE/value_ends";
+inline constexpr std::string_view kPackedCodes =
+    "_PACKED_TABLE/quantized_values";
+
+// Users store this, as one int64 vector: the version, and then these in order.
+struct PackedHeader {
+  static constexpr int64_t kVersion = 1;
+
+  std::vector<int64_t> Numbers() const;
+
+  uint64_t seed = 0;
+  // How many slots a hash can name. It is 0 without keys.
+  int64_t capacity = 0;
+  // Whether the value of row r is the number r, so that it need not be read.
+  bool values_are_rows = false;
+  // 0, or the bits of each quantized value.
+  int bits = 0;
+  Dims row_shape;
+};
+
+struct PackedLayout {
+  // Null where there is none.
+  const Entry* Part(std::string_view name) const;
+
+  PackedHeader header;
+  // The stored tensors that readers do not show.
+  std::vector<Entry> parts;
+};
+
+}  // namespace ckpt
+
+#endif  // CC_CATALOG_PACKED_LAYOUT_H_
