@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "absl/crc/crc32c.h"
+#include "cc/base/fields.h"
 
 #if defined(__x86_64__)
 #include <nmmintrin.h>
@@ -38,12 +39,6 @@ class LaneShift {
   uint32_t table_[4][256];
 };
 
-uint64_t LoadWord(const char* bytes) {
-  uint64_t word;
-  std::memcpy(&word, bytes, sizeof word);
-  return word;
-}
-
 __attribute__((target("sse4.2"))) uint32_t ExtendCrcSse(uint32_t crc,
                                                         std::string_view data) {
   uint64_t state = ~crc;
@@ -55,7 +50,7 @@ __attribute__((target("sse4.2"))) uint32_t ExtendCrcSse(uint32_t crc,
 #pragma GCC unroll 8
       for (size_t lane = 0; lane < kLanes; ++lane) {
         lanes[lane] = _mm_crc32_u64(
-            lanes[lane], LoadWord(data.data() + lane * kLaneBytes + at));
+            lanes[lane], Load<uint64_t>(data.data() + lane * kLaneBytes + at));
       }
     }
     state = 0;
@@ -64,7 +59,7 @@ __attribute__((target("sse4.2"))) uint32_t ExtendCrcSse(uint32_t crc,
       state = shift(state) ^ lanes[lane];
   }
   for (; data.size() >= 8; data.remove_prefix(8))
-    state = _mm_crc32_u64(state, LoadWord(data.data()));
+    state = _mm_crc32_u64(state, Load<uint64_t>(data.data()));
   for (char byte : data) state = _mm_crc32_u8(state, byte);
   return ~state;
 }

@@ -7,6 +7,14 @@
 
 namespace ckpt {
 
+// From an address of any alignment.
+template <typename T>
+[[gnu::always_inline]] inline T Load(const char* bytes) {
+  T value;
+  std::memcpy(&value, bytes, sizeof value);
+  return value;
+}
+
 // Takes little-endian fields off the front of a binary record. Past its end,
 // fields are zero or empty, and ok() turns false.
 class Fields {

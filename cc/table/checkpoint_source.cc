@@ -2,13 +2,16 @@
 
 #include "absl/strings/match.h"
 #include "cc/read/stored_rows.h"
+#include "cc/table/packed_index.h"
 #include "cc/table/vocabulary_source.h"
 
 namespace ckpt {
 namespace {
 
-StatusOr<Column> Load(const Entry& entry, bool verify, const Workers& workers) {
-  Column column(entry.dtype);
+StatusOr<Column> LoadColumn(const Entry& entry, bool verify,
+                            const Workers& workers,
+                            const std::string& spill_directory) {
+  Column column(entry.dtype, spill_directory);
   TF_RETURN_IF_ERROR(
       Scan(entry, verify, workers, [&](const void* elements, int64_t count) {
         return column.Append(elements, count);
@@ -21,21 +24,30 @@ bool IsOneColumn(const Entry& entry) {
   return entry.shape.size() == 2 && entry.shape[1] == 1;
 }
 
-StatusOr<std::unique_ptr<RowSource>> ValuesFor(const Entry& keys,
-                                               const CheckpointPtr& checkpoint,
-                                               std::string_view name,
-                                               const Workers& workers) {
+StatusOr<std::unique_ptr<RowSource>> ValuesFor(
+    const Entry& keys, const CheckpointPtr& checkpoint, std::string_view name,
+    const Workers& workers, const std::string& spill_directory) {
   TF_ASSIGN_OR_RETURN(const Entry* values, checkpoint->Find(name));
   TF_RETURN_IF_ERROR(CheckHasRows(*values));
   if (values->shape[0] != keys.shape[0])
     return InvalidArgument(Describe(*values), " has ", values->shape[0],
                            " rows, but there are ", keys.shape[0], " keys in ",
                            Quote(keys.name));
-  if (values->shape.size() > 1 && !(IsOneColumn(keys) && IsOneColumn(*values)))
+  const PackedLayout* packed = checkpoint->packed();
+  if (packed != nullptr && values->name == "values" &&
+      packed->header.values_are_rows && values->dtype == tensorflow::DT_INT64 &&
+      values->shape.size() == 1)
+    return RowNumbers(values->shape[0]);
+  // A request for each scalar would cost more than fetching them all.
+  const bool scalars_stay = packed != nullptr && !values->pieces.empty() &&
+                            !values->pieces[0].file->remote();
+  if (scalars_stay || (values->shape.size() > 1 &&
+                       !(IsOneColumn(keys) && IsOneColumn(*values))))
     return std::make_unique<StoredRows>(*values, checkpoint->options().verify,
                                         checkpoint);
   TF_ASSIGN_OR_RETURN(Column column,
-                      Load(*values, checkpoint->options().verify, workers));
+                      LoadColumn(*values, checkpoint->options().verify, workers,
+                                 spill_directory));
   return ColumnRows(std::move(column), keys.shape[0]);
 }
 
@@ -43,7 +55,8 @@ StatusOr<std::unique_ptr<RowSource>> ValuesFor(const Entry& keys,
 
 StatusOr<TableRows> ReadCheckpointRows(
     const CheckpointPtr& checkpoint, std::string_view keys_name,
-    std::optional<std::string_view> values_name, const Workers& workers) {
+    std::optional<std::string_view> values_name, const Workers& workers,
+    const KeyReading& reading) {
   TF_ASSIGN_OR_RETURN(const Entry* keys, checkpoint->Find(keys_name));
   TF_RETURN_IF_ERROR(CheckHasRows(*keys));
   if (!IsKeyType(keys->dtype) ||
@@ -64,17 +77,25 @@ StatusOr<TableRows> ReadCheckpointRows(
   }
   std::unique_ptr<RowSource> values = RowNumbers(keys->shape[0]);
   if (values_name) {
-    TF_ASSIGN_OR_RETURN(values,
-                        ValuesFor(*keys, checkpoint, *values_name, workers));
+    TF_ASSIGN_OR_RETURN(values, ValuesFor(*keys, checkpoint, *values_name,
+                                          workers, reading.spill_directory));
   }
-  TF_ASSIGN_OR_RETURN(Column column,
-                      Load(*keys, checkpoint->options().verify, workers));
-  return TableRows{std::move(column), std::move(values), Describe(*keys),
-                   "row"};
+  TableRows rows{Column(keys->dtype), std::move(values), Describe(*keys),
+                 "row"};
+  if (reading.takes_index && checkpoint->packed() != nullptr &&
+      keys->name == "keys") {
+    TF_ASSIGN_OR_RETURN(rows.index, OpenPackedIndex(checkpoint, workers));
+  } else {
+    TF_ASSIGN_OR_RETURN(rows.keys,
+                        LoadColumn(*keys, checkpoint->options().verify, workers,
+                                   reading.spill_directory));
+  }
+  return rows;
 }
 
 Status NumberAsVocabulary(TableRows& rows, const Column& ignored,
                           int64_t skip_rows, bool invert) {
+  if (rows.index) return OkStatus();
   if (ignored.size() > 0 || skip_rows > 0) {
     const auto dropped = SetOf(ignored);
     Column kept(rows.keys.dtype());

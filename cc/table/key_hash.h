@@ -5,18 +5,52 @@
 #include <cstring>
 #include <string_view>
 
-#include "absl/hash/hash.h"
 #include "absl/numeric/int128.h"
+#include "cc/base/fields.h"
 
 namespace ckpt {
 
-// The slot takes the high bits of the hash and the tag the low ones, so both
-// ends must be well mixed, even for strided integers.
-template <typename Key>
-uint64_t HashKey(Key key) {
-  const absl::uint128 product =
-      absl::uint128(absl::Hash<Key>()(key)) * uint64_t{0x9e3779b97f4a7c15};
+[[gnu::always_inline]] inline uint64_t FoldedProduct(uint64_t a, uint64_t b) {
+  const absl::uint128 product = absl::uint128(a) * b;
   return absl::Uint128High64(product) ^ absl::Uint128Low64(product);
+}
+
+// Packed tables store where this hash has put their keys, so it must never
+// change. The slot takes its high bits and the tag its low ones, so both ends
+// must be well mixed, even for strided integers.
+inline constexpr uint64_t kHashOdd[] = {0x9e3779b97f4a7c15, 0xbf58476d1ce4e5b9,
+                                        0x94d049bb133111eb};
+
+[[gnu::always_inline]] inline uint64_t HashKey(int64_t key, uint64_t seed) {
+  return FoldedProduct(FoldedProduct(key ^ seed, kHashOdd[0]), kHashOdd[1]);
+}
+
+[[gnu::always_inline]] inline uint64_t HashKey(std::string_view key,
+                                               uint64_t seed) {
+  const char* const at = key.data();
+  const size_t size = key.size();
+  uint64_t first = 0, second = 0, state = seed ^ kHashOdd[0];
+  const auto mix = [&] {
+    return FoldedProduct(first ^ seed ^ kHashOdd[2], second ^ state);
+  };
+  if (size > 16) {
+    for (size_t i = 0; i + 16 < size; i += 16) {
+      first = Load<uint64_t>(at + i), second = Load<uint64_t>(at + i + 8);
+      state = mix();
+    }
+    first = Load<uint64_t>(at + size - 16),
+    second = Load<uint64_t>(at + size - 8);
+  } else if (size >= 4) {
+    // Four overlapping words cover 4 to 16 bytes without a branch.
+    const size_t inset = size / 8 * 4;
+    first = uint64_t{Load<uint32_t>(at)} << 32 | Load<uint32_t>(at + inset);
+    second = uint64_t{Load<uint32_t>(at + size - 4)} << 32 |
+             Load<uint32_t>(at + size - 4 - inset);
+  } else if (size > 0) {
+    first = Load<uint8_t>(at) << 16 | Load<uint8_t>(at + size / 2) << 8 |
+            Load<uint8_t>(at + size - 1);
+  }
+  return FoldedProduct(mix() + size, kHashOdd[1]);
 }
 
 inline bool KeysEqual(int64_t a, int64_t b) { return a == b; }

@@ -1,10 +1,9 @@
 #ifndef CC_TABLE_KEY_INDEX_H_
 #define CC_TABLE_KEY_INDEX_H_
 
-#include <cstdint>
+#include <memory>
 
-#include "cc/base/buffer.h"
-#include "cc/base/workers.h"
+#include "absl/numeric/int128.h"
 #include "cc/table/column.h"
 
 namespace ckpt {
@@ -16,52 +15,113 @@ inline bool IsKeyType(DataType dtype) {
          dtype == tensorflow::DT_INT64;
 }
 
-// A hash index from each key of a column to its row. It stores no keys: a slot
-// is 24 bits of the hash over 40 bits of the row plus one, probed linearly.
-// Immutable once built, so look-ups take no lock.
+// A slot is 24 bits of a key's hash over 40 bits of its row plus one, or 0.
+inline constexpr int kRowBits = 40;
+inline constexpr uint64_t kRowMask = (uint64_t{1} << kRowBits) - 1;
+
+// Where the slots of a hash index lie, and how a hash finds its own. A key is
+// within `reach` slots of its home, and before the next empty one.
+struct Slots {
+  // 70% full at most.
+  static int64_t CapacityFor(int64_t rows) { return rows * 10 / 7 + 1; }
+  int64_t reach() const { return std::min<int64_t>(capacity, 4096); }
+  // Probes do not wrap around, so more slots follow the last home.
+  int64_t count() const { return capacity + reach(); }
+
+  uint64_t Home(uint64_t hash) const {
+    return absl::Uint128High64(absl::uint128(hash) *
+                               static_cast<uint64_t>(capacity));
+  }
+  uint64_t operator[](uint64_t position) const {
+    return Load<uint64_t>(data + 8 * position);
+  }
+  // Most probes end within four slots of their start.
+  [[gnu::always_inline]] void Prefetch(uint64_t home) const {
+    __builtin_prefetch(data + 8 * home);
+    __builtin_prefetch(data + 8 * home + 32);
+  }
+
+  static uint64_t Tag(uint64_t hash) { return hash << kRowBits; }
+  static bool HasTag(uint64_t slot, uint64_t hash) {
+    return (slot & ~kRowMask) == Tag(hash);
+  }
+  static int64_t RowOf(uint64_t slot) {
+    return static_cast<int64_t>(slot & kRowMask) - 1;
+  }
+
+  const char* data;
+  int64_t capacity;
+  uint64_t seed;
+};
+
+// What holds the bytes of an index: memory, or the file of a packed table.
+class IndexStorage {
+ public:
+  virtual ~IndexStorage() = default;
+  // Runs `read`, and succeeds only if the bytes were the first ones throughout.
+  virtual Status Read(const Workers&, absl::FunctionRef<Status()> read) const {
+    return read();
+  }
+  // Checks any checksums, before a pass that takes the keys for true.
+  virtual Status Verify(const Workers&) const { return OkStatus(); }
+};
+
+// A hash index from each key of a column to its row: the one look-up path, for
+// tables in memory and on disk. Immutable, so look-ups take no lock. Damaged
+// slots give misses.
 class KeyIndex {
  public:
-  // Keys are strings, int32 or int64. Rows whose key is in `ignored` stay out,
-  // and of rows with equal keys only the first, or the last, goes in.
-  static StatusOr<KeyIndex> Build(Column keys, const Column& ignored,
-                                  bool keep_last, const Workers& workers);
+  // `left_out` has a bit for each row that is not in the index, or is null.
+  KeyIndex(ColumnView keys, Slots slots, const uint64_t* left_out, int64_t size,
+           std::shared_ptr<const IndexStorage> storage)
+      : keys_(keys),
+        slots_(slots),
+        left_out_(left_out),
+        size_(size),
+        storage_(std::move(storage)) {}
 
-  const Column& keys() const { return keys_; }
+  const ColumnView& keys() const { return keys_; }
+  const Slots& slots() const { return slots_; }
+  // Find, and any use of the bytes of those two, belongs inside its Read.
+  const IndexStorage& storage() const { return *storage_; }
 
   // Rows that are in the index.
   int64_t size() const { return size_; }
   bool Holds(int64_t row) const {
-    return !(left_out_.data<uint64_t>()[row / 64] >> (row % 64) & 1);
+    return left_out_ == nullptr || !(left_out_[row / 64] >> (row % 64) & 1);
   }
+  // The end of the stretch from `row` on, up to `limit`, that it holds or
+  // lacks.
+  int64_t StretchEnd(int64_t row, int64_t limit) const;
 
   // Sets rows[i] to the row of keys[i], or to kNoRow. `keys` is an array of
   // elements, as in a tensor.
   void Find(const void* keys, int64_t count, int64_t* rows) const;
 
-  int64_t memory_bytes() const {
-    return keys_.memory_bytes() + slots_.size() + left_out_.size();
+  int64_t bytes() const {
+    return keys_.bytes.size() + 4 * keys_.size * keys_.holds_strings() +
+           8 * slots_.count();
   }
 
  private:
-  explicit KeyIndex(Column keys) : keys_(std::move(keys)) {}
-
-  template <typename Key>
-  void Insert(int64_t begin, int64_t end, bool keep_last);
   template <typename Key, typename Element>
   void FindAll(const Element* keys, uint64_t count, int64_t* rows) const;
 
-  void LeaveOut(int64_t row);
-  uint64_t Home(uint64_t hash) const;
-  uint64_t Next(uint64_t position) const {
-    return position + 1 == capacity_ ? 0 : position + 1;
-  }
-
-  Column keys_;
-  Buffer slots_;
-  Buffer left_out_;  // A bit for each row.
-  uint64_t capacity_ = 0;
-  int64_t size_ = 0;
+  ColumnView keys_;
+  Slots slots_;
+  const uint64_t* left_out_;
+  int64_t size_;
+  std::shared_ptr<const IndexStorage> storage_;
 };
+
+template <typename Key>
+[[gnu::always_inline]] inline Key KeyAt(const ColumnView& keys, int64_t row) {
+  if constexpr (std::is_integral_v<Key>) {
+    return Load<Key>(keys.bytes.data() + row * sizeof(Key));
+  } else {
+    return keys[row];
+  }
+}
 
 }  // namespace ckpt
 

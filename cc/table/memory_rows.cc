@@ -8,6 +8,8 @@ class NumberedRows : public RowSource {
   NumberedRows(int64_t rows, int64_t first)
       : RowSource(tensorflow::DT_INT64, rows, {}), first_(first) {}
 
+  bool is_row_numbers() const override { return first_ == 0; }
+
  private:
   Status Copy(absl::Span<const int64_t> ids, void* out,
               const Workers&) const override {
@@ -35,7 +37,7 @@ class MemoryRows : public RowSource {
   }
 
   Status Scan(const Workers& workers, ChunkVisitor visit) const override {
-    return column_.Scan(0, rows() * width(), workers, visit);
+    return column_.view().Scan(0, rows() * width(), workers, visit);
   }
 
   int64_t memory_bytes() const override { return column_.memory_bytes(); }
@@ -45,15 +47,16 @@ class MemoryRows : public RowSource {
               const Workers& workers) const override {
     constexpr int64_t kAhead = 16;
     const int64_t strings = width();
+    const ColumnView view = column_.view();
     return workers.ForRanges(
         ids.size(), (256 << 10) / (row_bytes() + 64),
         [&](int64_t begin, int64_t end) {
           for (int64_t i = begin; i < end; ++i) {
             if (i + kAhead < end && IsRow(ids[i + kAhead], rows()))
-              column_.Prefetch(ids[i + kAhead] * strings);
+              view.Prefetch(ids[i + kAhead] * strings);
             if (IsRow(ids[i], rows()))
-              column_.CopyTo(ids[i] * strings, strings,
-                             static_cast<tstring*>(out) + i * strings);
+              view.CopyTo(ids[i] * strings, strings,
+                          static_cast<tstring*>(out) + i * strings);
           }
           return OkStatus();
         });

@@ -8,7 +8,7 @@ namespace {
 
 template <typename AddLine>
 void AddLines(std::string_view text, ParsedLines& lines, AddLine add) {
-  int64_t rows = 0;
+  int64_t rows = lines.rows;
   while (!text.empty()) {
     const std::string_view line = TakeLine(text);
     if (line.empty()) {
@@ -29,6 +29,7 @@ void ParsedLines::Parse(std::string_view text, const LineFormat& format,
                         int64_t width, bool validate_utf8) {
   keys.Truncate(0);
   values.Truncate(0);
+  rows = 0;
   blanks = {};
   error = OkStatus();
   if (validate_utf8 && !IsUtf8(text)) {
@@ -39,6 +40,9 @@ void ParsedLines::Parse(std::string_view text, const LineFormat& format,
   // A plain vocabulary has nothing to parse.
   if (format.key_column == kWholeLine && keys.holds_strings() &&
       format.value_column == kLineNumber) {
+    if (Status status = keys.AddLines(text); !status.ok())
+      return void(error = std::move(status));
+    rows = keys.size();
     return AddLines(text, *this,
                     [&](std::string_view line) { return keys.Add(line); });
   }

@@ -12,8 +12,10 @@ namespace ckpt {
 // Consecutive lines, parsed up to the first bad one. Threads fill neighbouring
 // ones at once, so each has its own cache lines.
 struct alignas(128) ParsedLines {
-  explicit ParsedLines(const LineFormat& format)
-      : keys(format.key_dtype), values(format.value_dtype) {}
+  explicit ParsedLines(const LineFormat& format,
+                       const std::string& spill_directory = "")
+      : keys(format.key_dtype, spill_directory),
+        values(format.value_dtype, spill_directory) {}
 
   // Replaces the contents, keeping their memory. `text` is whole lines.
   void Parse(std::string_view text, const LineFormat& format, int64_t width,

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <memory>
 
+#include "cc/table/key_hash.h"
+#include "cc/table/key_index_builder.h"
+
 namespace ckpt {
 namespace {
 
@@ -25,16 +28,19 @@ bool HalvesEqual(DataType dtype, const void* elements, int64_t half) {
 
 }  // namespace
 
-StatusOr<std::unique_ptr<const Table>> Table::Build(TableRows rows,
-                                                    const Column& ignored_keys,
-                                                    OnDuplicate on_duplicate,
-                                                    const Workers& workers) {
-  TF_ASSIGN_OR_RETURN(
-      KeyIndex index,
-      KeyIndex::Build(std::move(rows.keys), ignored_keys,
-                      on_duplicate == OnDuplicate::kLast, workers));
+StatusOr<std::unique_ptr<const Table>> Table::Build(
+    TableRows rows, const Column& ignored_keys, OnDuplicate on_duplicate,
+    const Workers& workers, const std::string& spill_directory) {
+  if (!rows.index) {
+    const IndexOptions options{
+        on_duplicate == OnDuplicate::kLast,
+        spill_directory.empty() ? ProcessSeed() : kHashOdd[1], spill_directory};
+    TF_ASSIGN_OR_RETURN(
+        rows.index,
+        BuildKeyIndex(std::move(rows.keys), ignored_keys, options, workers));
+  }
   std::unique_ptr<const Table> table(
-      new Table(std::move(index), std::move(rows.values)));
+      new Table(*std::move(rows.index), std::move(rows.values)));
   if (on_duplicate == OnDuplicate::kError &&
       table->size() < table->source_rows())
     TF_RETURN_IF_ERROR(table->CheckDuplicatesAgree(rows, workers));
@@ -71,6 +77,14 @@ Status Table::CheckDuplicatesAgree(const TableRows& rows,
 Status Table::Find(const void* keys, int64_t count, const void* fallback,
                    int64_t fallback_size, void* out,
                    const Workers& workers) const {
+  return index_.storage().Read(workers, [&] {
+    return FindInIndex(keys, count, fallback, fallback_size, out, workers);
+  });
+}
+
+Status Table::FindInIndex(const void* keys, int64_t count, const void* fallback,
+                          int64_t fallback_size, void* out,
+                          const Workers& workers) const {
   const int64_t width = values_->width(), key_size = ElementSize(key_dtype());
   const auto find_rows = [&](int64_t begin, int64_t end, int64_t* rows) {
     index_.Find(static_cast<const char*>(keys) + begin * key_size, end - begin,
@@ -83,7 +97,7 @@ Status Table::Find(const void* keys, int64_t count, const void* fallback,
     return OkStatus();
   };
   constexpr int64_t kGrain = 2048;
-  if (width == 1 && !values_->on_disk()) {
+  if (width == 1 && values_->stored() == nullptr) {
     return workers.ForRanges(count, kGrain, [&](int64_t begin, int64_t end) {
       int64_t rows[kGrain];
       TF_RETURN_IF_ERROR(find_rows(begin, end, rows));
@@ -106,59 +120,17 @@ Status Table::Export(int64_t& cursor, int64_t count, void* keys, void* values,
                      const Workers& workers) const {
   const size_t key_size = ElementSize(key_dtype());
   std::vector<int64_t> rows;
+  if (cursor == 0) TF_RETURN_IF_ERROR(index_.storage().Verify(workers));
   for (; static_cast<int64_t>(rows.size()) < count; ++cursor) {
-    if (!index_.Holds(cursor)) continue;
-    index_.keys().CopyTo(cursor, 1,
-                         static_cast<char*>(keys) + rows.size() * key_size);
-    rows.push_back(cursor);
+    if (index_.Holds(cursor)) rows.push_back(cursor);
   }
+  TF_RETURN_IF_ERROR(index_.storage().Read(workers, [&] {
+    for (int64_t i = 0; i < count; ++i)
+      index_.keys().CopyTo(rows[i], 1, static_cast<char*>(keys) + i * key_size);
+    return OkStatus();
+  }));
   return values == nullptr ? OkStatus()
                            : values_->Gather(rows, values, workers);
-}
-
-Status Table::ScanKeys(const Workers& workers, ChunkVisitor visit) const {
-  for (int64_t begin = 0, end; begin < source_rows(); begin = end + 1) {
-    for (end = begin; end < source_rows() && index_.Holds(end);) ++end;
-    TF_RETURN_IF_ERROR(index_.keys().Scan(begin, end - begin, workers, visit));
-  }
-  return OkStatus();
-}
-
-Status Table::ScanValues(const Workers& workers, ChunkVisitor visit) const {
-  const int64_t width = values_->width(),
-                element_size = ElementSize(values_->dtype());
-  int64_t position = 0;
-  return values_->Scan(workers, [&](const void* elements, int64_t count) {
-    const int64_t base = std::exchange(position, position + count);
-    // Passes on each stretch of rows that the index holds. Chunks may cut
-    // rows.
-    for (int64_t begin = base, end; begin < position; begin = end) {
-      int64_t row = begin / width;
-      const bool held = index_.Holds(row);
-      while (row * width < position && index_.Holds(row) == held) ++row;
-      end = std::min(row * width, position);
-      if (held)
-        TF_RETURN_IF_ERROR(visit(
-            static_cast<const char*>(elements) + (begin - base) * element_size,
-            end - begin));
-    }
-    return OkStatus();
-  });
-}
-
-std::vector<TensorStream> Table::Streams(const Workers& workers) const {
-  Dims shape = values_->row_shape();
-  shape.insert(shape.begin(), size());
-  return {
-      {"keys",
-       key_dtype(),
-       {size()},
-       [this, workers](ChunkVisitor visit) {
-         return ScanKeys(workers, visit);
-       }},
-      {"values", values_->dtype(), shape, [this, workers](ChunkVisitor visit) {
-         return ScanValues(workers, visit);
-       }}};
 }
 
 }  // namespace ckpt

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "cc/read/tensor_stream.h"
@@ -20,6 +21,8 @@ struct TableRows {
   std::string source;
   std::string unit;
   std::function<int64_t(int64_t row)> number = [](int64_t row) { return row; };
+  // Stands for `keys` where the source has an index already.
+  std::optional<KeyIndex> index;
 };
 
 // What a key does that comes again with another value.
@@ -28,17 +31,26 @@ enum class OnDuplicate { kError, kFirst, kLast };
 // An immutable map from keys to values. Thread-safe, without a lock.
 class Table {
  public:
+  // With a `spill_directory`, the index takes little memory, and has a fixed
+  // seed.
   static StatusOr<std::unique_ptr<const Table>> Build(
       TableRows rows, const Column& ignored_keys, OnDuplicate on_duplicate,
-      const Workers& workers);
+      const Workers& workers, const std::string& spill_directory = "");
 
   int64_t size() const { return index_.size(); }
   // Counts repeated and ignored keys too.
-  int64_t source_rows() const { return index_.keys().size(); }
-  DataType key_dtype() const { return index_.keys().dtype(); }
+  int64_t source_rows() const { return index_.keys().size; }
+  DataType key_dtype() const { return index_.keys().dtype; }
   const RowSource& values() const { return *values_; }
+  const KeyIndex& index() const { return index_; }
+  // Of all but vectors that stay on disk.
   int64_t memory_bytes() const {
-    return index_.memory_bytes() + values_->memory_bytes();
+    return index_.bytes() + (has_vectors_on_disk() || !values_->stored()
+                                 ? values_->memory_bytes()
+                                 : ApproximateBytes(*values_->stored()));
+  }
+  bool has_vectors_on_disk() const {
+    return values_->stored() != nullptr && !values_->row_shape().empty();
   }
 
   // Looks up an array of keys. A miss takes its place in `fallback`, which is
@@ -51,18 +63,15 @@ class Table {
   Status Export(int64_t& cursor, int64_t count, void* keys, void* values,
                 const Workers& workers) const;
 
-  // The tensors "keys" and "values", valid while the table lives.
-  std::vector<TensorStream> Streams(const Workers& workers) const;
-
  private:
   Table(KeyIndex index, std::unique_ptr<RowSource> values)
       : index_(std::move(index)), values_(std::move(values)) {}
 
+  Status FindInIndex(const void* keys, int64_t count, const void* fallback,
+                     int64_t fallback_size, void* out,
+                     const Workers& workers) const;
   Status CheckDuplicatesAgree(const TableRows& rows,
                               const Workers& workers) const;
-  Status ScanKeys(const Workers& workers, ChunkVisitor visit) const;
-  Status ScanValues(const Workers& workers, ChunkVisitor visit) const;
-
   const KeyIndex index_;
   const std::unique_ptr<RowSource> values_;
 };

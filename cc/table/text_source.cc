@@ -22,7 +22,7 @@ class TextReader {
       : path_(path),
         options_(options),
         format_(options.format),
-        all_(format_),
+        all_(format_, options.spill_directory),
         lines_to_skip_(options.skip_lines) {}
 
   bool done() const {

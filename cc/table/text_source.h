@@ -22,6 +22,7 @@ struct TextOptions {
   int64_t skip_lines = 0;
   OnBlank on_blank = OnBlank::kError;
   bool validate_utf8 = true;
+  std::string spill_directory;
 };
 
 struct TextSummary {

@@ -12,9 +12,10 @@ namespace ckpt {
 class TokenList {
  public:
   // `unit` is what a message calls a place in the file, such as "line".
-  TokenList(DataType dtype, std::string path, std::string unit)
-      : tokens_(dtype),
-        ids_(tensorflow::DT_INT64),
+  TokenList(DataType dtype, std::string path, std::string unit,
+            const std::string& spill_directory)
+      : tokens_(dtype, spill_directory),
+        ids_(tensorflow::DT_INT64, spill_directory),
         path_(std::move(path)),
         unit_(std::move(unit)) {}
 

@@ -33,7 +33,8 @@ class VocabularyReader {
                 options.delimiter, options.quoted) {}
 
   StatusOr<TableRows> Json() {
-    TokenList tokens(options_.token_dtype, path_, "id");
+    TokenList tokens(options_.token_dtype, path_, "id",
+                     options_.spill_directory);
     std::string text;
     TF_RETURN_IF_ERROR(VisitBlocks([&](std::string_view block) {
       return (text += block).size() > kMaxJsonBytes
@@ -47,7 +48,8 @@ class VocabularyReader {
   }
 
   StatusOr<TableRows> Records() {
-    TokenList tokens(options_.token_dtype, path_, "record");
+    TokenList tokens(options_.token_dtype, path_, "record",
+                     options_.spill_directory);
     for (int64_t record = 0;; ++record) {
       if (record % 4096 == 0) TF_RETURN_IF_ERROR(workers_.CheckStop());
       const auto damaged = [&] {
@@ -77,7 +79,8 @@ class VocabularyReader {
 
   // Keras joins its tokens with line feeds. On Windows, every one becomes CRLF.
   StatusOr<TableRows> KerasLines() {
-    TokenList tokens(options_.token_dtype, path_, "line");
+    TokenList tokens(options_.token_dtype, path_, "line",
+                     options_.spill_directory);
     std::string text;
     TF_RETURN_IF_ERROR(VisitBlocks([&](std::string_view block) {
       text += block;
@@ -104,7 +107,8 @@ class VocabularyReader {
   }
 
   StatusOr<TableRows> Columns() {
-    TokenList tokens(options_.token_dtype, path_, "line");
+    TokenList tokens(options_.token_dtype, path_, "line",
+                     options_.spill_directory);
     std::string record;
     int64_t line = 0, first_line = 0, blanks = 0;
     TF_RETURN_IF_ERROR(VisitBlocks([&](std::string_view block) -> Status {
@@ -222,6 +226,7 @@ StatusOr<TableRows> ReadAnyVocabulary(std::string_view path,
   TextOptions lines{
       {options.token_dtype, tensorflow::DT_INT64, kWholeLine, kLineNumber}};
   lines.skip_lines = options.skip_lines;
+  lines.spill_directory = options.spill_directory;
   lines.on_blank = options.on_blank;
   lines.validate_utf8 = options.validate_utf8;
   return ReadTextRows(path, lines, workers, summary);

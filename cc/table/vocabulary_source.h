@@ -26,6 +26,7 @@ struct VocabularyOptions {
   // in an archive.
   bool from_keras = false;
   std::string member;
+  std::string spill_directory;
 };
 
 struct VocabularySummary : TextSummary {

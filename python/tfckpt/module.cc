@@ -6,6 +6,7 @@
 #include "cc/read/scan.h"
 #include "cc/read/stored_rows.h"
 #include "cc/read/subscript.h"
+#include "cc/table/packed_index.h"
 #include "pybind11/stl.h"
 #include "python/tfckpt/creating.h"
 #include "python/tfckpt/interpreter.h"
@@ -201,15 +202,16 @@ class PyCheckpoint {
 
   void VerifyAll() const {
     const CheckpointPtr held = Open();
-    RunReleased([&](const Workers& workers) { return held->Verify(workers); });
+    RunReleased(
+        [&](const Workers& workers) { return VerifyWithIndex(held, workers); });
   }
 
-  // The message for each damaged member of an archive.
-  py::dict DamagedMembers() const {
+  // The message for each damaged part that is no tensor.
+  py::dict DamagedParts() const {
     const CheckpointPtr held = Open();
     std::map<std::string, Status> damaged;
     RunReleased([&](const Workers& workers) -> Status {
-      TF_ASSIGN_OR_RETURN(damaged, held->VerifyParts(workers));
+      TF_ASSIGN_OR_RETURN(damaged, VerifyPartsAndIndex(held, workers));
       return OkStatus();
     });
     py::dict messages;
@@ -276,7 +278,7 @@ PYBIND11_MODULE(_native, module) {
       .def("gather", &PyCheckpoint::GatherRows)
       .def("chunks", &PyCheckpoint::Chunks)
       .def("verify", &PyCheckpoint::VerifyAll)
-      .def("damaged_members", &PyCheckpoint::DamagedMembers)
+      .def("damaged_parts", &PyCheckpoint::DamagedParts)
       .def("extract", &PyCheckpoint::Extract)
       .def("write_raw", &PyCheckpoint::WriteRaw)
       .def("write_text_literal", &PyCheckpoint::WriteTextLiteral);

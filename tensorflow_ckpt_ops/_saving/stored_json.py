@@ -1,4 +1,7 @@
-"""Sources and states as the JSON that SavedModels and Keras configs store, in format 1."""
+"""Sources and states as the JSON that SavedModels and Keras configs store, in format 2.
+
+Format 1 had no vocabulary sources, and its copies of tables were not packed. It reads as it is.
+"""
 
 import dataclasses
 import json
@@ -20,13 +23,13 @@ from tensorflow_ckpt_ops._saving.vocabulary_sources import FileTokenSource, List
 from tfckpt import _names
 
 PACKAGE = "tensorflow_ckpt_ops"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Json = dict[str, Any]
 
 
 def check_format(state: Mapping[str, Any]) -> None:
-    if state["format"] != FORMAT_VERSION:
+    if state["format"] not in range(1, FORMAT_VERSION + 1):
         raise ValueError(
             f"this was saved in format {state['format']}; upgrade {PACKAGE} to load it"
         )

@@ -3,7 +3,7 @@ load("//bazel:defs.bzl", "ckpt_feature")
 ckpt_feature(
     name = "reader",
     deps = [
-        "//cc/checkpoint",
+        "//cc/table",
         "//cc/tf/common",
     ],
 )

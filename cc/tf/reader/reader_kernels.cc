@@ -1,5 +1,6 @@
 #include "cc/catalog/interleave.h"
 #include "cc/checkpoint/extract.h"
+#include "cc/table/packed_index.h"
 #include "cc/tf/common/handles.h"
 #include "cc/tf/reader/reader_resource.h"
 
@@ -75,7 +76,7 @@ Status CloseReader(OpKernelContext* ctx) {
 
 Status VerifyAll(OpKernelContext* ctx) {
   TF_ASSIGN_OR_RETURN(const CheckpointPtr checkpoint, CheckpointInput(ctx, 0));
-  return checkpoint->Verify(WorkersOf(ctx));
+  return VerifyWithIndex(checkpoint, WorkersOf(ctx));
 }
 
 Status Identify(OpKernelContext* ctx) {

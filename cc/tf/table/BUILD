@@ -4,6 +4,6 @@ ckpt_feature(
     name = "table",
     deps = [
         "//cc/table",
-        "//cc/tf/reader",
+        "//cc/tf/tensor",
     ],
 )

@@ -70,20 +70,20 @@ Status InitializeFromDataset(OpKernelContext* ctx) {
       data::kInfiniteCardinality)
     return InvalidArgument(
         "the dataset is infinite, so it cannot fill a table");
-  return FillTable(ctx, dtypes[0], dtypes[1], /*origin=*/std::nullopt,
-                   [&]() -> StatusOr<TableContents> {
-                     TensorRows rows(dtypes[0], dtypes[1]);
-                     TF_RETURN_IF_ERROR(ReadElements(ctx, dataset, rows));
-                     TableContents contents =
-                         std::move(rows).Finish("the dataset");
-                     // A dataset may give other elements when it runs again, so
-                     // our table always travels by value. Stock's can only
-                     // travel as stock's own initializer has it.
-                     if (!TableInput(ctx).ok())
-                       contents.recipe = Replay(
-                           ctx, DatasetRecipe(ctx->input(1), dataset, ctx));
-                     return contents;
-                   });
+  return FillTable(
+      ctx, dtypes[0], dtypes[1], /*origin=*/std::nullopt,
+      [&]() -> StatusOr<TableContents> {
+        TensorRows rows(dtypes[0], dtypes[1], SpillDirectoryOf(ctx));
+        TF_RETURN_IF_ERROR(ReadElements(ctx, dataset, rows));
+        TableContents contents = std::move(rows).Finish("the dataset");
+        // A dataset may give other elements when it runs again, so
+        // our table always travels by value. Stock's can only
+        // travel as stock's own initializer has it.
+        if (!TableInput(ctx).ok())
+          contents.recipe =
+              Replay(ctx, DatasetRecipe(ctx->input(1), dataset, ctx));
+        return contents;
+      });
 }
 
 // A call gets a thread of its own, since the dataset's functions need the

@@ -1,4 +1,5 @@
 #include "cc/table/checkpoint_source.h"
+#include "cc/table/memory_rows.h"
 #include "cc/table/text_source.h"
 #include "cc/table/vocabulary_source.h"
 #include "cc/tf/reader/reader_resource.h"
@@ -29,13 +30,20 @@ Status InitializeFromCheckpoint(OpKernelContext* ctx) {
     if (values.size() > 1)
       return InvalidArgument("a table's values come from one tensor, not ",
                              values.size());
+    std::string vocabulary;
+    int64_t skip_rows;
+    TF_RETURN_IF_ERROR(
+        ReadAttrs(ctx, "vocabulary", vocabulary, "skip_rows", skip_rows));
+    const KeyReading reading{ctx->input(4).NumElements() == 0 &&
+                                 skip_rows == 0 && vocabulary != "from_ids",
+                             SpillDirectoryOf(ctx)};
     TF_ASSIGN_OR_RETURN(
         TableRows rows,
         ReadCheckpointRows(checkpoint, keys,
                            values.empty()
                                ? std::nullopt
                                : std::optional<std::string_view>(values[0]),
-                           WorkersOf(ctx)));
+                           WorkersOf(ctx), reading));
     const Tensor& ignore_keys = ctx->input(4);
     Column ignored(ignore_keys.dtype());
     TF_RETURN_IF_ERROR(
@@ -43,11 +51,8 @@ Status InitializeFromCheckpoint(OpKernelContext* ctx) {
     if (ignored.size() > 0 && ignored.dtype() != rows.keys.dtype())
       return InvalidArgument("ignore_keys must have the keys' dtype, ",
                              DtypeName(rows.keys.dtype()));
-    std::string vocabulary;
-    int64_t skip_rows;
-    TF_RETURN_IF_ERROR(
-        ReadAttrs(ctx, "vocabulary", vocabulary, "skip_rows", skip_rows));
     if (vocabulary != "none") {
+      if (rows.index) rows.values = RowNumbers(rows.index->size());
       TF_RETURN_IF_ERROR(NumberAsVocabulary(rows, ignored, skip_rows,
                                             vocabulary == "from_ids"));
       ignored.Truncate(0);
@@ -78,6 +83,7 @@ StatusOr<TextOptions> TextOptionsOf(OpKernelContext* ctx) {
                                "on_blank", on_blank, "validate_utf8",
                                options.validate_utf8));
   options.on_blank = OnBlankNamed(on_blank);
+  options.spill_directory = SpillDirectoryOf(ctx);
   return options;
 }
 
@@ -136,6 +142,7 @@ Status InitializeFromVocabulary(OpKernelContext* ctx) {
   TF_RETURN_IF_ERROR(
       ReadAttrs(ctx, invert ? "Tvalues" : "Tkeys", options.token_dtype));
   options.on_blank = OnBlankNamed(on_blank);
+  options.spill_directory = SpillDirectoryOf(ctx);
   VocabularySummary summary;
   std::vector<std::string> first;
   TF_RETURN_IF_ERROR(FillFromText(

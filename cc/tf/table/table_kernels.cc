@@ -1,6 +1,9 @@
-#include "cc/formats/v2_writer.h"
+#include "cc/io/scratch_file.h"
+#include "cc/read/stored_rows.h"
+#include "cc/table/packed_writer.h"
 #include "cc/tf/common/handles.h"
 #include "cc/tf/table/table_resource.h"
+#include "cc/tf/tensor/tensor_resource.h"
 #include "tensorflow/core/kernels/lookup_util.h"
 
 namespace ckpt {
@@ -11,18 +14,23 @@ using tensorflow::lookup::LookupInterface;
 Status MakeTable(OpKernelContext* ctx) {
   DataType key_dtype, value_dtype;
   tensorflow::PartialTensorShape value_shape;
-  std::string name;
+  std::string name, packing_to;
   TF_RETURN_IF_ERROR(ReadAttrs(ctx, "key_dtype", key_dtype, "value_dtype",
                                value_dtype, "value_shape", value_shape,
-                               "shared_name", name));
+                               "shared_name", name, "packing_to", packing_to));
+  std::string spill_directory;
+  if (!packing_to.empty()) {
+    TF_ASSIGN_OR_RETURN(packing_to, AbsolutePath(packing_to));
+    spill_directory = ScratchDirectoryFor(packing_to);
+  }
   if (ElementSize(value_dtype) == 0 || value_dtype == tensorflow::DT_VARIANT)
     return InvalidArgument("a table cannot hold ", DtypeName(value_dtype),
                            " values");
   // Filed as a LookupInterface, which is what stock's ops look for.
   TF_ASSIGN_OR_RETURN(
       const auto table, OutputSharedHandle<LookupInterface>(ctx, name, [&] {
-        return RefCountPtr<LookupInterface>(
-            new TableResource(key_dtype, value_dtype, value_shape));
+        return RefCountPtr<LookupInterface>(new TableResource(
+            key_dtype, value_dtype, value_shape, spill_directory));
       }));
   return tensorflow::lookup::CheckTableDataTypes(*table, key_dtype, value_dtype,
                                                  ctx->op_kernel().name());
@@ -43,9 +51,60 @@ Status SaveTable(OpKernelContext* ctx) {
   TF_ASSIGN_OR_RETURN(const auto resource, TableInput(ctx));
   TF_ASSIGN_OR_RETURN(const auto table, resource->Get());
   TF_ASSIGN_OR_RETURN(const std::string_view prefix, StringInput(ctx, 1));
-  return WriteBundle(prefix, table->Streams(WorkersOf(ctx)));
+  return WritePacked(prefix, &table->index(), table->values(), {},
+                     WorkersOf(ctx))
+      .status();
 }
 
+Status Pack(OpKernelContext* ctx) {
+  int tables, tensors;
+  int64_t first_row;
+  std::vector<DataType> cast;
+  PackOptions options;
+  TF_RETURN_IF_ERROR(ReadAttrs(ctx, "tables", tables, "tensors", tensors,
+                               "first_row", first_row, "cast", cast, "bits",
+                               options.bits));
+  if (tables > 1 || tensors > 1 || tables + tensors == 0 || cast.size() > 1)
+    return InvalidArgument(
+        "pack takes a table, a tensor or both, and at most one dtype");
+  if (!cast.empty()) options.dtype = cast[0];
+  TF_ASSIGN_OR_RETURN(const std::string_view prefix,
+                      StringInput(ctx, tables + tensors));
+  const Workers workers = WorkersOf(ctx);
+  std::shared_ptr<const Table> table;
+  if (tables == 1) {
+    TF_ASSIGN_OR_RETURN(const auto resource, TableInput(ctx));
+    TF_ASSIGN_OR_RETURN(table, resource->Get());
+  }
+  std::unique_ptr<RowSource> matrix, picked;
+  if (tensors == 1) {
+    TF_ASSIGN_OR_RETURN(const StoredTensor stored, TensorInput(ctx, tables));
+    TF_RETURN_IF_ERROR(CheckHasRows(*stored.entry));
+    matrix = std::make_unique<StoredRows>(
+        *stored.entry, stored.checkpoint->options().verify, stored.checkpoint);
+    if (stored.dtype != stored.entry->dtype) {
+      if (options.bits != 0 ||
+          options.dtype.value_or(stored.dtype) != stored.dtype)
+        return InvalidArgument(
+            "pack casts only once; take the tensor in its stored dtype");
+      options.dtype = stored.dtype;
+    }
+  }
+  if (table && matrix) {
+    TF_ASSIGN_OR_RETURN(picked,
+                        RowsAt(table->values(), first_row, *matrix, workers));
+  }
+  TF_ASSIGN_OR_RETURN(const auto warnings,
+                      WritePacked(prefix, table ? &table->index() : nullptr,
+                                  picked   ? *picked
+                                  : matrix ? *matrix
+                                           : table->values(),
+                                  options, workers));
+  ctx->set_output(0, VectorTensor<tstring>(warnings));
+  return OkStatus();
+}
+
+CKPT_KERNEL("Ckpt>Pack", Pack);
 CKPT_KERNEL("Ckpt>Table", MakeTable);
 CKPT_KERNEL("Ckpt>TableFind", Find);
 CKPT_KERNEL("Ckpt>SaveTable", SaveTable);

@@ -31,6 +31,8 @@ constexpr char kOnDuplicate[] =
 
 }  // namespace
 
+// A table that is only on its way to a packed one names that in `packing_to`.
+// It then spills beside it, and takes little memory.
 REGISTER_OP("Ckpt>Table")
     .Output("table: resource")
     .Attr("key_dtype: {string, int32, int64}")
@@ -38,6 +40,7 @@ REGISTER_OP("Ckpt>Table")
     .Attr("value_shape: shape = { unknown_rank: true }")
     .Attr("container: string = ''")
     .Attr("shared_name: string = ''")
+    .Attr("packing_to: string = ''")
     .SetIsStateful()
     .SetShapeFn(TableHandleShape);
 
@@ -51,7 +54,25 @@ REGISTER_OP("Ckpt>TableFind")
     .Attr("Tvalues: type")
     .SetShapeFn(FindShape);
 
-// Streams the table into a new checkpoint, as "keys" and "values".
+// Packs a table, or the rows of a tensor. With both, the table gives each key's
+// row, counted from `first_row`. Values are `cast`, or quantized to `bits`.
+REGISTER_OP("Ckpt>Pack")
+    .Input("table: tables * resource")
+    .Input("tensor: tensors * resource")
+    .Input("prefix: string")
+    .Output("warnings: string")
+    .Attr("tables: int >= 0")
+    .Attr("tensors: int >= 0")
+    .Attr("first_row: int >= 0 = 0")
+    .Attr("cast: list(type) >= 0 = []")
+    .Attr("bits: int = 0")
+    .SetIsStateful()
+    .SetShapeFn([](InferenceContext* c) {
+      c->set_output(0, c->Vector(c->UnknownDim()));
+      return OkStatus();
+    });
+
+// Streams the table into a new packed table.
 REGISTER_OP("Ckpt>SaveTable")
     .Input("table: resource")
     .Input("prefix: string")

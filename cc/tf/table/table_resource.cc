@@ -40,7 +40,7 @@ StatusOr<std::shared_ptr<const TableResource::Filled>> TableResource::Build(
     TableContents contents, const Workers& workers) const {
   TableRows& rows = contents.rows;
   // A source without rows may not know how wide its values would be.
-  if (rows.keys.size() == 0 && declared_shape_.IsFullyDefined()) {
+  if (rows.values->rows() == 0 && declared_shape_.IsFullyDefined()) {
     const auto dims = declared_shape_.dim_sizes();
     rows.values =
         ColumnRows(Column(value_dtype_), 0, Dims(dims.begin(), dims.end()));
@@ -53,8 +53,9 @@ StatusOr<std::shared_ptr<const TableResource::Filled>> TableResource::Build(
                            declared_shape_.DebugString());
   }
   auto filled = std::make_shared<Filled>();
-  TF_ASSIGN_OR_RETURN(filled->table, BuildTable(contents, workers));
-  if (filled->table->values().on_disk() ||
+  TF_ASSIGN_OR_RETURN(filled->table,
+                      BuildTable(contents, workers, spill_directory_));
+  if (filled->table->has_vectors_on_disk() ||
       filled->table->memory_bytes() > kMaxInlinedBytes)
     filled->recipe = std::move(contents.recipe);
   return filled;
@@ -161,6 +162,11 @@ StatusOr<RefCountPtr<TableResource>> TableInput(OpKernelContext* ctx) {
                            " needs a ckpt.StaticHashTable");
   return RefCountPtr<TableResource>(
       static_cast<TableResource*>(table.release()));
+}
+
+std::string SpillDirectoryOf(OpKernelContext* ctx) {
+  const auto table = TableInput(ctx);
+  return table.ok() ? (*table)->spill_directory() : "";
 }
 
 Status FindTensors(const Table& table, const Tensor& keys,

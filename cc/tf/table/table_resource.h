@@ -26,9 +26,10 @@ struct TableContents {
 
 // Takes the rows out of `contents`.
 inline StatusOr<std::unique_ptr<const Table>> BuildTable(
-    TableContents& contents, const Workers& workers) {
+    TableContents& contents, const Workers& workers,
+    const std::string& spill_directory = "") {
   return Table::Build(std::move(contents.rows), contents.ignored_keys,
-                      contents.on_duplicate, workers);
+                      contents.on_duplicate, workers, spill_directory);
 }
 
 using ReadContents = absl::FunctionRef<StatusOr<TableContents>()>;
@@ -39,10 +40,14 @@ using ReadContents = absl::FunctionRef<StatusOr<TableContents>()>;
 class TableResource : public tensorflow::lookup::LookupInterface {
  public:
   TableResource(DataType key_dtype, DataType value_dtype,
-                tensorflow::PartialTensorShape value_shape)
+                tensorflow::PartialTensorShape value_shape,
+                std::string spill_directory)
       : key_dtype_(key_dtype),
         value_dtype_(value_dtype),
-        declared_shape_(std::move(value_shape)) {}
+        declared_shape_(std::move(value_shape)),
+        spill_directory_(std::move(spill_directory)) {}
+
+  const std::string& spill_directory() const { return spill_directory_; }
 
   // Calls `read` unless the table is filled. After an error it is still empty.
   Status Initialize(const Workers& workers, ReadContents read);
@@ -91,11 +96,15 @@ class TableResource : public tensorflow::lookup::LookupInterface {
   const DataType key_dtype_;
   const DataType value_dtype_;
   const tensorflow::PartialTensorShape declared_shape_;
+  const std::string spill_directory_;
   Snapshot<Filled> snapshot_;
 };
 
 // The table behind input 0, which must be ours.
 StatusOr<RefCountPtr<TableResource>> TableInput(OpKernelContext* ctx);
+
+// Where the sources of that table spill to. Empty for most, and for stock's.
+std::string SpillDirectoryOf(OpKernelContext* ctx);
 
 // Looks up `keys` into `values`, after checking all three tensors.
 Status FindTensors(const Table& table, const Tensor& keys,
@@ -115,8 +124,10 @@ Node* AddInitialized(GraphDefBuilder* builder, Node* table, Node* initializer);
 // values'.
 class TensorRows {
  public:
-  TensorRows(DataType key_dtype, DataType value_dtype)
-      : keys_(key_dtype), values_(value_dtype) {}
+  TensorRows(DataType key_dtype, DataType value_dtype,
+             const std::string& spill_directory = "")
+      : keys_(key_dtype, spill_directory),
+        values_(value_dtype, spill_directory) {}
 
   Status Add(const Tensor& keys, const Tensor& values);
   TableContents Finish(std::string source) &&;

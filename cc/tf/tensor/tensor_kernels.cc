@@ -2,6 +2,7 @@
 #include "cc/formats/v2_writer.h"
 #include "cc/read/stored_rows.h"
 #include "cc/read/subscript.h"
+#include "cc/table/packed_writer.h"
 #include "cc/tf/common/handles.h"
 #include "cc/tf/common/read_tensor.h"
 #include "cc/tf/tensor/tensor_resource.h"
@@ -149,6 +150,10 @@ Status SaveTensor(OpKernelContext* ctx) {
   TF_ASSIGN_OR_RETURN(const StoredTensor stored, TensorInput(ctx));
   TF_ASSIGN_OR_RETURN(const std::string_view prefix, StringInput(ctx, 1));
   TF_ASSIGN_OR_RETURN(const auto dtype, Attr<DataType>(ctx, "dtype"));
+  if (stored.entry->codes != nullptr && dtype == stored.entry->dtype)
+    return WritePacked(prefix, nullptr, StoredRows(*stored.entry), {},
+                       WorkersOf(ctx))
+        .status();
   TF_ASSIGN_OR_RETURN(
       const TensorStream stream,
       StreamOf(*stored.entry, "values", dtype,

@@ -47,8 +47,9 @@ Status TensorResource::AsGraphDef(GraphDefBuilder* builder, Node** out) const {
   return OkStatus();
 }
 
-StatusOr<StoredTensor> TensorInput(OpKernelContext* ctx) {
-  TF_ASSIGN_OR_RETURN(const auto tensor, ResourceInput<TensorResource>(ctx, 0));
+StatusOr<StoredTensor> TensorInput(OpKernelContext* ctx, int input) {
+  TF_ASSIGN_OR_RETURN(const auto tensor,
+                      ResourceInput<TensorResource>(ctx, input));
   return tensor->Get();
 }
 

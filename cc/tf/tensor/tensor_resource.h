@@ -45,8 +45,8 @@ class TensorResource : public tensorflow::ResourceBase {
   Snapshot<Binding> snapshot_;
 };
 
-// The tensor behind input 0.
-StatusOr<StoredTensor> TensorInput(OpKernelContext* ctx);
+// The tensor behind an input.
+StatusOr<StoredTensor> TensorInput(OpKernelContext* ctx, int input = 0);
 
 }  // namespace ckpt
 

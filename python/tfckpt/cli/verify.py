@@ -52,7 +52,7 @@ def run(options: argparse.Namespace) -> int:
                 found[result[0]].append({"name": array.name, **result[1]})
     # Where a member is one tensor, that has failed already.
     reported = " ".join(item["error"] for item in found["damaged"])
-    for name, message in checkpoint._native.damaged_members().items():
+    for name, message in checkpoint._native.damaged_parts().items():
         if message not in reported:
             found["damaged"].append({"name": name, "error": message})
     failed = len(found["damaged"]) + len(found["non_finite"])

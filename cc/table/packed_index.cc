@@ -1,0 +1,170 @@
+#include "cc/table/packed_index.h"
+
+#include "cc/catalog/unchanged.h"
+#include "cc/io/scratch_file.h"
+
+namespace ckpt {
+namespace {
+
+class PackedStorage : public IndexStorage {
+ public:
+  PackedStorage(CheckpointPtr checkpoint, std::vector<const Entry*> entries)
+      : checkpoint_(std::move(checkpoint)), entries_(std::move(entries)) {}
+
+  // The bytes of each entry.
+  StatusOr<std::vector<std::string_view>> Map(const Workers& workers) {
+    std::vector<std::string_view> mapped;
+    for (const Entry* entry : entries_) {
+      if (entry->pieces.empty()) {
+        mapped.emplace_back();
+        continue;
+      }
+      const Piece& piece = entry->pieces[0];
+      if (piece.file->mapped() != nullptr &&
+          piece.file == entries_[0]->pieces[0].file) {
+        in_place_.push_back(&piece);
+        mapped.emplace_back(piece.file->mapped() + piece.offset, piece.size);
+        continue;
+      }
+      TF_ASSIGN_OR_RETURN(const FilePtr copy, Copy(piece, workers));
+      if (copy->mapped() == nullptr)
+        return PastLimit("cannot map the index of ",
+                         Quote(checkpoint_->path()));
+      mapped.emplace_back(copies_.emplace_back(copy)->mapped(), piece.size);
+    }
+    return mapped;
+  }
+
+  Status Read(const Workers& workers,
+              absl::FunctionRef<Status()> read) const override {
+    return in_place_.empty() ? read()
+                             : ReadMappedUnchanged(in_place_, workers, read);
+  }
+
+  Status Verify(const Workers& workers) const override {
+    if (!checkpoint_->options().verify) return OkStatus();
+    for (const Entry* entry : entries_)
+      TF_RETURN_IF_ERROR(ckpt::Verify(*entry, workers));
+    return OkStatus();
+  }
+
+ private:
+  StatusOr<FilePtr> Copy(const Piece& piece, const Workers& workers) const {
+    std::optional<ScratchFile> scratch;
+    TF_RETURN_IF_ERROR(ReadUnchanged(piece, workers, [&] {
+      scratch.emplace(checkpoint_->path());
+      return Workers().ForRanges(
+          piece.size, 8 << 20, [&](int64_t begin, int64_t end) -> Status {
+            TF_RETURN_IF_ERROR(workers.CheckStop());
+            TF_ASSIGN_OR_RETURN(
+                const std::string bytes,
+                piece.file->ReadString(piece.offset + begin, end - begin));
+            return scratch->Append(bytes);
+          });
+    }));
+    return scratch->Finish();
+  }
+
+  const CheckpointPtr checkpoint_;
+  const std::vector<const Entry*> entries_;
+  std::vector<const Piece*> in_place_;
+  std::vector<FilePtr> copies_;
+};
+
+Status CheckFindsEveryKey(const CheckpointPtr& checkpoint,
+                          const Workers& workers) {
+  if (checkpoint->packed() == nullptr || checkpoint->FindKey("keys") == nullptr)
+    return OkStatus();
+  TF_ASSIGN_OR_RETURN(const KeyIndex index,
+                      OpenPackedIndex(checkpoint, workers));
+  int64_t first = 0;
+  std::vector<int64_t> rows;
+  // The keys come by their own lengths, so this checks the stored ends too.
+  return Scan(*checkpoint->FindKey("keys"), /*verify=*/true, workers,
+              [&](const void* keys, int64_t count) {
+                rows.resize(count);
+                TF_RETURN_IF_ERROR(index.storage().Read(workers, [&] {
+                  return workers.ForRanges(
+                      count, 4096, [&](int64_t begin, int64_t end) {
+                        index.Find(static_cast<const char*>(keys) +
+                                       begin * ElementSize(index.keys().dtype),
+                                   end - begin, &rows[begin]);
+                        return OkStatus();
+                      });
+                }));
+                for (const int64_t row : rows) {
+                  if (row != first++)
+                    return DataLoss("the index of ", Quote(checkpoint->path()),
+                                    " does not find the key of row ",
+                                    first - 1);
+                }
+                return OkStatus();
+              });
+}
+
+}  // namespace
+
+StatusOr<KeyIndex> OpenPackedIndex(const CheckpointPtr& checkpoint,
+                                   const Workers& workers) {
+  const PackedLayout* packed = checkpoint->packed();
+  const Entry* keys = checkpoint->FindKey("keys");
+  if (packed == nullptr || keys == nullptr)
+    return InvalidArgument(
+        Quote(checkpoint->path()),
+        packed == nullptr
+            ? " is not a packed table; `tfckpt pack` makes one"
+            : " was packed without keys, so its rows have only numbers");
+  const bool strings = keys->dtype == tensorflow::DT_STRING;
+  std::vector<const Entry*> entries = {packed->Part(kPackedSlots), keys};
+  if (strings) entries.push_back(packed->Part(kPackedKeyEnds));
+  const Status unfit = DataLoss("the index of ", Quote(checkpoint->path()),
+                                " does not fit its keys");
+  for (const Entry* entry : entries) {
+    if (entry == nullptr) return unfit;
+    TF_RETURN_IF_ERROR(entry->error);
+    if (entry->shape.size() != 1 || entry->pieces.size() > 1 ||
+        (!entry->pieces.empty() && entry->pieces[0].big_endian))
+      return unfit;
+  }
+  Slots slots{nullptr, packed->header.capacity, packed->header.seed};
+  if (!IsKeyType(keys->dtype) || entries[0]->dtype != tensorflow::DT_UINT64 ||
+      slots.capacity < 1 || slots.capacity > entries[0]->shape[0] ||
+      entries[0]->shape[0] != slots.count())
+    return unfit;
+
+  const auto storage = std::make_shared<PackedStorage>(checkpoint, entries);
+  TF_ASSIGN_OR_RETURN(const auto mapped, storage->Map(workers));
+  slots.data = mapped[0].data();
+  ColumnView view{keys->dtype, strings ? 0 : ElementSize(keys->dtype),
+                  keys->shape[0], mapped[1]};
+  if (strings && view.size > 0) {
+    view.ends = mapped[2].data();
+    view.wide_ends = entries[2]->dtype == tensorflow::DT_UINT64;
+    // The text ends the stored strings, after their lengths.
+    TF_RETURN_IF_ERROR(storage->Read(workers, [&] {
+      const uint64_t text = view.StringEnd(view.size - 1);
+      view.bytes = mapped[1].substr(mapped[1].size() -
+                                    std::min<uint64_t>(text, mapped[1].size()));
+      return text <= mapped[1].size() ? OkStatus() : unfit;
+    }));
+  }
+  return KeyIndex(view, slots, /*left_out=*/nullptr, view.size, storage);
+}
+
+StatusOr<std::map<std::string, Status>> VerifyPartsAndIndex(
+    const CheckpointPtr& checkpoint, const Workers& workers) {
+  TF_ASSIGN_OR_RETURN(auto damaged, checkpoint->VerifyParts(workers));
+  const Status index =
+      damaged.empty() ? CheckFindsEveryKey(checkpoint, workers) : OkStatus();
+  if (!absl::IsDataLoss(index)) TF_RETURN_IF_ERROR(index);
+  if (!index.ok()) damaged[std::string(kPackedSlots)] = index;
+  return damaged;
+}
+
+Status VerifyWithIndex(const CheckpointPtr& checkpoint,
+                       const Workers& workers) {
+  TF_RETURN_IF_ERROR(checkpoint->Verify(workers));
+  return CheckFindsEveryKey(checkpoint, workers);
+}
+
+}  // namespace ckpt
