@@ -17,6 +17,7 @@ from tensorflow_ckpt_ops._tables.initializers import (
     CheckpointInitializer,
     DatasetInitializer,
     TextFileInitializer,
+    VectorFileInitializer,
 )
 from tensorflow_ckpt_ops._tables.table import StaticHashTable
 from tensorflow_ckpt_ops._vocabulary.vocabulary import Vocabulary
@@ -36,6 +37,7 @@ __all__ = [
     "DatasetInitializer",
     "StaticHashTable",
     "TextFileInitializer",
+    "VectorFileInitializer",
     "Vocabulary",
     "__version__",
     "assign_variables",

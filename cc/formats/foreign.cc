@@ -72,9 +72,11 @@ Status RefuseForeign(const FileHead& file) {
                            " is a TensorFlow Lite model. Open the model that "
                            "it was converted from");
   if (StartsAsWordVectors(head))
-    return InvalidArgument(path,
-                           " holds word vectors, not a checkpoint. "
-                           "ckpt.TextFileInitializer reads them as text");
+    return InvalidArgument(
+        path,
+        " holds word vectors, not a checkpoint. "
+        "ckpt.VectorFileInitializer reads them, and `tfckpt pack PATH -o "
+        "PREFIX` makes a table that opens here");
   if (const std::string_view compression = CompressionOf(head);
       !compression.empty())
     return InvalidArgument(path, " is compressed with ", compression,

@@ -41,7 +41,10 @@ def seeds(scratch: Path) -> dict[str, list[bytes]]:
         writers.write_v2(scratch / "a", values, cuts),
         handmade.write_big_endian(scratch / "b", values),
         objects.write(str(scratch / "c")),
+        str(scratch / "packed"),
     ]
+    rows = tf.lookup.KeyValueTensorInitializer(values["s"], numbers["m"])
+    ckpt.pack(rows, bundles[-1], quantize="int4")
     indexes = [
         (Path(p + ".index").read_bytes(), b"SHARD" + writers.data_file(p).read_bytes())
         for p in bundles
@@ -93,6 +96,7 @@ def seeds(scratch: Path) -> dict[str, list[bytes]]:
             b"\x13\0-1\r\n7",
             b"\2\0" + read(writers.write_records(scratch / "r", [b"a", b""])),
         ],
+        "vectors": [b"\0\0" + text for text in (b"a 1 -2.5\n. . 3 4e1 \n", b"1 1\na \0\0\0@\n")],
         "state": [b'model_checkpoint_path: "C:\\\\a\\303/b"\r\nall_model_checkpoint_paths: "x"\n'],
         "text": [bytes([i, 24]) + text for i, text in enumerate(texts)]
         + [

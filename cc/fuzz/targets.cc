@@ -16,6 +16,7 @@
 #include "cc/read/subscript.h"
 #include "cc/table/checkpoint_source.h"
 #include "cc/table/text_source.h"
+#include "cc/table/vector_file.h"
 #include "cc/table/vocabulary_source.h"
 #include "tensorflow/core/lib/core/coding.h"
 #include "tensorflow/core/lib/hash/crc32c.h"
@@ -99,6 +100,7 @@ void ReadEveryWay(const Entry& entry, const Workers& workers) {
 bool BuildAndSearch(StatusOr<TableRows> rows, OnDuplicate on_duplicate,
                     const Workers& workers) {
   if (!rows.ok()) return false;
+  const bool stored_index = rows->index.has_value();
   const Column none(rows->keys.dtype());
   const auto built =
       Table::Build(*std::move(rows), none, on_duplicate, workers);
@@ -116,11 +118,12 @@ bool BuildAndSearch(StatusOr<TableRows> rows, OnDuplicate on_duplicate,
                    exported.Resize(count), workers)
            .ok())
     return false;
-  Require(table
-              .Find(keys.Resize(table.size()), table.size(), fallback.Resize(1),
-                    1, found.Resize(count), workers)
-              .ok());
-  Require(Same(dtype, exported.Resize(count), found.Resize(count), count));
+  const Status status =
+      table.Find(keys.Resize(table.size()), table.size(), fallback.Resize(1), 1,
+                 found.Resize(count), workers);
+  // A stored index may be damaged.
+  Require(stored_index || (status.ok() && Same(dtype, exported.Resize(count),
+                                               found.Resize(count), count)));
   return true;
 }
 
@@ -228,8 +231,8 @@ bool RunLiteral(DataType dtype, const std::string& path,
 }  // namespace
 
 std::vector<std::string> TargetNames() {
-  return {"bundle", "v1",    "safetensors", "hdf5",       "numpy",
-          "zip",    "state", "text",        "vocabulary", "literal"};
+  return {"bundle", "v1",   "safetensors", "hdf5",    "numpy",  "zip",
+          "state",  "text", "vocabulary",  "vectors", "literal"};
 }
 
 bool RunTarget(std::string_view name, std::string_view input,
@@ -259,6 +262,9 @@ bool RunTarget(std::string_view name, std::string_view input,
   const std::string path = scratch + "/input";
   std::ofstream(path, std::ios::binary) << input.substr(2);
   if (name == "text") return RunText(input[0], input[1], path, workers);
+  if (TextSummary summary; name == "vectors")
+    return BuildAndSearch(ReadVectorFile(path, {}, workers, summary),
+                          OnDuplicate::kFirst, workers);
   if (name == "vocabulary") return RunVocabulary(input[0], path, workers);
   const auto dtype = static_cast<DataType>(static_cast<uint8_t>(input[0]) % 34);
   return ElementSize(dtype) > 0 && RunLiteral(dtype, path, workers);

@@ -1,17 +1,20 @@
 #include "cc/table/parsed_lines.h"
 
 #include "cc/io/line_blocks.h"
+#include "cc/table/vector_lines.h"
 #include "utf8_validity.h"
 
 namespace ckpt {
 namespace {
 
 template <typename AddLine>
-void AddLines(std::string_view text, ParsedLines& lines, AddLine add) {
+void AddLines(std::string_view text, ParsedLines& lines, AddLine add,
+              bool spaces_are_blank = false) {
   int64_t rows = lines.rows;
   while (!text.empty()) {
     const std::string_view line = TakeLine(text);
-    if (line.empty()) {
+    if (line.empty() ||
+        (spaces_are_blank && WithoutTrailingSpace(line).empty())) {
       lines.blanks.Add(rows);
     } else if (Status status = add(line); status.ok()) {
       ++rows;
@@ -47,9 +50,12 @@ void ParsedLines::Parse(std::string_view text, const LineFormat& format,
                     [&](std::string_view line) { return keys.Add(line); });
   }
   LineParser parser(format);
-  AddLines(text, *this, [&](std::string_view line) {
-    return parser.Parse(line, width, keys, values);
-  });
+  AddLines(
+      text, *this,
+      [&](std::string_view line) {
+        return parser.Parse(line, width, keys, values);
+      },
+      format.word_vectors);
 }
 
 Status ParsedLines::Append(const ParsedLines& later) {

@@ -4,6 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "cc/base/number_text.h"
+#include "cc/table/vector_lines.h"
 
 namespace ckpt {
 namespace {
@@ -105,6 +106,13 @@ bool LineParser::LooksLikeHeader(std::string_view line) {
 
 Status LineParser::Parse(std::string_view line, int64_t width, Column& keys,
                          Column& values) {
+  if (format_.word_vectors) {
+    vector_.resize(width);
+    TF_ASSIGN_OR_RETURN(const std::string_view token,
+                        ParseVectorLine(line, width, vector_.data()));
+    TF_RETURN_IF_ERROR(add_key_(token, keys));
+    return values.Append(vector_.data(), width);
+  }
   if (columns_needed_ > 0) {
     Split(line);
     if (fields_.size() < columns_needed_) {

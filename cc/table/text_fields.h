@@ -24,6 +24,8 @@ struct LineFormat {
   // to the end of the line. 0 means a scalar.
   int64_t value_stop = 0;
   std::string delimiter = "\t";
+  // Whether the vector is the line's last fields, and the key all before them.
+  bool word_vectors = false;
 
   bool has_vectors() const { return value_stop != 0; }
   bool numbers_lines() const {
@@ -58,6 +60,7 @@ class LineParser {
   const AddField add_value_;
   const uint64_t columns_needed_;
   std::vector<std::string_view> fields_;
+  std::vector<float> vector_;
 };
 
 }  // namespace ckpt

@@ -86,7 +86,8 @@ class TextReader {
                             options_.skip_lines + all_.blanks.first_row() + 1);
     }
     if (rows > all_.rows) {
-      const bool header = all_.rows == 0
+      const bool header = format_.word_vectors ? false
+                          : all_.rows == 0
                               ? options_.skip_lines == 0 &&
                                     absl::IsInvalidArgument(all_.error) &&
                                     all_.error != NotUtf8()

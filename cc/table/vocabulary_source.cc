@@ -6,6 +6,7 @@
 #include "cc/base/fields.h"
 #include "cc/base/number_text.h"
 #include "cc/catalog/limits.h"
+#include "cc/io/buffered_bytes.h"
 #include "cc/io/line_blocks.h"
 #include "cc/io/unpacked.h"
 #include "cc/table/json_vocabulary.h"
@@ -50,19 +51,19 @@ class VocabularyReader {
   StatusOr<TableRows> Records() {
     TokenList tokens(options_.token_dtype, path_, "record",
                      options_.spill_directory);
+    BufferedBytes records(std::move(stream_));
     for (int64_t record = 0;; ++record) {
       if (record % 4096 == 0) TF_RETURN_IF_ERROR(workers_.CheckStop());
       const auto damaged = [&] {
         return DataLoss(Quote(path_), ", record ", record,
                         " is damaged or truncated");
       };
-      TF_ASSIGN_OR_RETURN(const std::string header, ReadBuffered(12));
+      TF_ASSIGN_OR_RETURN(const std::string_view header, records.Take(12));
+      crc_ = records.crc();
       if (header.empty()) return Finish(tokens);
       const uint64_t size = Fields(header).Number(8);
-      if (!StartsAsTfRecord(header) ||
-          size > std::min<uint64_t>(stream_->max_bytes(), 1 << 30))
-        return damaged();
-      TF_ASSIGN_OR_RETURN(const std::string bytes, ReadBuffered(size + 4));
+      if (!StartsAsTfRecord(header) || size > 1 << 30) return damaged();
+      TF_ASSIGN_OR_RETURN(const std::string_view bytes, records.Take(size + 4));
       Fields fields(bytes);
       const std::string_view text = fields.Bytes(size);
       if (fields.Number(4) != tensorflow::crc32c::Mask(ExtendCrc(0, text)) ||
@@ -165,20 +166,6 @@ class VocabularyReader {
     }
   }
 
-  // Fewer bytes only at the end.
-  StatusOr<std::string> ReadBuffered(size_t size) {
-    while (buffer_.size() - taken_ < size) {
-      TF_ASSIGN_OR_RETURN(const std::string more,
-                          stream_->ReadString(256 << 10));
-      if (more.empty()) break;
-      crc_ = ExtendCrc(crc_, more);
-      buffer_.erase(0, std::exchange(taken_, 0)) += more;
-    }
-    std::string bytes = buffer_.substr(taken_, size);
-    taken_ += bytes.size();
-    return bytes;
-  }
-
   TableRows Finish(TokenList& tokens) {
     summary_.crc = crc_;
     summary_.numbers = tokens.numbers();
@@ -191,8 +178,7 @@ class VocabularyReader {
   const Workers& workers_;
   VocabularySummary& summary_;
   TokenColumn column_;
-  std::string buffer_;
-  size_t taken_ = 0;
+
   uint32_t crc_ = 0;
 };
 

@@ -175,6 +175,24 @@ class TextTableSource(TableSource):
 
 
 @dataclass(frozen=True)
+class VectorTableSource(TableSource):
+    """A file of word vectors."""
+
+    path: Text
+    validate_utf8: bool = True
+
+    def fill(self, table: tf.Tensor) -> Any:
+        crc, _ = ops.ckpt_initialize_table_from_vector_file(
+            table,
+            self.path,
+            Tkeys=self.key_dtype,
+            validate_utf8=self.validate_utf8,
+            on_duplicate=self.on_duplicate,
+        )
+        return crc.op if tf.is_symbolic_tensor(crc) else None
+
+
+@dataclass(frozen=True)
 class DatasetTableSource(TableSource):
     """Elements of a dataset. It may give others when it runs again, so it cannot be pinned."""
 

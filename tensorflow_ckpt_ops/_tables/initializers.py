@@ -1,4 +1,4 @@
-"""Initializers that fill a table from a checkpoint, a text file or a dataset."""
+"""Initializers that fill a table from a checkpoint, a text file, word vectors or a dataset."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -13,6 +13,7 @@ from tensorflow_ckpt_ops._saving.source import (
     CheckpointTableSource,
     DatasetTableSource,
     TextTableSource,
+    VectorTableSource,
 )
 from tensorflow_ckpt_ops._tables.initializer import Initializer
 
@@ -173,6 +174,36 @@ class TextFileInitializer(Initializer):
         if skip_lines < 0 or not delimiter:
             raise ValueError("skip_lines cannot be negative, and delimiter cannot be empty")
         check_choice("on_blank", on_blank, ("error", "skip", "keep"))
+
+
+class VectorFileInitializer(Initializer):
+    """Fills a table from GloVe, fastText `.vec` or word2vec vectors, text or binary.
+
+    The file may be gzipped, or alone in a zip archive. The width and any header come from it.
+
+    Args:
+        path: The file.
+        key_dtype: The type of its tokens.
+        on_duplicate, validate_utf8: As for TextFileInitializer.
+
+    >>> tf.io.write_file("tiny.vec", "2 2\\nhot 1 0.5\\nnew york -1 2\\n")
+    >>> ckpt.StaticHashTable(ckpt.VectorFileInitializer("tiny.vec"), 0)["new york"].numpy().tolist()
+    [-1.0, 2.0]
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        *,
+        key_dtype: Any = tf.string,
+        on_duplicate: str = "error",
+        validate_utf8: bool = True,
+    ) -> None:
+        path = path_argument(path.asset_path if isinstance(path, tf.saved_model.Asset) else path)
+        source = VectorTableSource(
+            tf.as_dtype(key_dtype), tf.float32, path, bool(validate_utf8), on_duplicate=on_duplicate
+        )
+        super().__init__(source, [None], symbolic=not isinstance(path, bytes))
 
 
 class DatasetInitializer(Initializer):

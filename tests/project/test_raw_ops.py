@@ -97,6 +97,11 @@ def valid_calls(prefix):
             [text_table(), "text"],
             {**lines, "key_index": 0, "value_index": 1},
         ),
+        "InitializeTableFromVectorFile": lambda: (
+            [ops.ckpt_table(key_dtype=tf.string, value_dtype=tf.float32), "text"],
+            {"Tkeys": tf.string},
+        ),
+        "Pack": lambda: ([table(), "out"], {"tables": 1, "tensors": 0, "bits": 4}),
         "InitializeTableFromVocabulary": lambda: (
             [text_table(), "text"],
             {**lines, "column": 0, "column_stop": 1, "quoted": True},

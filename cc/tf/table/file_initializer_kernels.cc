@@ -1,6 +1,7 @@
 #include "cc/table/checkpoint_source.h"
 #include "cc/table/memory_rows.h"
 #include "cc/table/text_source.h"
+#include "cc/table/vector_file.h"
 #include "cc/table/vocabulary_source.h"
 #include "cc/tf/reader/reader_resource.h"
 #include "cc/tf/table/fill_table.h"
@@ -160,6 +161,18 @@ Status InitializeFromVocabulary(OpKernelContext* ctx) {
   return OkStatus();
 }
 
+Status InitializeFromVectorFile(OpKernelContext* ctx) {
+  VectorFileOptions options;
+  TF_RETURN_IF_ERROR(ReadAttrs(ctx, "Tkeys", options.key_dtype, "validate_utf8",
+                               options.validate_utf8));
+  options.spill_directory = SpillDirectoryOf(ctx);
+  TextSummary summary;
+  return FillFromText(ctx, summary, [&](std::string_view path) {
+    return ReadVectorFile(path, options, WorkersOf(ctx), summary);
+  });
+}
+
+CKPT_KERNEL("Ckpt>InitializeTableFromVectorFile", InitializeFromVectorFile);
 CKPT_KERNEL("Ckpt>InitializeTableFromVocabulary", InitializeFromVocabulary);
 CKPT_KERNEL("Ckpt>InitializeTableFromCheckpoint", InitializeFromCheckpoint);
 CKPT_KERNEL("Ckpt>InitializeTableFromTextFile", InitializeFromTextFile);

@@ -149,6 +149,19 @@ REGISTER_OP("Ckpt>InitializeTableFromVocabulary")
       return OkStatus();
     });
 
+// The outputs and `text_crc` are as for a text file.
+REGISTER_OP("Ckpt>InitializeTableFromVectorFile")
+    .Input("table: resource")
+    .Input("filename: string")
+    .Output("crc: int64")
+    .Output("numbers: int64")
+    .Attr("Tkeys: {string, int32, int64}")
+    .Attr("Tvalues: {float} = DT_FLOAT")
+    .Attr("validate_utf8: bool = true")
+    .Attr("text_crc: int = -1")
+    .Attr(kOnDuplicate)
+    .SetShapeFn(AllScalars);
+
 REGISTER_OP("Ckpt>InitializeTableFromDataset")
     .Input("table: resource")
     .Input("dataset: variant")
