@@ -19,6 +19,7 @@ from tensorflow_ckpt_ops._tables.initializers import (
     TextFileInitializer,
     VectorFileInitializer,
 )
+from tensorflow_ckpt_ops._tables.packed import load_table, pack
 from tensorflow_ckpt_ops._tables.table import StaticHashTable
 from tensorflow_ckpt_ops._vocabulary.vocabulary import Vocabulary
 from tensorflow_ckpt_ops._warm_start.embedding import warm_start_embedding
@@ -47,6 +48,8 @@ __all__ = [
     "layers",
     "load_checkpoint",
     "load_model",
+    "load_table",
+    "pack",
     "read_text_literal",
     "set_handle_shape_and_type",
     "warm_start_embedding",

@@ -49,7 +49,7 @@ Status RefusePyTorch(const std::string& path) {
       "state.items()}, \"model.safetensors\")`");
 }
 
-Status RefuseForeign(const FileHead& file) {
+Status RefuseForeignModel(const FileHead& file) {
   const std::string& head = file.bytes;
   const std::string path = Quote(file.path());
   if (HasMemberEnding(file, "data.pkl") ||
@@ -71,6 +71,13 @@ Status RefuseForeign(const FileHead& file) {
     return InvalidArgument(path,
                            " is a TensorFlow Lite model. Open the model that "
                            "it was converted from");
+  return OkStatus();
+}
+
+Status RefuseForeign(const FileHead& file) {
+  TF_RETURN_IF_ERROR(RefuseForeignModel(file));
+  const std::string& head = file.bytes;
+  const std::string path = Quote(file.path());
   if (StartsAsWordVectors(head))
     return InvalidArgument(
         path,

@@ -9,6 +9,9 @@ namespace ckpt {
 // and do not read.
 Status RefuseForeign(const FileHead& file);
 
+// The same, but only for another framework's model.
+Status RefuseForeignModel(const FileHead& file);
+
 // That error for a file of PyTorch's.
 Status RefusePyTorch(const std::string& path);
 

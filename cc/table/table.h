@@ -28,6 +28,13 @@ struct TableRows {
 // What a key does that comes again with another value.
 enum class OnDuplicate { kError, kFirst, kLast };
 
+// From "error", "first" or "last".
+inline OnDuplicate OnDuplicateNamed(std::string_view name) {
+  return name == "first"  ? OnDuplicate::kFirst
+         : name == "last" ? OnDuplicate::kLast
+                          : OnDuplicate::kError;
+}
+
 // An immutable map from keys to values. Thread-safe, without a lock.
 class Table {
  public:

@@ -3,6 +3,7 @@
 from tfckpt._array import Array
 from tfckpt._checkpoint import Checkpoint, open
 from tfckpt._errors import DataLossError, LimitError
+from tfckpt._table import Table, open_table
 from tfckpt._version import VERSION as __version__
 from tfckpt._writer import Writer, create
 
@@ -11,8 +12,10 @@ __all__ = [
     "Checkpoint",
     "DataLossError",
     "LimitError",
+    "Table",
     "Writer",
     "__version__",
     "create",
     "open",
+    "open_table",
 ]

@@ -10,6 +10,7 @@
 #include "pybind11/stl.h"
 #include "python/tfckpt/creating.h"
 #include "python/tfckpt/interpreter.h"
+#include "python/tfckpt/tables.h"
 #include "python/tfckpt/writing.h"
 
 namespace ckpt {
@@ -200,6 +201,8 @@ class PyCheckpoint {
             Scanner(entry, selection, max_elements, Open()->options().verify)};
   }
 
+  PyKeyIndex Index() const { return PyKeyIndex(CheckpointPtr(Open())); }
+
   void VerifyAll() const {
     const CheckpointPtr held = Open();
     RunReleased(
@@ -254,6 +257,7 @@ class PyCheckpoint {
 PYBIND11_MODULE(_native, module) {
   TranslateMemoryErrors();
   DefineWriter(module);
+  DefineTables(module);
   py::class_<ChunkIterator>(module, "ChunkIterator", py::module_local())
       .def("__iter__", [](py::object self) { return self; })
       .def("__next__", &ChunkIterator::Next);
@@ -277,6 +281,7 @@ PYBIND11_MODULE(_native, module) {
       .def("slice", &PyCheckpoint::Slice)
       .def("gather", &PyCheckpoint::GatherRows)
       .def("chunks", &PyCheckpoint::Chunks)
+      .def("key_index", &PyCheckpoint::Index)
       .def("verify", &PyCheckpoint::VerifyAll)
       .def("damaged_parts", &PyCheckpoint::DamagedParts)
       .def("extract", &PyCheckpoint::Extract)

@@ -5,6 +5,7 @@ import functools
 from collections.abc import Mapping
 from typing import Any, Self
 
+import numpy as np
 import tensorflow as tf
 
 from tensorflow_ckpt_ops._private.tensorflow_names import stock_value_shape
@@ -52,6 +53,7 @@ class StaticHashTable(SavedResource):
     """
 
     _value_shape: tf.TensorShape
+    _packing_to: Any = ""
 
     def __init__(
         self,
@@ -95,6 +97,20 @@ class StaticHashTable(SavedResource):
         if by_reference:
             table._saving = Reference(pinned)
         return table, pinned
+
+    @classmethod
+    def _for_packing(cls, typed: Any, destination: Any) -> Self:
+        """An empty table whose fill spills beside `destination`, and so takes little memory."""
+        table = cls.__new__(cls)
+        table._packing_to = destination
+        table._create(
+            typed,
+            None,
+            ""
+            if typed.value_dtype == tf.string
+            else np.zeros([], typed.value_dtype.as_numpy_dtype),
+        )
+        return table
 
     def _create(self, typed: Any, value_shape: Any, default: Any, name: str | None = None) -> None:
         """Makes an empty table with the key and value dtypes of `typed`."""
@@ -195,6 +211,7 @@ class StaticHashTable(SavedResource):
             value_dtype=self.value_dtype,
             value_shape=self._value_shape,
             shared_name=graph_shared_name(),
+            packing_to=self._packing_to,
             name=self._table_name,
         )
 

@@ -50,7 +50,8 @@ class CheckpointEmbedding(StoredLayer):
 
     Args:
         checkpoint: The checkpoint, or an open reader.
-        tensor: The name of the embedding in it, unless it holds only one tensor.
+        tensor: The name of the embedding in it, unless it holds only one tensor. Without it,
+            a packed table gives its values, and its keys if it has them.
         keys: The name of a tensor with each row's token. The layer then takes tokens, and gives
             zeros for unknown ones.
         vocabulary: The same from a Vocabulary, or from any source that one takes.
@@ -122,6 +123,14 @@ class CheckpointEmbedding(StoredLayer):
         arguments = self._state.arguments
         name, keys = arguments["tensor"], arguments["keys"]
         spec = reader.spec(name)
+        # Only a packed table needs no name beside other tensors.
+        if (
+            name is None
+            and keys is None
+            and vocabulary is None
+            and reader.names() == ["keys", "values"]
+        ):
+            keys, arguments = "keys", arguments | {"keys": "keys"}
         if not spec.shape.rank or spec.dtype in (tf.string, tf.variant):
             raise ValueError(
                 f"an embedding needs rows of numbers, but {name or 'the tensor'!r} "

@@ -89,9 +89,7 @@ Status FillTable(OpKernelContext* ctx, DataType key_dtype, DataType value_dtype,
     }
     TF_ASSIGN_OR_RETURN(const auto policy,
                         Attr<std::string>(ctx, "on_duplicate"));
-    contents.on_duplicate = policy == "first"  ? OnDuplicate::kFirst
-                            : policy == "last" ? OnDuplicate::kLast
-                                               : OnDuplicate::kError;
+    contents.on_duplicate = OnDuplicateNamed(policy);
     return contents;
   };
   const Workers workers = WorkersOf(ctx);

@@ -73,7 +73,7 @@ def print_json(value: Any) -> None:
 
 
 @contextlib.contextmanager
-def progress(label: str, total: int, wanted: bool = True) -> Iterator[Callable[[int], None]]:
+def progress(label: str, total: int | None, wanted: bool = True) -> Iterator[Callable[[int], None]]:
     """Yields a function that advances a bar, which only a terminal shows."""
     if not (wanted and sys.stderr.isatty()):
         yield lambda _: None

@@ -1,0 +1,95 @@
+#include "python/tfckpt/tables.h"
+
+#include "cc/table/pack_files.h"
+#include "cc/table/packed_index.h"
+#include "pybind11/stl.h"
+#include "python/tfckpt/creating.h"
+
+namespace ckpt {
+namespace {
+
+using MaybeText = std::optional<std::string>;
+
+std::vector<std::string> Pack(const std::string& source,
+                              const std::string& destination, MaybeText values,
+                              MaybeText keys, MaybeText vocabulary,
+                              int64_t first_row, MaybeText dtype, int bits,
+                              const std::string& on_duplicate,
+                              bool validate_utf8) {
+  PackRequest request{source,       values,    keys,
+                      vocabulary,   first_row, OnDuplicateNamed(on_duplicate),
+                      validate_utf8};
+  request.options.bits = bits;
+  if (dtype) request.options.dtype = DtypeFromName(*dtype);
+  std::vector<std::string> warnings;
+  RunReleased([&](const Workers& workers) -> Status {
+    TF_ASSIGN_OR_RETURN(warnings, PackFiles(request, destination, workers));
+    return OkStatus();
+  });
+  return warnings;
+}
+
+// Valid while `key` lives, or else what is added to `encoded`.
+std::string_view KeyBytes(py::handle key, py::list& encoded) {
+  Py_ssize_t size;
+  if (PyUnicode_Check(key.ptr())) {
+    if (const char* text = PyUnicode_AsUTF8AndSize(key.ptr(), &size))
+      return {text, static_cast<size_t>(size)};
+    PyErr_Clear();
+    encoded.append(key.attr("encode")("utf-8", "surrogateescape"));
+    key = PyList_GET_ITEM(encoded.ptr(), encoded.size() - 1);
+  }
+  if (!PyBytes_Check(key.ptr()))
+    throw py::type_error(absl::StrCat("the table's keys are strings, not ",
+                                      Py_TYPE(key.ptr())->tp_name));
+  return {PyBytes_AS_STRING(key.ptr()),
+          static_cast<size_t>(PyBytes_GET_SIZE(key.ptr()))};
+}
+
+}  // namespace
+
+PyKeyIndex::PyKeyIndex(const CheckpointPtr& checkpoint) {
+  RunReleased([&](const Workers& workers) -> Status {
+    TF_ASSIGN_OR_RETURN(index_, OpenPackedIndex(checkpoint, workers));
+    return OkStatus();
+  });
+}
+
+py::array_t<int64_t> PyKeyIndex::Find(const py::object& keys) const {
+  const size_t size = ElementSize(index_->keys().dtype), count = py::len(keys);
+  // A tuple, which no other thread can change once the GIL is released.
+  const py::object held =
+      index_->keys().holds_strings() ? py::object(py::tuple(keys)) : keys;
+  py::list encoded;
+  std::vector<tstring> views;
+  const void* elements;
+  if (index_->keys().holds_strings()) {
+    views.resize(count);
+    for (size_t i = 0; i < count; ++i)
+      views[i].assign_as_view(
+          KeyBytes(PyTuple_GET_ITEM(held.ptr(), i), encoded));
+    elements = views.data();
+  } else {
+    elements = held.cast<py::array>().data();
+  }
+  py::array_t<int64_t> rows(count);
+  int64_t* out = rows.mutable_data();
+  RunReleased([&](const Workers& workers) {
+    return index_->storage().Read(workers, [&] {
+      return workers.ForRanges(count, 2048, [&](int64_t begin, int64_t end) {
+        index_->Find(static_cast<const char*>(elements) + begin * size,
+                     end - begin, out + begin);
+        return OkStatus();
+      });
+    });
+  });
+  return rows;
+}
+
+void DefineTables(py::module_& module) {
+  py::class_<PyKeyIndex>(module, "KeyIndex", py::module_local())
+      .def("find", &PyKeyIndex::Find);
+  module.def("pack", &Pack);
+}
+
+}  // namespace ckpt

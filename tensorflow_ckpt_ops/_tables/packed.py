@@ -1,0 +1,115 @@
+"""Packed tables: writing one, and opening it in constant time."""
+
+import warnings
+from typing import Any
+
+import tensorflow as tf
+
+from tensorflow_ckpt_ops._reading.reader import PathOrReader, as_reader
+from tensorflow_ckpt_ops._reading.tensor import CheckpointTensor
+from tensorflow_ckpt_ops._runtime.arguments import check_choice
+from tensorflow_ckpt_ops._runtime.graphs import Path, path_argument
+from tensorflow_ckpt_ops._runtime.library import ops
+from tensorflow_ckpt_ops._tables.initializers import CheckpointInitializer
+from tensorflow_ckpt_ops._tables.table import StaticHashTable
+from tensorflow_ckpt_ops._vocabulary.vocabulary import Vocabulary, as_vocabulary
+
+_BITS = {None: 0, "int8": 8, "int4": 4}
+
+
+def _table_of(source: Any, destination: bytes) -> StaticHashTable:
+    if isinstance(source, StaticHashTable):
+        return source
+    if isinstance(source, tf.lookup.StaticHashTable):
+        source = tf.lookup.KeyValueTensorInitializer(*source.export())
+    stock = isinstance(
+        source, tf.lookup.TextFileInitializer | tf.data.experimental.DatasetInitializer
+    )
+    if stock or not hasattr(source, "initialize"):
+        raise TypeError(
+            "pack takes one of this package's initializers, such as VectorFileInitializer(path), a "
+            f"StaticHashTable or a CheckpointTensor, not {type(source).__name__}"
+        )
+    table = StaticHashTable._for_packing(source, destination)
+    source.initialize(table)
+    return table
+
+
+def _tokens_of(
+    vocabulary: Vocabulary, rows: CheckpointTensor, destination: bytes
+) -> tuple[StaticHashTable, int]:
+    """The table from token to number, and the row of number 0."""
+    table = StaticHashTable._for_packing(source := vocabulary._table_source(), destination)
+    found = vocabulary._rows(table, source.fill_and_pin(table.resource_handle))
+    if rows.shape.rank and rows.shape[0] is not None:
+        vocabulary._check_fits(found, None, rows.shape[0])
+    if found.numbering.oov_row >= 0:
+        warnings.warn(
+            "a packed table holds only known tokens, so unknown ones will give its default value, "
+            f"not row {found.numbering.oov_row}. To keep that, pack the tensor alone, and give the "
+            "vocabulary to the layer.",
+            stacklevel=3,
+        )
+    return table, found.numbering.first_row
+
+
+def pack(
+    source: Any,
+    destination: Path,
+    *,
+    vocabulary: Any = None,
+    dtype: Any = None,
+    quantize: str | None = None,
+) -> None:
+    """Writes a table with its key index, in bounded memory. It appears whole or not at all.
+
+    Args:
+        source: An initializer, a StaticHashTable or a CheckpointTensor.
+        destination: The prefix of the new checkpoint.
+        vocabulary: For a CheckpointTensor, the Vocabulary of its rows, or any source that one
+            takes. Without it, the table has no keys, and its rows have only numbers.
+        dtype: A type to cast the values to.
+        quantize: "int8" or "int4", for codes with a scale and an offset for each row.
+
+    >>> ckpt.pack(ckpt.CheckpointInitializer("model", "words", "embedding"), "animals")
+    >>> ckpt.load_table("animals", 0).lookup("dog").numpy().tolist()
+    [4.0, 5.0, 6.0, 7.0]
+    """
+    check_choice("quantize", quantize, tuple(_BITS))
+    if quantize and dtype is not None:
+        raise ValueError("pass `dtype` or `quantize`, not both")
+    if not tf.executing_eagerly():
+        raise ValueError("pack runs eagerly, not in a tf.function or a v1 graph")
+    prefix, first_row = path_argument(destination), 0
+    tables, tensors = [], []
+    if isinstance(source, CheckpointTensor):
+        tensors = [source.handle]
+        if vocabulary is not None:
+            table, first_row = _tokens_of(as_vocabulary(vocabulary), source, prefix)
+            tables = [table.resource_handle]
+    elif vocabulary is not None:
+        raise ValueError("`vocabulary` gives keys to a CheckpointTensor; this source has its own")
+    else:
+        tables = [_table_of(source, prefix).resource_handle]
+    cast = [] if dtype is None else [tf.as_dtype(dtype)]
+    lost = ops.ckpt_pack(
+        tables, tensors, prefix, first_row=first_row, cast=cast, bits=_BITS[quantize]
+    )
+    for warning in lost.numpy():
+        warnings.warn(warning.decode(), RuntimeWarning, stacklevel=2)
+
+
+def load_table(path: PathOrReader, default_value: Any) -> StaticHashTable:
+    """Opens a packed table, without reading it. Processes share its pages.
+
+    Args:
+        path: What `pack` wrote, or an open reader of that.
+        default_value: The value of a missing key. A scalar fills a vector.
+    """
+    reader = as_reader(path)
+    if "keys" not in reader or "values" not in reader:
+        raise ValueError(
+            "load_table needs a table that was packed with keys, but this holds "
+            f"{reader.names()[:20]}; CheckpointReader and CheckpointEmbedding read rows by number"
+        )
+    return StaticHashTable(CheckpointInitializer(reader, "keys", "values"), default_value)
