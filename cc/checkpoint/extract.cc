@@ -1,6 +1,7 @@
 #include "cc/checkpoint/extract.h"
 
-#include "cc/formats/v2_writer.h"
+#include "cc/checkpoint/object_graph.h"
+#include "cc/formats/writer.h"
 
 namespace ckpt {
 
@@ -15,9 +16,17 @@ StatusOr<std::vector<std::string>> Extract(
         TensorStream stream,
         StreamOf(*entry, name, dtype, checkpoint.options().verify, workers,
                  &losses[streams.size()]));
+    if (entry->name == kObjectGraphKey && name == kObjectGraphKey) {
+      std::map<std::string, std::string> new_keys;
+      for (const Extracted& tensor : tensors)
+        new_keys[tensor.entry->name] = tensor.name;
+      TF_ASSIGN_OR_RETURN(const tstring graph,
+                          PrunedObjectGraph(checkpoint, new_keys));
+      stream.scan = [graph](ChunkVisitor visit) { return visit(&graph, 1); };
+    }
     streams.push_back(WithProgress(std::move(stream), progress));
   }
-  TF_RETURN_IF_ERROR(WriteBundle(destination, std::move(streams)));
+  TF_RETURN_IF_ERROR(WriteCheckpoint(destination, std::move(streams)));
   std::vector<std::string> warnings;
   for (size_t i = 0; i < tensors.size(); ++i) {
     if (const std::string lost = losses[i].Text(); !lost.empty())

@@ -15,8 +15,9 @@ struct Extracted {
   DataType dtype;
 };
 
-// Streams tensors of `checkpoint` into a new one. Returns a warning for each
-// tensor that its cast has ruined values of.
+// Streams tensors of `checkpoint` into a new one, whose object graph, if it
+// gets one, is pruned to match. Returns a warning for each tensor that its cast
+// has ruined values of.
 StatusOr<std::vector<std::string>> Extract(
     const Checkpoint& checkpoint, const std::vector<Extracted>& tensors,
     std::string_view destination, const Workers& workers,

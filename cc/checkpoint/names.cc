@@ -43,6 +43,20 @@ bool AreCopies(const Entry& a, const Entry& b) {
 
 }  // namespace
 
+Status ParseObjectGraph(const Entry& graph,
+                        tensorflow::TrackableObjectGraph& proto) {
+  TF_RETURN_IF_ERROR(graph.error);
+  if (graph.dtype != tensorflow::DT_STRING || !graph.shape.empty())
+    return DataLoss("the object graph is not one string");
+  tstring serialized;
+  TF_RETURN_IF_ERROR(ReadWhole(graph, /*verify=*/true, &serialized, Workers()));
+
+  if (serialized.size() > INT32_MAX ||
+      !proto.ParseFromString(std::string_view(serialized)))
+    return DataLoss("the object graph is unreadable");
+  return OkStatus();
+}
+
 VariableNames::VariableNames(const Catalog& catalog) {
   if (const Entry* graph = catalog.FindKey(kObjectGraphKey)) {
     error_ = ReadObjectGraph(catalog, *graph);
@@ -63,15 +77,8 @@ VariableNames::VariableNames(const Catalog& catalog) {
 
 Status VariableNames::ReadObjectGraph(const Catalog& catalog,
                                       const Entry& graph) {
-  TF_RETURN_IF_ERROR(graph.error);
-  if (graph.dtype != tensorflow::DT_STRING || !graph.shape.empty())
-    return DataLoss("the object graph is not one string");
-  tstring serialized;
-  TF_RETURN_IF_ERROR(ReadWhole(graph, /*verify=*/true, &serialized, Workers()));
   tensorflow::TrackableObjectGraph proto;
-  if (serialized.size() > INT32_MAX ||
-      !proto.ParseFromString(std::string_view(serialized)))
-    return DataLoss("the object graph is unreadable");
+  TF_RETURN_IF_ERROR(ParseObjectGraph(graph, proto));
   for (const auto& node : proto.nodes()) {
     for (const auto& attribute : node.attributes()) {
       const Entry* entry = catalog.FindKey(attribute.checkpoint_key());

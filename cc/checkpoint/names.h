@@ -8,6 +8,10 @@
 #include "absl/container/flat_hash_map.h"
 #include "cc/catalog/catalog.h"
 
+namespace tensorflow {
+class TrackableObjectGraph;
+}
+
 namespace ckpt {
 
 inline constexpr std::string_view kVariableSuffix =
@@ -15,6 +19,9 @@ inline constexpr std::string_view kVariableSuffix =
 
 inline constexpr std::string_view kObjectGraphKey =
     "_CHECKPOINTABLE_OBJECT_GRAPH";
+
+Status ParseObjectGraph(const Entry& graph,
+                        tensorflow::TrackableObjectGraph& proto);
 
 // The names that variables had in the program that saved them: from the object
 // graph, or where there is none, the stored keys and the catalog's aliases.

@@ -33,8 +33,16 @@ class Checkpoint:
     def verify(self) -> None: ...
     def damaged_parts(self) -> dict[str, str]: ...
     def extract(
-        self, tensors: Sequence[tuple[int, bytes, str]], prefix: bytes, progress: _Progress, /
-    ) -> list[str]: ...
+        self,
+        names: Sequence[bytes],
+        exclude: Sequence[bytes],
+        without_optimizer: bool,
+        rename: Sequence[tuple[bytes, bytes]],
+        dtype: str | None,
+        destination: bytes,
+        start: Callable[[int], _Progress],
+        /,
+    ) -> tuple[int, list[str]]: ...
     def write_raw(
         self, position: int, dtype: str, header: bytes, path: bytes, progress: _Progress, /
     ) -> None: ...

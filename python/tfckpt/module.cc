@@ -3,6 +3,8 @@
 #include <optional>
 
 #include "absl/cleanup/cleanup.h"
+#include "cc/checkpoint/candidates.h"
+#include "cc/io/directory.h"
 #include "cc/read/scan.h"
 #include "cc/read/stored_rows.h"
 #include "cc/read/subscript.h"
@@ -223,10 +225,21 @@ class PyCheckpoint {
     return messages;
   }
 
-  std::vector<std::string> Extract(const std::vector<ExtractedTensor>& tensors,
-                                   const std::string& prefix,
-                                   const py::function& progress) const {
-    return ExtractTensors(Open(), tensors, prefix, progress);
+  auto Extract(const std::vector<std::string>& names,
+               std::vector<std::string> exclude, bool without_optimizer,
+               std::vector<std::pair<std::string, std::string>> rename,
+               const std::optional<std::string>& dtype,
+               const std::string& destination,
+               const py::function& start) const {
+    ExtractRequest request{{},
+                           names.empty(),
+                           std::move(exclude),
+                           without_optimizer,
+                           std::move(rename)};
+    for (const std::string& name : names)
+      request.wanted.emplace_back(name, name);
+    if (dtype) request.dtype = DtypeFromName(*dtype);
+    return ExtractTensors(Open(), request, destination, start);
   }
 
   void WriteRaw(size_t position, const std::string& dtype,
@@ -254,7 +267,27 @@ class PyCheckpoint {
   CheckpointPtr checkpoint_;
 };
 
+// The checkpoints that a directory holds side by side, by their main files.
+py::list CheckpointsIn(const std::string& directory) {
+  Candidates found;
+  RunReleased([&](const Workers&) -> Status {
+    TF_ASSIGN_OR_RETURN(const std::string path, AbsolutePath(directory));
+    TF_ASSIGN_OR_RETURN(const auto children, Children(path));
+    found =
+        BestCandidates(children, RegisteredFormats()).value_or(Candidates());
+    for (const std::string& child : children) {
+      if (IsDirectory(child) && Locate(child).ok())
+        found.emplace(child, nullptr);
+    }
+    return OkStatus();
+  });
+  py::list paths;
+  for (const auto& [path, format] : found) paths.append(Text(path));
+  return paths;
+}
+
 PYBIND11_MODULE(_native, module) {
+  module.def("checkpoints_in", &CheckpointsIn);
   TranslateMemoryErrors();
   DefineWriter(module);
   DefineTables(module);

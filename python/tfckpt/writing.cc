@@ -3,6 +3,7 @@
 #include "cc/checkpoint/extract.h"
 #include "cc/io/atomic_file.h"
 #include "cc/literal/writer.h"
+#include "python/tfckpt/creating.h"
 #include "tensorflow/core/framework/types.h"
 
 namespace ckpt {
@@ -15,56 +16,48 @@ Progress Calling(const py::function& progress) {
   };
 }
 
-StatusOr<Extracted> Chosen(const Checkpoint& checkpoint, size_t position,
-                           std::string name, const std::string& dtype_name) {
-  const Entry& entry = checkpoint.entries().at(position);
-  TF_RETURN_IF_ERROR(entry.error);
-  DataType dtype;
-  if (!tensorflow::DataTypeFromString(dtype_name, &dtype))
-    return InvalidArgument(Quote(dtype_name), " is not a TensorFlow dtype");
-  return Extracted{&entry, std::move(name), dtype};
-}
-
 StatusOr<TensorStream> Reporting(const Checkpoint& checkpoint, size_t position,
-                                 const std::string& dtype_name,
-                                 const py::function& progress,
+                                 DataType dtype, const py::function& progress,
                                  const Workers& workers) {
-  TF_ASSIGN_OR_RETURN(const Extracted chosen,
-                      Chosen(checkpoint, position, "", dtype_name));
   TF_ASSIGN_OR_RETURN(TensorStream stream,
-                      StreamOf(*chosen.entry, "", chosen.dtype,
+                      StreamOf(checkpoint.entries().at(position), "", dtype,
                                checkpoint.options().verify, workers));
   return WithProgress(std::move(stream), Calling(progress));
 }
 
 }  // namespace
 
-std::vector<std::string> ExtractTensors(
-    CheckpointPtr checkpoint, const std::vector<ExtractedTensor>& tensors,
-    const std::string& prefix, const py::function& progress) {
+std::pair<size_t, std::vector<std::string>> ExtractTensors(
+    CheckpointPtr checkpoint, const ExtractRequest& request,
+    const std::string& destination, const py::function& start) {
+  const StatusOr<std::vector<Extracted>> tensors =
+      PlanExtract(*checkpoint, request, destination);
+  Check(tensors.status(), {absl::StatusCode::kNotFound, PyExc_KeyError});
+  int64_t work = 0;
+  // Strings take two passes: their lengths come first.
+  for (const Extracted& tensor : *tensors)
+    work += NumElements(tensor.entry->shape) *
+            (tensor.dtype == tensorflow::DT_STRING ? 2 : 1);
+  const py::function progress = start(work);
   std::vector<std::string> warnings;
   RunReleased([&](const Workers& workers) -> Status {
-    std::vector<Extracted> chosen;
-    for (const auto& [position, name, dtype] : tensors) {
-      TF_ASSIGN_OR_RETURN(chosen.emplace_back(),
-                          Chosen(*checkpoint, position, name, dtype));
-    }
-    TF_ASSIGN_OR_RETURN(warnings, Extract(*checkpoint, chosen, prefix, workers,
-                                          Calling(progress)));
+    TF_ASSIGN_OR_RETURN(warnings, Extract(*checkpoint, *tensors, destination,
+                                          workers, Calling(progress)));
     return OkStatus();
   });
-  return warnings;
+  return {tensors->size(), warnings};
 }
 
 void WriteRawTensor(CheckpointPtr checkpoint, size_t position,
-                    const std::string& dtype, const std::string& header,
+                    const std::string& dtype_name, const std::string& header,
                     const std::string& path, const py::function& progress) {
+  const DataType dtype = DtypeFromName(dtype_name);
   RunReleased([&](const Workers& workers) -> Status {
     TF_ASSIGN_OR_RETURN(
         const TensorStream stream,
         Reporting(*checkpoint, position, dtype, progress, workers));
     if (HoldsBytes(stream.dtype))
-      return InvalidArgument("a .npy file cannot hold ", dtype,
+      return InvalidArgument("a .npy file cannot hold ", dtype_name,
                              " elements without pickling them; use extract");
     TF_RETURN_IF_ERROR(checkpoint->CheckNotPartOf(path));
     TF_ASSIGN_OR_RETURN(const auto file, AtomicFile::Create(path));
@@ -81,7 +74,7 @@ void WriteTensorAsText(CheckpointPtr checkpoint, size_t position,
                        const std::optional<std::string>& path,
                        const py::function& write,
                        const py::function& progress) {
-  const std::string dtype = DtypeName(checkpoint->entries().at(position).dtype);
+  const DataType dtype = checkpoint->entries().at(position).dtype;
   RunReleased([&](const Workers& workers) -> Status {
     TF_ASSIGN_OR_RETURN(
         const TensorStream stream,

@@ -11,17 +11,16 @@
 #include <vector>
 
 #include "cc/checkpoint/checkpoint.h"
+#include "cc/checkpoint/extract_plan.h"
 #include "python/tfckpt/interpreter.h"
 
 namespace ckpt {
 
-// A tensor's position, new name and dtype.
-using ExtractedTensor = std::tuple<size_t, std::string, std::string>;
-
-// Returns the warnings.
-std::vector<std::string> ExtractTensors(
-    CheckpointPtr checkpoint, const std::vector<ExtractedTensor>& tensors,
-    const std::string& prefix, const py::function& progress);
+// Calls start(elements) once it knows how many there are, which gives the
+// function for progress. Returns how many tensors it wrote, and its warnings.
+std::pair<size_t, std::vector<std::string>> ExtractTensors(
+    CheckpointPtr checkpoint, const ExtractRequest& request,
+    const std::string& destination, const py::function& start);
 
 // Writes `header` and then the bare elements, whole or not at all.
 void WriteRawTensor(CheckpointPtr checkpoint, size_t position,

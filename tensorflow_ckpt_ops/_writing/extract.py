@@ -15,6 +15,7 @@ from tensorflow_ckpt_ops._runtime.graphs import (
     path_argument,
 )
 from tensorflow_ckpt_ops._runtime.library import ops
+from tfckpt import _names
 
 
 def _name_vector(names: Any) -> tf.Tensor:
@@ -26,29 +27,42 @@ def _name_vector(names: Any) -> tf.Tensor:
 
 def extract(
     path: PathOrReader,
-    names: Name | Iterable[Name] | Mapping[Name, Name],
+    names: Name | Iterable[Name] | Mapping[Name, Name] | None,
     destination: Path,
     dtype: Any = None,
+    *,
+    exclude: _names.Name | Iterable[_names.Name] = (),
+    without_optimizer: bool = False,
 ) -> tf.Operation | None:
-    """Streams tensors into a new V2 checkpoint, which appears whole or not at all.
+    """Streams tensors into a new checkpoint, which appears whole or not at all.
 
     Args:
         path: The checkpoint to read, or an open reader.
         names: The tensors, each stored under the name given here. A mapping renames them, from
-            the old name to the new.
-        destination: The new checkpoint's prefix.
-        dtype: A type to cast them all to. Values that overflow or vanish in it are a warning.
+            the old name to the new. A glob, or None for all, keeps the stored keys and the object
+            graph, so that the result restores through `tf.train.Checkpoint`.
+        destination: A V2 checkpoint's prefix, or a name that ends in `.safetensors`.
+        dtype: A type to cast them to. Values that overflow or vanish in it are a warning. With a
+            glob or all tensors, a float type leaves integers and strings alone.
+        exclude: Names or globs to leave out.
+        without_optimizer: Whether to leave out what only an optimizer needs.
 
     >>> ckpt.extract("model", ["embedding"], "small", tf.float16)
     >>> tf.train.load_checkpoint("small").get_variable_to_dtype_map()
     {'embedding': tf.float16}
     """
-    old = _name_vector(names)
+    old = _name_vector([] if names is None else names)
     new = _name_vector(names.values()) if isinstance(names, Mapping) else old
     reader, prefix = as_reader(path), path_argument(destination)
-    cast = [] if dtype is None else [dtype]
+    excluded = [exclude] if isinstance(exclude, str | bytes) else exclude
+    options = {
+        "cast": [] if dtype is None else [dtype],
+        "all": names is None,
+        "exclude": list(map(_names.encode, excluded)),
+        "without_optimizer": bool(without_optimizer),
+    }
     if not tf.executing_eagerly():
-        return in_file_order(lambda: ops.ckpt_extract(reader.handle, old, new, prefix, cast=cast))
-    for warning in ops.ckpt_extract_v2(reader.handle, old, new, prefix, cast=cast).numpy():
+        return in_file_order(lambda: ops.ckpt_extract(reader.handle, old, new, prefix, **options))
+    for warning in ops.ckpt_extract_v2(reader.handle, old, new, prefix, **options).numpy():
         warnings.warn(warning.decode(), RuntimeWarning, stacklevel=2)
     return None

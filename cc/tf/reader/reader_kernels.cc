@@ -1,5 +1,5 @@
 #include "cc/catalog/interleave.h"
-#include "cc/checkpoint/extract.h"
+#include "cc/checkpoint/extract_plan.h"
 #include "cc/table/packed_index.h"
 #include "cc/tf/common/handles.h"
 #include "cc/tf/reader/reader_resource.h"
@@ -151,12 +151,15 @@ Status ExtractTensors(OpKernelContext* ctx) {
   if (names.size() != new_names.size() || cast.size() > 1)
     return InvalidArgument(
         "extract needs a new name for each name, and at most one dtype");
-  std::vector<Extracted> tensors;
-  for (size_t i = 0; i < names.size(); ++i) {
-    TF_ASSIGN_OR_RETURN(const Entry* entry, checkpoint->Find(names[i]));
-    tensors.push_back(
-        {entry, new_names[i], cast.empty() ? entry->dtype : cast[0]});
-  }
+  ExtractRequest request;
+  TF_RETURN_IF_ERROR(ReadAttrs(ctx, "all", request.all, "exclude",
+                               request.exclude, "without_optimizer",
+                               request.without_optimizer));
+  if (!cast.empty()) request.dtype = cast[0];
+  for (size_t i = 0; i < names.size(); ++i)
+    request.wanted.emplace_back(names[i], new_names[i]);
+  TF_ASSIGN_OR_RETURN(const auto tensors,
+                      PlanExtract(*checkpoint, request, prefix));
   TF_ASSIGN_OR_RETURN(const auto warnings,
                       Extract(*checkpoint, tensors, prefix, WorkersOf(ctx)));
   if (ctx->num_outputs() > 0) {

@@ -81,6 +81,7 @@ REGISTER_OP("Ckpt>CountPartitions")
     .Output("count: int64")
     .SetShapeFn(AllScalars);
 
+// The other attributes are as in cc/checkpoint/extract_plan.h.
 // Writes names[i] as new_names[i]. `cast` holds the one type to cast to, if
 // any. Values that the cast ruins are reported in the log.
 REGISTER_OP("Ckpt>Extract")
@@ -89,6 +90,9 @@ REGISTER_OP("Ckpt>Extract")
     .Input("new_names: string")
     .Input("prefix: string")
     .Attr("cast: list(type) >= 0 = []")
+    .Attr("all: bool = false")
+    .Attr("exclude: list(string) >= 0 = []")
+    .Attr("without_optimizer: bool = false")
     .SetShapeFn([](InferenceContext* c) { return ScalarInputs(c, {0, 3}); });
 
 // The same, but it returns those warnings.
@@ -99,6 +103,9 @@ REGISTER_OP("Ckpt>ExtractV2")
     .Input("prefix: string")
     .Output("warnings: string")
     .Attr("cast: list(type) >= 0 = []")
+    .Attr("all: bool = false")
+    .Attr("exclude: list(string) >= 0 = []")
+    .Attr("without_optimizer: bool = false")
     .SetShapeFn([](InferenceContext* c) {
       c->set_output(0, c->Vector(c->UnknownDim()));
       return ScalarInputs(c, {0, 3});

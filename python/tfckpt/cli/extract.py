@@ -1,37 +1,60 @@
-"""Write a new checkpoint with only some tensors."""
+"""Write a new checkpoint with only some tensors, other names or another dtype."""
 
 import argparse
+import contextlib
 import os
 
 from tfckpt import _names
 from tfckpt.cli import inputs, output
 
+EXAMPLE = "tfckpt extract run/ckpt-9 --without-optimizer --dtype bfloat16 -o small"
+
+
+def _renaming(text: str) -> tuple[bytes, bytes]:
+    old, mark, new = text.partition("=")
+    if not (mark and old):
+        raise argparse.ArgumentTypeError("it looks like OLD=NEW")
+    return _names.encode(old), _names.encode(new)
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     inputs.add_path(parser)
     parser.add_argument(
-        "names", metavar="NAME", nargs="*", help="each is stored under the name given here"
+        "names",
+        metavar="NAME",
+        nargs="*",
+        help="a name to store a tensor under, or a glob, which keeps the keys; by default, all",
+    )
+    inputs.add_destination(parser)
+    parser.add_argument("--dtype", help="a type to cast them to, such as bfloat16")
+    parser.add_argument(
+        "--exclude", action="append", default=[], metavar="NAME", help="a name or glob to leave out"
     )
     parser.add_argument(
-        "-o", "--output", metavar="PREFIX", required=True, help="the new checkpoint"
+        "--rename",
+        action="append",
+        default=[],
+        type=_renaming,
+        metavar="OLD=NEW",
+        help="two names, or two starts of keys that end in /",
     )
-    parser.add_argument("--dtype", help="a type to cast them to, such as bfloat16")
+    parser.add_argument(
+        "--without-optimizer", action="store_true", help="leave out what only an optimizer needs"
+    )
 
 
 def run(options: argparse.Namespace) -> int:
-    checkpoint = inputs.open_checkpoint(options.path)
-    arrays = {name: checkpoint[name] for name in options.names or [checkpoint[""].name]}
-    dtype = options.dtype and output.printable(options.dtype)
-    tensors = [
-        (a._position, _names.encode(name), dtype or str(a.dtype_name)) for name, a in arrays.items()
-    ]
-    # Strings take two passes: their lengths come first.
-    work = sum(a.size * (2 if a.dtype_name == "string" else 1) for a in arrays.values())
-    with output.progress("Writing", work) as advance:
-        warnings = checkpoint._native.extract(tensors, os.fsencode(options.output), advance)
+    with contextlib.ExitStack() as stack:
+        count, warnings = inputs.open_checkpoint(options.path)._native.extract(
+            list(map(_names.encode, dict.fromkeys(options.names))),
+            list(map(_names.encode, options.exclude)),
+            options.without_optimizer,
+            options.rename,
+            options.dtype and output.printable(options.dtype),
+            os.fsencode(options.output),
+            lambda work: stack.enter_context(output.progress("Writing", work)),
+        )
     for warning in warnings:
         output.complain(f"warning: {warning}")
-    print(
-        f"Wrote {output.count_text(len(tensors), 'tensor')} to {output.printable(options.output)}"
-    )
+    print(f"Wrote {output.count_text(count, 'tensor')} to {output.printable(options.output)}")
     return 0

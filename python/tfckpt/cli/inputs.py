@@ -19,6 +19,11 @@ def add_name(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", metavar="NAME", nargs="?", default="", help=meaning)
 
 
+def add_destination(parser: argparse.ArgumentParser) -> None:
+    meaning = "the new checkpoint's prefix, or a name that ends in .safetensors"
+    parser.add_argument("-o", "--output", metavar="PREFIX", required=True, help=meaning)
+
+
 def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
 
