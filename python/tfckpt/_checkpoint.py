@@ -66,7 +66,14 @@ class Checkpoint(Mapping[str, Array]):
         self.close()
 
     def __repr__(self) -> str:
-        return f"<tfckpt.Checkpoint {self._path!r}>"
+        try:
+            count = len(self)
+        except ValueError:
+            return f"<tfckpt.Checkpoint {self._path!r}, closed>"
+        arrays = [Array(self._native, position) for position in range(min(count, 20))]
+        lines = [f"  {a.name!r}: {a.dtype_name}{list(a.shape)}" for a in arrays]
+        lines += [f"  and {count - 20:,} more"] * (count > 20)
+        return "\n".join([f"<tfckpt.Checkpoint {self._path!r}", *lines]) + ">"
 
 
 def open(path: Path, verify: bool = True, mmap: bool = True) -> Checkpoint:

@@ -1,4 +1,3 @@
-import json
 import os
 import pty
 import subprocess
@@ -12,23 +11,8 @@ import tensorflow as tf
 import tensorflow_ckpt_ops as ckpt
 from support.values import assert_same
 from support.writers import damage, write_safetensors, write_v2
-from tfckpt.cli.main import main
 
 COMMAND = [sys.executable, "-m", "tfckpt"]
-
-
-@pytest.fixture
-def cli(capfd):
-    """Runs the command, checks its exit code, and returns what it printed."""
-
-    def run(*arguments, code=0):
-        capfd.readouterr()
-        assert main([str(argument) for argument in arguments]) == code
-        out, err = capfd.readouterr()
-        assert err.count("\n") <= (code != 0)
-        return json.loads(out, parse_constant=pytest.fail) if "--json" in arguments else out + err
-
-    return run
 
 
 def test_ls(cli, tmp_path):
@@ -125,7 +109,7 @@ def test_verify(cli, tmp_path, matrix):
     )
     assert cli("verify", path).startswith("OK: 3 tensors")
     assert cli("verify", path, "--finite", "--json", code=1)["non_finite"] == [
-        {"name": "c", "nan": 1, "inf": 2}
+        {"name": "c", "nan": 1, "inf": 2, "first": [0]}
     ]
     damage(path, matrix)
     damage(path, matrix + 0.5)

@@ -1,1 +1,1 @@
-"""The `tfckpt` command. Each subcommand is a module with `add_arguments` and `run`."""
+"""The `tfckpt` command. Each subcommand is a module with `EXAMPLE`, `add_arguments` and `run`."""

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 import tfckpt
 from tfckpt.cli import inputs, output
 
+EXAMPLE = "tfckpt diff run/ckpt-8 run/ckpt-9 --atol 1e-6"
 _Record = dict[str, Any]
 
 
@@ -113,34 +114,35 @@ def run(options: argparse.Namespace) -> int:
     }
     for kind, here, there in [("added", new, old), ("removed", old, new)]:
         found[kind] = [
-            {"name": name, "dtype": a.dtype_name, "shape": a.shape}
+            {**output.names_of(a), "dtype": a.dtype_name, "shape": a.shape}
             for name, a in here.items()
             if name not in there
         ]
     common = [name for name in old if name in new]
     with output.progress("Comparing", sum(old[name].size for name in common)) as advance:
         for name in common:
+            names = output.names_of(new[name])
             try:
                 if old[name].shape != new[name].shape:
                     found["reshaped"].append(
-                        {"name": name, "shapes": [old[name].shape, new[name].shape]}
+                        {**names, "shapes": [old[name].shape, new[name].shape]}
                     )
                 elif (record := _changes(old[name], new[name], options, advance)) is not None:
-                    found["changed"].append({"name": name, **record})
+                    found["changed"].append({**names, **record})
             except MemoryError:
                 raise
             except (OSError, NotImplementedError) as error:
-                found["unreadable"].append({"name": name, "error": str(error)})
+                found["unreadable"].append({**names, "error": str(error)})
     different = any(found.values())
     if options.json:
         output.print_json({"equal": not different, **found})
     else:
         rows = [
-            [kind, record["name"], _detail(kind, record)]
+            [kind, record["name"], _detail(kind, record), *filter(None, [record.get("variable")])]
             for kind, records in found.items()
             for record in records
         ]
-        output.print_table(["change", "name", "detail"], rows)
+        output.print_table(["change", "name", "detail", "variable"], rows)
         counts = ", ".join(f"{len(records):,} {kind}" for kind, records in found.items() if records)
         print(counts or f"No differences in {output.count_text(len(common), 'tensor')}")
     return int(different)

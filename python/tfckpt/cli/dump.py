@@ -11,6 +11,7 @@ import numpy as np
 import tfckpt
 from tfckpt.cli import inputs, output
 
+EXAMPLE = "tfckpt dump run user_emb -o user_emb.npy"
 _BINARY_NAME = re.compile(
     r"\.(npz|safetensors|index|data-\d+-of-\d+|ckpt|pb|h5|hdf5|keras|pt|pth|pkl|bin|gz|zip)$", re.I
 )

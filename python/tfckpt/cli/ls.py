@@ -6,6 +6,8 @@ import fnmatch
 import tfckpt
 from tfckpt.cli import inputs, output
 
+EXAMPLE = "tfckpt ls model.keras '*emb*'"
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     inputs.add_path(parser)

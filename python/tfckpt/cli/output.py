@@ -6,6 +6,8 @@ import sys
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
+import tfckpt
+
 # rich lays out a whole table before it prints a line, which is slow for a long one.
 _MAX_DRAWN_ROWS = 2000
 
@@ -40,10 +42,18 @@ def count_text(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def names_of(array: tfckpt.Array) -> dict[str, str]:
+    """Its key, and the name that its variable had, if that is known."""
+    return {"name": array.name} | ({"variable": array.variable_name} if array.variable_name else {})
+
+
 def print_table(
     headings: Sequence[str], rows: Sequence[Sequence[str]], right: Collection[str] = ()
 ) -> None:
-    """Draws a table on a terminal. Elsewhere, prints only the rows, with tabs between cells."""
+    """Draws a table on a terminal. Elsewhere, prints only the rows, with tabs between cells.
+
+    A row may lack its last cells.
+    """
     rows = [[printable(cell) for cell in row] for row in rows]
     if not sys.stdout.isatty() or not 0 < len(rows) <= _MAX_DRAWN_ROWS:
         sys.stdout.writelines("\t".join(row) + "\n" for row in rows)
@@ -53,6 +63,21 @@ def print_table(
     from rich.table import Table
     from rich.text import Text
 
+    # Every key of a variable has this ending, and names work without it.
+    rows = [
+        [cell.removesuffix("/.ATTRIBUTES/VARIABLE_VALUE") for cell in row]
+        + [""] * (len(headings) - len(row))
+        for row in rows
+    ]
+    console = Console()
+    widths = [
+        max(len(heading), *(len(row[i]) for row in rows)) for i, heading in enumerate(headings)
+    ]
+    if "variable" in headings and sum(widths) + 3 * len(widths) > console.width:
+        # Two long names side by side would both be folded into shreds.
+        name, variable = headings.index("name"), headings.index("variable")
+        for row in rows:
+            row[name], row[variable] = row[name] + f"\n  {row[variable]}" * bool(row[variable]), ""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     used = [i for i in range(len(headings)) if any(row[i] for row in rows)]
     for i in used:
@@ -65,7 +90,7 @@ def print_table(
         )
     for row in rows:
         table.add_row(*(Text(row[i]) for i in used))
-    Console().print(table)
+    console.print(table)
 
 
 def print_json(value: Any) -> None:

@@ -13,6 +13,7 @@ from tfckpt import _names, _subscript
 from tfckpt.cli import inputs, output
 from tfckpt.cli.statistics import Histogram, Summary, measured
 
+EXAMPLE = "tfckpt show run user_emb 10:20,::2"
 _SHOWN_WHOLE = 1000
 _EDGE = 3
 _LONGEST_STRING = 200
