@@ -122,6 +122,16 @@ StatusOr<std::vector<Extracted>> PlanExtract(const Checkpoint& checkpoint,
   const std::vector<Extracted> before = tensors;
   for (const auto& [from, to] : request.rename)
     TF_RETURN_IF_ERROR(Rename(checkpoint, from, to, before, tensors));
+  // Stock restores an object's tensor only from a key of this form.
+  constexpr std::string_view kMark = "/.ATTRIBUTES/";
+  if (swept.count(checkpoint.FindKey(kObjectGraphKey)) >
+      left_out.count(checkpoint.FindKey(kObjectGraphKey))) {
+    for (Extracted& tensor : tensors) {
+      if (const size_t at = tensor.entry->name.find(kMark);
+          at != kMark.npos && tensor.name.find(kMark) == kMark.npos)
+        tensor.name += tensor.entry->name.substr(at);
+    }
+  }
   return tensors;
 }
 
