@@ -4,7 +4,17 @@ import importlib
 
 from benchmarks.report import Row
 
-SUITES = ["reading", "formats", "tables", "growth", "streaming", "layers", "keras_files", "tools"]
+SUITES = [
+    "reading",
+    "formats",
+    "tables",
+    "growth",
+    "streaming",
+    "layers",
+    "keras_files",
+    "packed",
+    "tools",
+]
 
 
 def run_suite(name: str, scale: float) -> list[Row]:

@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 DIRECTORY = Path(__file__).resolve().parent.parent / "build" / "bench"
+SHARD = ".data-00000-of-00001"
 
 
 def cached(name: str, write: Callable[[str], object]) -> str:

@@ -37,7 +37,7 @@ def run(scale: float) -> Iterator[Row]:
         # The data file is just the matrix, so an expert can map it instead of restoring it.
         table = peers.dense_table(*peers.numbered_lines(vocabulary))
         rows = tf.raw_ops.ImmutableConst(
-            dtype=tf.float32, shape=[count, 256], memory_region_name=prefix + ".data-00000-of-00001"
+            dtype=tf.float32, shape=[count, 256], memory_region_name=prefix + data.SHARD
         )
         return lambda tokens: tf.gather(rows, table.lookup(tokens))
 

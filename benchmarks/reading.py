@@ -114,7 +114,7 @@ def _cold(prefix: str, file: str, ids: np.ndarray) -> Iterator[Row]:
 def run(scale: float) -> Iterator[Row]:
     rows, rng = int(4_000_000 * scale), np.random.default_rng(0)
     prefix = data.matrix(rows)
-    file, ids = prefix + ".data-00000-of-00001", rng.integers(0, rows, 4096)
+    file, ids = prefix + data.SHARD, rng.integers(0, rows, 4096)
     yield from _whole(prefix, file, rounds_at(scale))
     yield from _first_gather(prefix, file, ids, rounds_at(scale))
     yield from _steady(prefix, rows, rng)

@@ -63,7 +63,7 @@ def run(scale: float) -> Iterator[Row]:
         consume: Callable[..., tf.data.Dataset] = _consume,
     ) -> dict[str, float]:
         def timed(datasets: dict[str, tf.data.Dataset], rounds: int) -> dict[str, float]:
-            warm(prefix + ".data-00000-of-00001")
+            warm(prefix + data.SHARD)
             jobs = {name: functools.partial(consume, found) for name, found in datasets.items()}
             return race(jobs, rounds, lambda dataset: order(_row_sums(dataset)).tobytes())
 
