@@ -13,6 +13,7 @@
 #include "cc/formats/v2_writer.h"
 #include "cc/fuzz/targets.h"
 #include "cc/table/checkpoint_source.h"
+#include "cc/table/packed_writer.h"
 
 namespace ckpt {
 namespace {
@@ -82,7 +83,8 @@ Status UseEverything(const CheckpointPtr& checkpoint, const std::string& prefix,
   TF_RETURN_IF_ERROR(checkpoint->Verify(workers));
   if (checkpoint->Contains("absent"))
     return DataLoss("found a tensor that is absent");
-  return WriteBundle(prefix, table->Streams(workers));
+  return WritePacked(prefix, &table->index(), table->values(), {}, workers)
+      .status();
 }
 
 Status Run(const fs::path& directory) {

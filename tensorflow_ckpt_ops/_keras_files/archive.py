@@ -65,7 +65,7 @@ class KerasArchive:
 
     def weights(self) -> dict[str, dict[str, tfckpt.Array]]:
         """Each layer's arrays by its path."""
-        groups = collections.defaultdict(dict[str, tfckpt.Array])
+        groups: dict[str, dict[str, tfckpt.Array]] = collections.defaultdict(dict)
         for key, array in tfckpt.open(self.weights_path, mmap=False).items():
             path, _, name = f"/{key}".replace("\\", "/").rpartition("/vars/")
             groups[path[1:]][name] = array

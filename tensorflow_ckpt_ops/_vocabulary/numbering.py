@@ -56,8 +56,7 @@ class Numbering:
     @classmethod
     def like_keras(cls, mask_token: Key | None, oov_count: int, **others: Any) -> Self:
         masks = int(mask_token is not None)
-        layout = {"oov_row": masks, "oov_count": oov_count, "reserved": masks + oov_count}
-        return cls(mask_token=mask_token, **layout, **others)
+        return cls(0, masks, oov_count, mask_token=mask_token, reserved=masks + oov_count, **others)
 
     def json(self) -> Json:
         tokens = {name: to_json(getattr(self, name)) for name in ("oov_token", "mask_token")}
@@ -66,7 +65,7 @@ class Numbering:
     @classmethod
     def parse(cls, stored: Json) -> Self:
         tokens = {name: from_json(stored[name]) for name in ("oov_token", "mask_token")}
-        return cls(**stored | tokens | {"salt": tuple(stored["salt"])})
+        return dataclasses.replace(cls(**stored), salt=tuple(stored["salt"]), **tokens)
 
     def _unknown_rows(self, tokens: tf.Tensor) -> tf.Tensor:
         if self.oov_count <= 1:

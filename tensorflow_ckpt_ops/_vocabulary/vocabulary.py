@@ -160,7 +160,7 @@ class Vocabulary:
         else:
             tokens = _stored(source) if isinstance(source, CheckpointTensor) else None
             tokens = tokens or _listed(source, dtype)
-        self._tokens = replace(tokens, on_duplicate=on_duplicate)
+        self._tokens: TableSource = replace(tokens, on_duplicate=on_duplicate)
         self._numbering = Numbering(int(first_row), oov_token=from_json(to_json(oov_token)))
         self._keras_size: int | None = None
         # A file's tokens, and an empty list's, can be read as any type.

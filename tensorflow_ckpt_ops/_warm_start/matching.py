@@ -25,7 +25,7 @@ def _endings(path: str) -> Iterator[str]:
 
 
 def _keras_names(model: keras.layers.Layer) -> list[tuple[Any, str, list[str]]]:
-    positions = {}
+    positions: dict[int, Any] = {}
     for layer in layers_within(model):
         inherited = {id(w) for child in layers_within(layer)[1:] for w in child.weights}
         own = [weight for weight in layer.weights if id(weight) not in inherited]
@@ -84,7 +84,8 @@ def match_variables(reader: CheckpointReader, model: Any) -> dict[str, Any]:
     if not wanted:
         raise ValueError("the model has no variables yet; build it, or call it once")
     matched: dict[str, Any] = {}
-    labels, problems = {}, []
+    labels: dict[str, str] = {}
+    problems = []
     for variable, label, names in wanted:
         try:
             key = _stored_key(reader, names)

@@ -78,6 +78,6 @@ class Embedding(LoadedEmbedding):
     def become_loaded(self, reader: CheckpointReader) -> None:
         if self._state.arguments["tensor"] is None:
             raise ValueError(f"the saved model has no weights for layer {self.name!r}")
-        self.__class__ = LoadedEmbedding  # type: ignore[assignment]
+        self.__class__ = LoadedEmbedding
         self._state.arguments["checkpoint"] = source_path(reader)
         self._open(reader, None)

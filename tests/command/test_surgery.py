@@ -161,6 +161,7 @@ def test_each_help_has_an_example_that_parses():
 
 
 def test_a_checkpoints_repr_lists_its_tensors(prefix):
-    assert "'m': float32[10, 4]" in repr(checkpoint := tfckpt.open(prefix))
+    checkpoint = tfckpt.open(prefix)
+    assert "'m': float32[10, 4]" in repr(checkpoint)
     checkpoint.close()
     assert "closed" in repr(checkpoint)

@@ -91,13 +91,12 @@ def test_an_error_leaves_the_destination(name, dtype, blocks, cause, tmp_path):
         out["old"] = 1
     files = sorted(os.listdir(tmp_path))
     # Catching the error inside the block must not commit the rest either.
-    with (
-        pytest.raises(ValueError, match="nothing was written"),
-        tfckpt.create(tmp_path / name) as out,
-    ):
-        out["new"] = 2
-        with pytest.raises((ValueError, TypeError, KeyError), match=cause):
-            out.write("m", (3, 2), dtype, blocks())
+    out = tfckpt.create(tmp_path / name).__enter__()
+    out["new"] = 2
+    with pytest.raises((ValueError, TypeError, KeyError), match=cause):
+        out.write("m", (3, 2), dtype, blocks())
+    with pytest.raises(ValueError, match="nothing was written"):
+        out.__exit__(None, None, None)
     assert (list(tfckpt.open(tmp_path / name)), sorted(os.listdir(tmp_path))) == (["old"], files)
 
 

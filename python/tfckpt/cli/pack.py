@@ -63,7 +63,6 @@ def run(options: argparse.Namespace) -> int:
         output.complain(f"warning: {warning}")
     values = tfckpt.open(options.output + ".index")["values"]
     rows = output.count_text(len(values), "row")
-    print(
-        f"Packed {rows} of {options.quantize or values.dtype_name}{list(values.shape[1:])} into {output.printable(options.output)}"
-    )
+    kind = f"{options.quantize or values.dtype_name}{list(values.shape[1:])}"
+    print(f"Packed {rows} of {kind} into {output.printable(options.output)}")
     return 0

@@ -91,7 +91,8 @@ def _print(checkpoint: tfckpt.Checkpoint, report: _Report, heading: str) -> None
     size = output.size_text(sum(array.nbytes for array in checkpoint.values()))
     total = f"{output.count_text(report['tensors'], 'tensor')}, {size}"
     if not report["checksums"]:
-        total += f" ({checkpoint._native.format_name()} has no checksums, so only its layout was checked)"
+        kind = checkpoint._native.format_name()
+        total += f" ({kind} has no checksums, so only its layout was checked)"
     failed = len(report["damaged"]) + len(report["non_finite"])
     print(heading + (f"{failed:,} failed of {total}" if failed else f"OK: {total}"))
 
