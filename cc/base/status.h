@@ -37,6 +37,14 @@ Status PastLimit(const Args&... args) {
   return absl::ResourceExhaustedError(absl::StrCat(args...));
 }
 
+// Whether an error says nothing about the data, so that another try may work.
+inline bool IsPassing(const Status& status) {
+  return absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status) ||
+         absl::IsAborted(status) || absl::IsCancelled(status) ||
+         absl::IsPermissionDenied(status) || absl::IsUnauthenticated(status) ||
+         absl::IsUnknown(status) || absl::IsInternal(status);
+}
+
 // Puts `context` before the message of an error, keeping its code.
 Status WithContext(const Status& status, std::string_view context);
 

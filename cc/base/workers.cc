@@ -6,6 +6,8 @@
 #include <memory>
 #include <mutex>
 #include <new>
+#include <system_error>
+#include <thread>
 
 namespace ckpt {
 namespace {
@@ -80,6 +82,40 @@ Status Workers::CheckStop() const {
   if (now < stop_->next_time.load()) return OkStatus();
   stop_->next_time = now + kStopInterval;
   return stop_->ask();
+}
+
+Workers Workers::Waiting(int threads) const {
+  Workers waiting = *this;
+  waiting.threads_ = threads;
+  waiting.schedule_ = [](std::function<void()> work) {
+    try {
+      std::thread(std::move(work)).detach();
+    } catch (const std::system_error&) {
+      // The caller does what no helper takes.
+    }
+  };
+  return waiting;
+}
+
+Status Workers::CheckingAtEnd(
+    absl::FunctionRef<Status(const Workers&)> work) const {
+  if (checks_ != nullptr) return work(*this);
+  Checks checks;
+  Workers inner = *this;
+  inner.checks_ = &checks;
+  const Status status = work(inner);
+  // A failed check explains whatever else went wrong.
+  for (const auto& [subject, check] : checks.pending)
+    TF_RETURN_IF_ERROR(check());
+  return status;
+}
+
+Status Workers::CheckOnce(const void* subject,
+                          std::function<Status()> check) const {
+  if (checks_ == nullptr) return check();
+  std::lock_guard lock(checks_->mutex);
+  checks_->pending.try_emplace(subject, std::move(check));
+  return OkStatus();
 }
 
 Status Workers::ForEach(int64_t count, Task task) const {

@@ -5,7 +5,9 @@
 #include <chrono>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
+#include <mutex>
 
 #include "absl/functional/function_ref.h"
 #include "cc/base/status.h"
@@ -30,6 +32,16 @@ class Workers {
   // The same question, for a long loop that is not one of these.
   Status CheckStop() const;
 
+  // For tasks that mostly wait for a disk or a network: so many threads, each
+  // started when it is needed.
+  Workers Waiting(int threads) const;
+
+  // Runs `work`, and after it each check that it has passed to CheckOnce. In a
+  // nested call, they wait for the end of the outer one.
+  Status CheckingAtEnd(absl::FunctionRef<Status(const Workers&)> work) const;
+  // Runs `check` now, or in the call above once for each `subject`.
+  Status CheckOnce(const void* subject, std::function<Status()> check) const;
+
   // Runs task(0) to task(count - 1), and returns the error of the lowest task
   // that failed. The caller works too and never waits for a helper to start,
   // so a busy pool or a nested call cannot deadlock.
@@ -45,6 +57,12 @@ class Workers {
     std::atomic<std::chrono::steady_clock::time_point> next_time;
   };
 
+  struct Checks {
+    std::mutex mutex;
+    std::map<const void*, std::function<Status()>> pending;
+  };
+
+  Checks* checks_ = nullptr;
   int threads_ = 1;
   Schedule schedule_;
   std::shared_ptr<Stop> stop_;

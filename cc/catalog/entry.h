@@ -101,6 +101,11 @@ int64_t StoredBytes(const Entry& entry);
 // Bytes that the tensor takes in memory, with the text of strings.
 int64_t ApproximateBytes(const Entry& entry);
 
+inline bool IsRemote(const Entry& entry) {
+  return !entry.pieces.empty() && entry.pieces[0].file &&
+         entry.pieces[0].file->remote();
+}
+
 // Checks that the tensor can be read as `dtype`: its own, or number to number.
 Status CheckCastable(const Entry& entry, DataType dtype);
 

@@ -57,11 +57,15 @@ Status ReadPiecesUnchanged(absl::Span<const Piece* const> pieces,
                            bool needs_mapping, const Workers& workers,
                            absl::FunctionRef<Status()> read) {
   const File& file = *pieces[0]->file;
-  // A remote file has no later revisions, so one request is enough.
-  Revision before;
-  if (!file.remote()) {
-    TF_ASSIGN_OR_RETURN(before, file.CurrentRevision());
+  // A remote file has no later revisions, so one request at the end is enough.
+  if (file.remote()) {
+    const Status status = read();
+    if (IsPassing(status)) return status;
+    TF_RETURN_IF_ERROR(workers.CheckOnce(
+        &file, [held = pieces[0]->file] { return held->CheckIntact(); }));
+    return status;
   }
+  TF_ASSIGN_OR_RETURN(Revision before, file.CurrentRevision());
   for (int attempt = 0; attempt < 3; ++attempt) {
     if (needs_mapping && before.mapping_lost) break;
     for (const Piece* piece : pieces)

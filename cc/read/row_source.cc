@@ -33,7 +33,9 @@ Status RowSource::Gather(absl::Span<const int64_t> ids, void* out,
   if (ids.empty() || rows_ == 0 || bytes == 0) return OkStatus();
   AdviseHugePages(out, ids.size() * bytes);
   const std::optional<RowMap> map = Map(ids.size());
-  if (!map) return Copy(ids, out, workers);
+  if (!map)
+    return workers.CheckingAtEnd(
+        [&](const Workers& workers) { return Copy(ids, out, workers); });
   const auto copy = [&](auto size) {
     return CopyMapped(*map, size, ids, static_cast<char*>(out), workers);
   };

@@ -162,15 +162,17 @@ Status ReadSelection(const Entry& entry, const Selection& selection, void* out,
   const int64_t bytes = NumSelected(selection) * ElementSize(entry.dtype);
   if (bytes == 0) return OkStatus();
   AdviseHugePages(out, bytes);
-  if (entry.codes != nullptr)
-    return ReadQuantized(entry, selection, out, workers, digests);
-  return About(entry, VisitParts(entry, selection,
-                                 [&](const Piece& piece, Offsets origin,
-                                     absl::Span<const Axis> axes) {
-                                   return CopyFromPiece(entry, piece, {origin},
-                                                        axes, out, workers,
-                                                        digests);
-                                 }));
+  return workers.CheckingAtEnd([&](const Workers& workers) {
+    if (entry.codes != nullptr)
+      return ReadQuantized(entry, selection, out, workers, digests);
+    return About(entry, VisitParts(entry, selection,
+                                   [&](const Piece& piece, Offsets origin,
+                                       absl::Span<const Axis> axes) {
+                                     return CopyFromPiece(entry, piece,
+                                                          {origin}, axes, out,
+                                                          workers, digests);
+                                   }));
+  });
 }
 
 Status ReadWhole(const Entry& entry, bool verify, void* out,

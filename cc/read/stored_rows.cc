@@ -107,12 +107,16 @@ Status StoredRows::Copy(absl::Span<const int64_t> ids, void* out,
   if (entry_.codes != nullptr)
     return GatherQuantized(entry_, ids, out, workers);
   const SortedIds sorted = Sorted(entry_, ids);
+  std::vector<const Piece*> needed;
   for (const Piece& piece : entry_.pieces) {
-    if (const auto held = IdsIn(piece, sorted); !held.empty())
-      TF_RETURN_IF_ERROR(
-          About(entry_, GatherFromPiece(entry_, piece, held, out, workers)));
+    if (!IdsIn(piece, sorted).empty()) needed.push_back(&piece);
   }
-  return OkStatus();
+  return workers.Waiting(IsRemote(entry_) ? 16 : 1)
+      .ForEach(needed.size(), [&](int64_t i) {
+        return About(entry_,
+                     GatherFromPiece(entry_, *needed[i],
+                                     IdsIn(*needed[i], sorted), out, workers));
+      });
 }
 
 Status StoredRows::Prefetch(absl::Span<const int64_t> ids) const {

@@ -39,8 +39,7 @@ StatusOr<std::unique_ptr<RowSource>> ValuesFor(
       values->shape.size() == 1)
     return RowNumbers(values->shape[0]);
   // A request for each scalar would cost more than fetching them all.
-  const bool scalars_stay = packed != nullptr && !values->pieces.empty() &&
-                            !values->pieces[0].file->remote();
+  const bool scalars_stay = packed != nullptr && !IsRemote(*values);
   if (scalars_stay || (values->shape.size() > 1 &&
                        !(IsOneColumn(keys) && IsOneColumn(*values))))
     return std::make_unique<StoredRows>(*values, checkpoint->options().verify,
