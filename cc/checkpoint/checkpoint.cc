@@ -7,6 +7,7 @@
 #include "cc/catalog/fingerprint.h"
 #include "cc/catalog/interleave.h"
 #include "cc/io/directory.h"
+#include "cc/io/remote_file.h"
 #include "cc/read/scan.h"
 
 namespace ckpt {
@@ -28,6 +29,13 @@ StatusOr<CheckpointPtr> OpenOnce(std::string_view path,
   };
   TF_ASSIGN_OR_RETURN(Catalog catalog,
                       location.format->Open(location.path, open, workers));
+  // An entry keeps its error for good. One shard on a local disk that may not
+  // be read is such an error.
+  for (const Entry& entry : catalog.entries) {
+    if (IsPassing(entry.error) &&
+        !(IsLocal(location.path) && absl::IsPermissionDenied(entry.error)))
+      return entry.error;
+  }
   return std::make_shared<const Checkpoint>(
       std::move(location), std::move(catalog), options, std::move(files));
 }
@@ -50,7 +58,9 @@ StatusOr<CheckpointPtr> OpenSettled(std::string_view path,
                                     const Workers& workers) {
   Status missing_before;
   for (int attempt = 1;; ++attempt) {
+    const FaultWatch watch;
     StatusOr<CheckpointPtr> opened = OpenOnce(path, options, workers);
+    TF_RETURN_IF_ERROR(watch.Fault(!opened.ok()));
     const Status missing = MissingFile(opened);
     if (missing.ok() || missing == missing_before || attempt == 20)
       return opened;
@@ -95,18 +105,26 @@ Checkpoint::Checkpoint(Location location, Catalog catalog, OpenOptions options,
   }
 }
 
-std::vector<const Entry*> Checkpoint::Matches(std::string_view name) const {
-  if (const Entry* entry = FindKey(name)) return {entry};
+StatusOr<std::vector<const Entry*>> Checkpoint::Matches(
+    std::string_view name) const {
+  if (const Entry* entry = FindKey(name)) return std::vector{entry};
   if (const Entry* entry = FindKey(absl::StrCat(name, kVariableSuffix)))
-    return {entry};
-  return variable_names().Matches(name);
+    return std::vector{entry};
+  TF_ASSIGN_OR_RETURN(const VariableNames* names, variable_names());
+  return names->Matches(name);
+}
+
+StatusOr<bool> Checkpoint::Contains(std::string_view name) const {
+  TF_ASSIGN_OR_RETURN(const auto matches, Matches(name));
+  return matches.size() == 1;
 }
 
 StatusOr<const Entry*> Checkpoint::Find(std::string_view name) const {
-  const std::vector<const Entry*> matches = Matches(name);
+  TF_ASSIGN_OR_RETURN(const auto matches, Matches(name));
   if (matches.size() == 1) return matches[0];
   if (name.empty()) return OnlyTensor();
-  const VariableNames& names = variable_names();
+  TF_ASSIGN_OR_RETURN(const VariableNames* known, variable_names());
+  const VariableNames& names = *known;
   if (matches.empty()) {
     return NotFound(
         "there is no tensor ", Quote(name), " in ", Quote(path()),
@@ -150,8 +168,12 @@ StatusOr<const Entry*> Checkpoint::Interleave(const Entry& entry) const {
               .first->second;
 }
 
-const VariableNames& Checkpoint::variable_names() const {
-  return **names_.Get([&] { return VariableNames(catalog_); });
+StatusOr<const VariableNames*> Checkpoint::variable_names() const {
+  return names_.Get([&]() -> StatusOr<VariableNames> {
+    VariableNames names(catalog_);
+    if (IsPassing(names.error())) return names.error();
+    return names;
+  });
 }
 
 Status Checkpoint::CheckNotPartOf(std::string_view given) const {
@@ -204,7 +226,7 @@ Status Checkpoint::Verify(const Workers& workers) const {
   std::string list;
   for (const Entry& entry : entries()) {
     const Status status = ckpt::Verify(entry, workers);
-    if (absl::IsCancelled(status)) return status;
+    if (IsPassing(status) && status != entry.error) return status;
     // A type that cannot be read here is not damage.
     if (status.ok() || absl::IsUnimplemented(status)) continue;
     first.Update(status);

@@ -64,15 +64,13 @@ class Checkpoint {
   StatusOr<const Entry*> Find(std::string_view name) const;
 
   // Whether Find would succeed.
-  bool Contains(std::string_view name) const {
-    return Matches(name).size() == 1;
-  }
+  StatusOr<bool> Contains(std::string_view name) const;
 
   // The same tensor with its partitions' rows interleaved; see interleave.h.
   StatusOr<const Entry*> Interleave(const Entry& entry) const;
 
   // The variables' own names, read from the object graph on first use.
-  const VariableNames& variable_names() const;
+  StatusOr<const VariableNames*> variable_names() const;
 
   // Refuses an output file that would replace a part of this checkpoint.
   Status CheckNotPartOf(std::string_view output) const;
@@ -96,7 +94,7 @@ class Checkpoint {
   }
 
  private:
-  std::vector<const Entry*> Matches(std::string_view name) const;
+  StatusOr<std::vector<const Entry*>> Matches(std::string_view name) const;
   StatusOr<const Entry*> OnlyTensor() const;
 
   const Location location_;

@@ -17,7 +17,7 @@ namespace {
 
 bool IsGlob(const Checkpoint& checkpoint, const std::string& pattern) {
   return pattern.find_first_of("*?[") != pattern.npos &&
-         !checkpoint.Contains(pattern);
+         !checkpoint.Contains(pattern).value_or(false);
 }
 
 StatusOr<std::vector<const Entry*>> Matching(const Checkpoint& checkpoint,
@@ -26,11 +26,12 @@ StatusOr<std::vector<const Entry*>> Matching(const Checkpoint& checkpoint,
     TF_ASSIGN_OR_RETURN(const Entry* entry, checkpoint.Find(pattern));
     return std::vector{entry};
   }
+  TF_ASSIGN_OR_RETURN(const VariableNames* own, checkpoint.variable_names());
   std::vector<const Entry*> found;
   for (const Entry& entry : checkpoint.entries()) {
     const std::string_view names[] = {
         entry.name, absl::StripSuffix(entry.name, kVariableSuffix),
-        checkpoint.variable_names().NameOf(entry)};
+        own->NameOf(entry)};
     if (absl::c_any_of(names, [&](std::string_view name) {
           return !name.empty() &&
                  fnmatch(pattern.c_str(), std::string(name).c_str(),

@@ -81,7 +81,7 @@ Status UseEverything(const CheckpointPtr& checkpoint, const std::string& prefix,
   }
   TF_RETURN_IF_ERROR(checkpoint->Fingerprint().status());
   TF_RETURN_IF_ERROR(checkpoint->Verify(workers));
-  if (checkpoint->Contains("absent"))
+  if (checkpoint->Contains("absent").value_or(true))
     return DataLoss("found a tensor that is absent");
   return WritePacked(prefix, &table->index(), table->values(), {}, workers)
       .status();

@@ -6,7 +6,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
 #include "cc/io/local_file.h"
-#include "tensorflow/core/platform/env.h"
+#include "cc/io/remote_file.h"
 #include "tensorflow/core/platform/path.h"
 
 namespace ckpt {
@@ -28,61 +28,20 @@ class InMemoryFile : public File {
   const std::string contents_;
 };
 
-class RemoteFile : public File {
- public:
-  RemoteFile(std::string path, const tsl::FileStatistics& stat,
-             std::unique_ptr<tsl::RandomAccessFile> file)
-      : File(std::move(path), stat.length, stat.mtime_nsec),
-        file_(std::move(file)) {}
-
-  Status Read(uint64_t offset, size_t length, char* out) const override {
-    std::string_view result;
-    const Status status =
-        file_->Read(offset, result, absl::MakeSpan(out, length));
-    if (result.size() == length) {
-      if (result.data() != out) std::memcpy(out, result.data(), length);
-      return OkStatus();
-    }
-    if (status.ok() || absl::IsOutOfRange(status) || absl::IsNotFound(status))
-      return Changed();
-    return WithContext(status, Quote(path()));
-  }
-
-  StatusOr<Revision> CurrentRevision() const override {
-    tsl::FileStatistics now;
-    const Status status = tsl::Env::Default()->Stat(path(), &now);
-    if (absl::IsNotFound(status)) return Changed();
-    TF_RETURN_IF_ERROR(WithContext(status, Quote(path())));
-    const bool same = static_cast<uint64_t>(now.length) == size() &&
-                      now.mtime_nsec == modified_nanos();
-    if (!same) return Changed();
-    return Revision();
-  }
-
-  bool remote() const override { return true; }
-
- private:
-  const std::unique_ptr<tsl::RandomAccessFile> file_;
-};
-
-StatusOr<FilePtr> OpenRemoteFile(const std::string& path) {
-  tsl::Env* env = tsl::Env::Default();
-  tsl::FileStatistics stat;
-  TF_RETURN_IF_ERROR(WithContext(env->Stat(path, &stat), Quote(path)));
-  if (stat.is_directory)
-    return InvalidArgument(Quote(path), " is not a regular file");
-  std::unique_ptr<tsl::RandomAccessFile> file;
-  TF_RETURN_IF_ERROR(
-      WithContext(env->NewRandomAccessFile(path, &file), Quote(path)));
-  return std::make_shared<RemoteFile>(path, stat, std::move(file));
-}
-
 }  // namespace
 
 StatusOr<std::string> File::ReadString(uint64_t offset, size_t length) const {
   std::string bytes(length, '\0');
   if (length > 0) TF_RETURN_IF_ERROR(Read(offset, length, bytes.data()));
   return bytes;
+}
+
+Status File::ReadMany(absl::Span<const ReadRequest> requests) const {
+  for (const ReadRequest& request : requests)
+    WillNeed(request.offset, request.size);
+  for (const ReadRequest& request : requests)
+    TF_RETURN_IF_ERROR(Read(request.offset, request.size, request.out));
+  return OkStatus();
 }
 
 Status File::CheckIntact() const {

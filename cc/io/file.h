@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "absl/hash/hash.h"
+#include "absl/types/span.h"
 #include "cc/base/status.h"
 #include "cc/io/revision.h"
 
@@ -14,6 +15,12 @@ namespace ckpt {
 
 // From this size pread beats a mapping: no page faults, and read-ahead.
 inline constexpr int64_t kSmallReadBytes = 32 << 10;
+
+struct ReadRequest {
+  uint64_t offset;
+  size_t size;
+  char* out;
+};
 
 // A read-only snapshot of a file: the one seam for all input. Thread-safe, and
 // reads take no lock. Error messages name the file.
@@ -31,6 +38,9 @@ class File {
 
   // Copies bytes that lie within size().
   virtual Status Read(uint64_t offset, size_t length, char* out) const = 0;
+
+  // The same for bytes that are far away, with many requests in flight.
+  virtual Status ReadMany(absl::Span<const ReadRequest> requests) const;
 
   // The whole file in memory, or null. Valid for the life of this object.
   virtual const char* mapped() const { return nullptr; }

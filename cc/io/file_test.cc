@@ -1,6 +1,7 @@
 #include "cc/io/file.h"
 
 #include "absl/strings/match.h"
+#include "cc/io/remote_file.h"
 #include "cc/testing/testing.h"
 
 namespace ckpt {
@@ -34,6 +35,14 @@ TEST("a remote fault keeps its code and names the file") {
     EXPECT(absl::StrContains(status.message(), file->path()));
   }
   ASSERT_OK(file->CheckIntact());
+}
+
+TEST("only GCS with its default buffer gets advice") {
+  unsetenv("GCS_READ_CACHE_BLOCK_SIZE_MB");
+  EXPECT(absl::StrContains(ScatteredReadAdvice("gs://b/c"), "SIZE_MB=0"));
+  EXPECT(ScatteredReadAdvice("testfs:///c").empty());
+  setenv("GCS_READ_CACHE_BLOCK_SIZE_MB", "0", 1);
+  EXPECT(ScatteredReadAdvice("gs://b/c").empty());
 }
 
 }  // namespace

@@ -182,7 +182,8 @@ class LocalFile : public File {
       if (got > 0) {
         done += got;
       } else if (errno != EINTR) {
-        return DataLoss(Quote(path()), ": ", std::strerror(errno));
+        return absl::UnavailableError(
+            absl::StrCat(Quote(path()), ": ", std::strerror(errno)));
       }
     }
     return OkStatus();

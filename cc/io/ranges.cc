@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <vector>
 
 namespace ckpt {
 namespace {
@@ -29,13 +30,31 @@ Group GroupFrom(const File& file, absl::Span<const ByteRange> ranges,
   return {{begin, end - begin}, last};
 }
 
-void RequestFrom(const File& file, absl::Span<const ByteRange> ranges,
-                 size_t first) {
-  while (first < ranges.size()) {
-    const Group group = GroupFrom(file, ranges, first);
-    file.WillNeed(group.bytes.offset, group.bytes.size);
-    first = group.last;
+// Reads a few megabytes of groups at once, and moves `next` past them.
+Status VisitWave(const File& file, absl::Span<const ByteRange> ranges,
+                 size_t& next,
+                 absl::FunctionRef<Status(size_t, const char*)> visit) {
+  std::vector<Group> groups;
+  uint64_t bytes = 0;
+  for (size_t i = next;
+       i < ranges.size() && bytes < 8 * uint64_t(ReadBytes(file));
+       i = groups.back().last)
+    bytes += groups.emplace_back(GroupFrom(file, ranges, i)).bytes.size;
+  const std::unique_ptr<char[]> scratch(new char[bytes]);
+  std::vector<ReadRequest> requests;
+  char* at = scratch.get();
+  for (const auto& [span, last] : groups) {
+    if (span.size > 0) requests.push_back({span.offset, span.size, at});
+    at += span.size;
   }
+  TF_RETURN_IF_ERROR(file.ReadMany(requests));
+  at = scratch.get();
+  for (const auto& [span, last] : groups) {
+    for (; next < last; ++next)
+      TF_RETURN_IF_ERROR(visit(next, at + (ranges[next].offset - span.offset)));
+    at += span.size;
+  }
+  return OkStatus();
 }
 
 }  // namespace
@@ -45,8 +64,10 @@ Status VisitRanges(const File& file, absl::Span<const ByteRange> ranges,
   std::unique_ptr<char[]> scratch;
   uint64_t scratch_size = 0;
   ColdCacheDetector detector;
-  for (size_t i = 0, reads = 0; i < ranges.size(); ++reads) {
-    if (detector.TurnedCold(reads)) RequestFrom(file, ranges, i);
+  size_t i = 0;
+  for (size_t reads = 0;
+       i < ranges.size() && !file.remote() && !detector.TurnedCold(reads);
+       ++reads) {
     const auto [span, last] = GroupFrom(file, ranges, i);
     const char* bytes = "";
     if (span.size < kSmallReadBytes && file.MappingPays()) {
@@ -60,6 +81,8 @@ Status VisitRanges(const File& file, absl::Span<const ByteRange> ranges,
     for (; i < last; ++i)
       TF_RETURN_IF_ERROR(visit(i, bytes + (ranges[i].offset - span.offset)));
   }
+  while (i < ranges.size())
+    TF_RETURN_IF_ERROR(VisitWave(file, ranges, i, visit));
   return OkStatus();
 }
 

@@ -25,6 +25,12 @@ struct SpecialError {
 };
 void Check(const Status& status, SpecialError special = {});
 
+template <typename T>
+T Checked(StatusOr<T> result) {
+  Check(result.status());
+  return *std::move(result);
+}
+
 // Makes std::bad_alloc a LimitError in this module.
 void TranslateMemoryErrors();
 

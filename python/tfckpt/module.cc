@@ -101,7 +101,7 @@ class PyCheckpoint {
   py::str path() const { return Text(Open()->path()); }
   size_t size() const { return Open()->entries().size(); }
   bool Contains(const std::string& name) const {
-    return Open()->Contains(name);
+    return Checked(Open()->Contains(name));
   }
 
   size_t Find(const std::string& name) const {
@@ -144,7 +144,7 @@ class PyCheckpoint {
   }
 
   py::str VariableName(size_t position) const {
-    return Text(Open()->variable_names().NameOf(At(position)));
+    return Text(Checked(Open()->variable_names())->NameOf(At(position)));
   }
 
   void CheckReadable(size_t position) const { Check(At(position).error); }

@@ -1,5 +1,6 @@
 """Files behind requests that cost time, and may fail."""
 
+import itertools
 import threading
 
 import numpy as np
@@ -8,7 +9,7 @@ import tensorflow as tf
 
 from support.faces import both_faces
 from support.values import assert_same
-from support.writers import write_safetensors, write_v1, write_v2
+from support.writers import boxes, write_keras, write_npz, write_safetensors, write_v1, write_v2
 
 pytestmark = both_faces
 VALUES = np.arange(1 << 21, dtype=np.float32).reshape(-1, 64)
@@ -52,3 +53,53 @@ def test_threads_wait_for_their_requests_side_by_side(face, remote, matrix):
     read_until_overlap()
     other.join()
     assert remote.count("most_at_once") == 2
+
+
+@pytest.mark.parametrize("cuts", [[], [9_000, 20_000]])
+def test_rows_come_side_by_side_after_one_stat(face, cuts, remote):
+    write_v2(remote.directory / "c", {"m": VALUES}, {"m": boxes(VALUES.shape, [cuts, []])})
+    tensor, ids = face.open(remote.url("c"))["m"], np.arange(0, len(VALUES), 2048)
+    remote.reset()
+    remote.set_latency(0.1)
+    assert_same(tensor[ids], VALUES[ids])
+    assert (remote.count("stat"), remote.count("read")) == (1, 16)
+    assert remote.count("most_at_once") > 8
+
+
+@pytest.mark.parametrize("write", [write_v2, write_safetensors, write_keras, write_npz])
+def test_a_named_checkpoint_is_opened_alone(face, write, remote, matrix):
+    path = write(remote.directory / "c", {"m": matrix})
+    write_v2(remote.directory / "unrelated", {"m": matrix})
+    remote.fail(path_part="unrelated", times=99)
+    assert_same(face.read(face.open(f"testfs://{path}"), "m"), matrix)
+    assert remote.count("list") == 0
+
+
+def write_objects(prefix, tensors):
+    state = tf.train.Checkpoint(**{f"a{k}": tf.Variable(v, name=k) for k, v in tensors.items()})
+    return state.save(prefix)
+
+
+@pytest.mark.parametrize("code", [tf.errors.UNAVAILABLE, tf.errors.PERMISSION_DENIED])
+@pytest.mark.parametrize(
+    "write", [write_objects, write_v1, write_safetensors, write_keras, write_npz]
+)
+def test_a_fault_at_any_request_passes(face, write, code, remote, matrix):
+    write(remote.directory / "c", {"m": matrix})
+    for request in itertools.count():
+        remote.reset()
+        remote.fail(code=code, after=request)
+        opened = None
+        try:
+            opened = face.open(remote.url())
+            assert_same(opened["m"][[7, 1]], matrix[[7, 1]])
+            opened.verify()
+        except (OSError, tf.errors.OpError) as error:
+            found = type(error), getattr(error, "error_code", code), "injected" in str(error)
+        else:
+            found = None, code, True
+        assert found[0] not in (face.data_loss, face.missing_file), request
+        assert found[1:] == (code, True), request
+        if sum(map(remote.count, ["stat", "list", "open", "read"])) <= request:
+            break
+        assert_same(face.read(face.open(remote.url()) if opened is None else opened, "m"), matrix)

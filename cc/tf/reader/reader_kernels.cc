@@ -108,7 +108,8 @@ Status List(OpKernelContext* ctx) {
 Status Contains(OpKernelContext* ctx) {
   TF_ASSIGN_OR_RETURN(const CheckpointPtr checkpoint, CheckpointInput(ctx, 0));
   TF_ASSIGN_OR_RETURN(const std::string_view name, StringInput(ctx, 1));
-  ctx->set_output(0, Tensor(checkpoint->Contains(name)));
+  TF_ASSIGN_OR_RETURN(const bool found, checkpoint->Contains(name));
+  ctx->set_output(0, Tensor(found));
   return OkStatus();
 }
 
