@@ -13,6 +13,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "cc/io/mapping.h"
+#include "cc/io/read_ring.h"
 
 namespace ckpt {
 namespace {
@@ -100,6 +101,18 @@ class LocalFile : public File {
     return ReadFrom(reopened, offset, length, out);
   }
 
+  Status ReadMany(absl::Span<const ReadRequest> requests) const override {
+    const int own = requests.size() < 16 ? -1 : OpenAgain(0);
+    if (own < 0) return File::ReadMany(requests);
+    absl::Cleanup closer = [&] { close(own); };
+    // Otherwise a row beside cached ones would pass for a stream, and be read
+    // ahead of.
+    posix_fadvise(own, 0, 0, POSIX_FADV_RANDOM);
+    const std::vector<ReadRequest> unserved = ReadThroughRing(own, requests);
+    ExpectRows(requests.size() - unserved.size());
+    return File::ReadMany(unserved);
+  }
+
   const char* mapped() const override {
     return mapping_ != nullptr ? mapping_->data() : nullptr;
   }
@@ -158,6 +171,14 @@ class LocalFile : public File {
   }
 
  private:
+  // A descriptor of the same file with settings of its own, or -1.
+  int OpenAgain(int flags) const {
+    return descriptor_ < 0
+               ? -1
+               : open(absl::StrCat("/proc/self/fd/", descriptor_).c_str(),
+                      O_RDONLY | O_CLOEXEC | flags);
+  }
+
   bool IsSameFile(const struct stat& now) const {
     return now.st_dev == device_ && now.st_ino == inode();
   }

@@ -3,6 +3,8 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <memory>
+#include <vector>
 
 #include "absl/container/inlined_vector.h"
 #include "absl/types/span.h"
@@ -85,12 +87,19 @@ class RowMap {
                row_bytes_;
   }
 
+  // Brings the rows into the page cache. A failure shows when they are touched.
   void Request(absl::Span<const int64_t> ids) const {
-    for (int64_t id : ids) {
-      if (!IsRow(id, rows_)) continue;
-      const File& file = *files_[PieceOf(id)];
-      file.WillNeed(Row(id) - file.mapped(), row_bytes_);
+    std::vector<std::vector<ReadRequest>> requests(files_.size());
+    const std::unique_ptr<char[]> unused(new char[ids.size() * row_bytes_]);
+    for (size_t i = 0; i < ids.size(); ++i) {
+      if (!IsRow(ids[i], rows_)) continue;
+      const size_t piece = PieceOf(ids[i]);
+      requests[piece].push_back(
+          {static_cast<uint64_t>(Row(ids[i]) - files_[piece]->mapped()),
+           static_cast<size_t>(row_bytes_), &unused[i * row_bytes_]});
     }
+    for (size_t piece = 0; piece < files_.size(); ++piece)
+      files_[piece]->ReadMany(requests[piece]).IgnoreError();
   }
 
   int64_t rows_;
