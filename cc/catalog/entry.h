@@ -16,6 +16,7 @@
 #include "cc/base/shape.h"
 #include "cc/base/workers.h"
 #include "cc/io/file.h"
+#include "cc/io/page_cache.h"
 
 namespace ckpt {
 
@@ -104,6 +105,11 @@ int64_t ApproximateBytes(const Entry& entry);
 inline bool IsRemote(const Entry& entry) {
   return !entry.pieces.empty() && entry.pieces[0].file &&
          entry.pieces[0].file->remote();
+}
+
+// Whether a pass over it would push everything else out of the page cache.
+inline bool IsBeyondMemory(const Entry& entry) {
+  return IsBeyondMemory(StoredBytes(entry));
 }
 
 // Checks that the tensor can be read as `dtype`: its own, or number to number.

@@ -42,6 +42,12 @@ class File {
   // The same for bytes that are far away, with many requests in flight.
   virtual Status ReadMany(absl::Span<const ReadRequest> requests) const;
 
+  // The same without leaving the bytes in the page cache, where that can be
+  // done.
+  virtual Status ReadDirect(uint64_t offset, size_t length, char* out) const {
+    return Read(offset, length, out);
+  }
+
   // The whole file in memory, or null. Valid for the life of this object.
   virtual const char* mapped() const { return nullptr; }
 
@@ -63,6 +69,9 @@ class File {
 
   // True where each read is a round trip, so that large reads pay.
   virtual bool remote() const { return false; }
+
+  // True where each read waits for the disk.
+  virtual bool uncached() const { return false; }
 
   // Starts loading a range into the page cache, without waiting.
   virtual void WillNeed(uint64_t /*offset*/, uint64_t /*length*/) const {}

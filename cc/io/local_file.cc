@@ -113,6 +113,23 @@ class LocalFile : public File {
     return File::ReadMany(unserved);
   }
 
+  Status ReadDirect(uint64_t offset, size_t length, char* out) const override {
+    constexpr size_t kSector = 4096;
+    const size_t skip = offset % kSector,
+                 bytes = (skip + length + kSector - 1) / kSector * kSector;
+    const std::unique_ptr<char[]> memory(new char[bytes + kSector]);
+    char* aligned =
+        memory.get() + -reinterpret_cast<uintptr_t>(memory.get()) % kSector;
+    const int direct = OpenAgain(O_DIRECT);
+    const ssize_t got =
+        direct < 0 ? -1 : pread(direct, aligned, bytes, offset - skip);
+    if (direct >= 0) close(direct);
+    if (got < static_cast<ssize_t>(skip + length))
+      return Read(offset, length, out);
+    std::memcpy(out, aligned + skip, length);
+    return OkStatus();
+  }
+
   const char* mapped() const override {
     return mapping_ != nullptr ? mapping_->data() : nullptr;
   }

@@ -17,7 +17,7 @@ struct ByteRange {
 
 // How much to read at once. Local reads stay within the CPU's cache.
 inline int64_t ReadBytes(const File& file) {
-  return file.remote() ? 8 << 20 : 256 << 10;
+  return file.remote() ? 8 << 20 : file.uncached() ? 1 << 20 : 256 << 10;
 }
 
 // Ranges closer than this are cheaper to read as one.

@@ -271,10 +271,16 @@ Status CopyFromPiece(const Entry& entry, const Piece& piece,
     return CopyVariants(stored, Pattern(origins, axes, 1),
                         static_cast<tstring*>(out));
   const size_t earlier_digests = digests != nullptr ? digests->size() : 0;
+  std::optional<Piece> uncached;
+  if (origins.size() == 1 && !stored.file->remote() && IsBeyondMemory(entry))
+    uncached.emplace(stored).file = Uncached(stored.file);
   return ReadUnchanged(stored, workers, [&] {
     if (digests != nullptr) digests->resize(earlier_digests);
-    return CopyStored(entry.dtype, stored, &piece - entry.pieces.data(),
-                      origins, axes, out, workers, digests);
+    return CopyStored(
+        entry.dtype, uncached ? *uncached : stored,
+        &piece - entry.pieces.data(), origins, axes, out,
+        uncached || stored.file->remote() ? workers.Waiting(8) : workers,
+        digests);
   });
 }
 

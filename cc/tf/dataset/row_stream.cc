@@ -40,6 +40,9 @@ StatusOr<RowStream> RowStream::Create(CheckpointPtr checkpoint,
     row_bytes += ApproximateBytes(*entry) / entry->shape[0];
     if (const FilePtr& file = entry->pieces[0].file)
       read_bytes = std::max(read_bytes, ReadBytes(*file));
+    // The kernel does not read ahead of such a pass, so each chunk must fill
+    // the disk's queue.
+    if (!options.shuffle && IsBeyondMemory(*entry)) read_bytes = 16 << 20;
   }
 
   const int64_t total = stream.entries_[0]->shape[0],
