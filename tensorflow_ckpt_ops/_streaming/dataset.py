@@ -60,7 +60,8 @@ class CheckpointDataset(DatasetSource):
             same structure. By default, the only tensor.
         batch_size: Rows in an element, batched in the kernel. None gives single rows.
         drop_remainder: Gives only full batches, and equally many in every shard.
-        shuffle: Permutes all of the shard's rows, anew for each epoch.
+        shuffle: Permutes all of the shard's rows, anew for each epoch. "blocks" reads large blocks
+            in a random order and mixes their rows, which is much faster for a file beyond memory.
         seed: Fixes the sequence of permutations. By default, TensorFlow's global seed does.
         num_shards, shard_index: Shard i of k reads only rows `[i * n // k, (i + 1) * n // k)`.
         row_spec: A `tf.TensorSpec` of one row for each name, in the same structure. Needed only
@@ -78,7 +79,7 @@ class CheckpointDataset(DatasetSource):
         tensors: Any = None,
         batch_size: Any = None,
         drop_remainder: bool = False,
-        shuffle: bool = False,
+        shuffle: bool | str = False,
         seed: Any = None,
         num_shards: Any = 1,
         shard_index: Any = 0,
@@ -121,6 +122,7 @@ class CheckpointDataset(DatasetSource):
                 as_int64(seed),
                 drop_remainder=bool(drop_remainder),
                 shuffle=bool(shuffle),
+                blocks=isinstance(shuffle, str) and shuffle == "blocks",
                 output_types=[spec.dtype for spec in specs],
                 output_shapes=[spec.shape for spec in specs],
             )

@@ -60,7 +60,7 @@ def test_the_manuals_commands(path):
         assert sorted(np.concatenate(list(rows))) == [*range(ROWS)]
 
 
-@pytest.mark.parametrize("shuffle", [False, True])
+@pytest.mark.parametrize("shuffle", [False, True, "blocks"])
 def test_each_row_exactly_once(cluster, path, shuffle):
     dataset = ckpt.CheckpointDataset(path, "ids", 7, shuffle=shuffle).repeat(2)
     assert sorted(np.concatenate(list(distributed(dataset, cluster)))) == sorted([*range(ROWS)] * 2)

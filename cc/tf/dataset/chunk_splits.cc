@@ -13,7 +13,7 @@ namespace data = tensorflow::data;
 class ChunkSplits : public data::SplitProvider {
  public:
   ChunkSplits(const RowStream& stream, uint64_t key)
-      : size_(stream.size()), step_(stream.chunk_elements()), key_(key) {}
+      : size_(stream.size()), step_(stream.split_elements()), key_(key) {}
 
   Status GetNext(Tensor* split, bool* ended) override {
     std::lock_guard lock(mutex_);

@@ -174,13 +174,15 @@ class RowIterator : public data::DatasetBaseIterator {
     } else {
       end = checked ? at_.checked_until
                     : std::min(stream_.ChunkEnd(at_.next), at_.limit);
-      chunk = stream_.Read(at_.next, end, at_.key, workers_);
+      pass_.key = at_.key;
+      pass_.limit = at_.limit;
+      chunk = stream_.Read(at_.next, end, pass_, workers_);
     }
     // Not at once, so that take(1) reads no more than it needs. A worker holds
     // one split at a time, so there is nothing to read ahead in.
     if (++chunks_in_order_ == 2 && !splits_)
       read_ahead_ =
-          std::make_unique<ReadAhead>(ctx, stream_, end, at_.key, workers_);
+          std::make_unique<ReadAhead>(ctx, stream_, end, pass_, workers_);
 
     Status status = chunk.status();
     for (size_t i = 0; chunk.ok() && !checked && i < ledgers_.size(); ++i)
@@ -204,6 +206,8 @@ class RowIterator : public data::DatasetBaseIterator {
   std::vector<ChecksumLedger> ledgers_;
   Chunk chunk_;
   int64_t chunks_in_order_ = 0;
+  // While there is a `read_ahead_`, only that uses it.
+  RowStream::Pass pass_ = stream_.NewPass(0, 0);
   std::unique_ptr<ReadAhead> read_ahead_;
   data::GlobalShuffleIterator global_shuffle_;
 };

@@ -84,8 +84,9 @@ class CheckpointDataset : public data::DatasetBase {
   Status Get(data::AnyContext, int64_t index,
              std::vector<Tensor>* out) const override {
     TF_RETURN_IF_ERROR(CheckRandomAccessCompatible(index));
+    RowStream::Pass pass = stream_.NewPass(seed_, index);
     TF_ASSIGN_OR_RETURN(const Chunk chunk,
-                        stream_.Read(index, index + 1, seed_, Workers()));
+                        stream_.Read(index, index + 1, pass, Workers()));
     out->clear();
     return stream_.TakeElement(chunk, index, *out);
   }
@@ -111,12 +112,15 @@ class CheckpointDataset : public data::DatasetBase {
     }
     for (size_t i = 1; i < inputs_.size(); ++i)
       TF_RETURN_IF_ERROR(builder->AddTensor(inputs_[i], &nodes[i]));
-    tensorflow::AttrValue drop_remainder, shuffle;
+    tensorflow::AttrValue drop_remainder, shuffle, blocks;
+    blocks.set_b(stream_.options().blocks);
     drop_remainder.set_b(stream_.options().drop_remainder);
     shuffle.set_b(stream_.options().shuffle);
-    return builder->AddDataset(
-        this, nodes, {{"drop_remainder", drop_remainder}, {"shuffle", shuffle}},
-        out);
+    return builder->AddDataset(this, nodes,
+                               {{"drop_remainder", drop_remainder},
+                                {"shuffle", shuffle},
+                                {"blocks", blocks}},
+                               out);
   }
 
  private:
@@ -140,8 +144,10 @@ StatusOr<RefCountPtr<CheckpointDataset>> NewDataset(OpKernelContext* ctx) {
   tensorflow::DataTypeVector dtypes;
   std::vector<tensorflow::PartialTensorShape> shapes;
   TF_RETURN_IF_ERROR(ReadAttrs(ctx, "drop_remainder", options.drop_remainder,
-                               "shuffle", options.shuffle, "output_types",
-                               dtypes, "output_shapes", shapes));
+                               "shuffle", options.shuffle, "blocks",
+                               options.blocks, "output_types", dtypes,
+                               "output_shapes", shapes));
+  options.shuffle |= options.blocks;
   TF_ASSIGN_OR_RETURN(const auto reader, ResourceInput<ReaderResource>(ctx, 0));
   TF_ASSIGN_OR_RETURN(const CheckpointPtr checkpoint, reader->Get());
   TF_ASSIGN_OR_RETURN(

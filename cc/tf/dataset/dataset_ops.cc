@@ -2,7 +2,7 @@
 
 namespace ckpt {
 
-// `batch_size` is 0 for single rows.
+// `batch_size` is 0 for single rows. `blocks` shuffles as in block_shuffle.h.
 REGISTER_OP("Ckpt>CheckpointDataset")
     .Input("reader: resource")
     .Input("names: string")
@@ -15,6 +15,7 @@ REGISTER_OP("Ckpt>CheckpointDataset")
     .Attr("shuffle: bool = false")
     .Attr("output_types: list(type) >= 1")
     .Attr("output_shapes: list(shape) >= 1")
+    .Attr("blocks: bool = false")
     .SetTypeConstructor(tensorflow::full_type::VariadicTensorContainer(
         tensorflow::TFT_DATASET, "output_types"))
     .SetShapeFn([](InferenceContext* c) {

@@ -18,9 +18,9 @@ namespace ckpt {
 class ReadAhead {
  public:
   ReadAhead(tensorflow::data::IteratorContext* ctx, const RowStream& stream,
-            int64_t begin, uint64_t key, const Workers& workers)
-      : thread_(ctx->StartThread("ckpt_read_ahead", [=, &stream] {
-          Run(stream, begin, key, workers);
+            int64_t begin, RowStream::Pass& pass, const Workers& workers)
+      : thread_(ctx->StartThread("ckpt_read_ahead", [=, &stream, &pass] {
+          Run(stream, begin, pass, workers);
         })) {}
 
   ~ReadAhead() {
@@ -48,11 +48,11 @@ class ReadAhead {
     return std::max(chunk.ok() ? chunk->bytes : 0, kChunkBytes / 16);
   }
 
-  void Run(const RowStream& stream, int64_t begin, uint64_t key,
+  void Run(const RowStream& stream, int64_t begin, RowStream::Pass& pass,
            const Workers& workers) {
     for (int64_t end; begin < stream.size(); begin = end) {
       end = stream.ChunkEnd(begin);
-      StatusOr<Chunk> chunk = stream.Read(begin, end, key, workers);
+      StatusOr<Chunk> chunk = stream.Read(begin, end, pass, workers);
       std::unique_lock lock(mutex_);
       ready_bytes_ += Weight(chunk);
       ready_.emplace_back(end, std::move(chunk));

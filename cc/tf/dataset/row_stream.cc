@@ -36,8 +36,9 @@ StatusOr<RowStream> RowStream::Create(CheckpointPtr checkpoint,
                              first.shape[0],
                              "; the first dimensions must be equal");
     }
+    if (entry->shape[0] > 0)
+      row_bytes += ApproximateBytes(*entry) / entry->shape[0];
     if (entry->pieces.empty()) continue;
-    row_bytes += ApproximateBytes(*entry) / entry->shape[0];
     if (const FilePtr& file = entry->pieces[0].file)
       read_bytes = std::max(read_bytes, ReadBytes(*file));
     // The kernel does not read ahead of such a pass, so each chunk must fill
@@ -53,6 +54,7 @@ StatusOr<RowStream> RowStream::Create(CheckpointPtr checkpoint,
   };
   stream.checkpoint_ = std::move(checkpoint);
   stream.options_ = options;
+  stream.row_bytes_ = row_bytes;
   stream.first_row_ = boundary(options.shard_index);
   stream.rows_ = boundary(options.shard_index + 1) - stream.first_row_;
   // Dropping goes by the smallest shard, so that workers stay in step.
@@ -84,6 +86,13 @@ bool RowStream::Fits(const Entry& entry,
   return true;
 }
 
+int64_t RowStream::split_elements() const {
+  if (!options_.blocks) return chunk_elements_;
+  const int64_t window = BlockOrder(rows_, row_bytes_, 0).window_rows() /
+                         std::max<int64_t>(options_.batch_size, 1);
+  return std::max(chunk_elements_, std::min(window, size_ / 64));
+}
+
 int64_t RowStream::RowOf(int64_t element) const {
   return static_cast<int64_t>(std::min<absl::int128>(
       absl::int128(element) * std::max<int64_t>(options_.batch_size, 1),
@@ -104,14 +113,14 @@ int64_t RowStream::ChunkEnd(int64_t begin) const {
   return begin + count;
 }
 
-StatusOr<Chunk> RowStream::Read(int64_t begin, int64_t end, uint64_t key,
+StatusOr<Chunk> RowStream::Read(int64_t begin, int64_t end, Pass& pass,
                                 const Workers& workers) const try {
   const int64_t first = RowOf(begin), count = RowOf(end) - first;
   Chunk chunk{begin, end};
   Tensor ids;
-  if (options_.shuffle) {
+  if (options_.shuffle && !options_.blocks) {
     TF_ASSIGN_OR_RETURN(ids, AllocateTensor(tensorflow::DT_INT64, {count}));
-    const Permutation permutation(rows_, key + options_.shard_index);
+    const Permutation permutation(rows_, pass.key + options_.shard_index);
     for (int64_t i = 0; i < count; ++i)
       static_cast<int64_t*>(ids.data())[i] =
           first_row_ + permutation(first + i);
@@ -123,6 +132,7 @@ StatusOr<Chunk> RowStream::Read(int64_t begin, int64_t end, uint64_t key,
                         AllocateTensor(entry->dtype, shape));
     void* out = chunk.rows.back().data();
     std::vector<Digest>* digests = &chunk.digests.emplace_back();
+    if (options_.blocks) continue;
     TF_RETURN_IF_ERROR(
         options_.shuffle
             ? StoredRows(*entry).Gather(Flat<int64_t>(ids), out, workers)
@@ -131,8 +141,12 @@ StatusOr<Chunk> RowStream::Read(int64_t begin, int64_t end, uint64_t key,
                                        first_row_ + first + count),
                             out, workers,
                             checkpoint_->options().verify ? digests : nullptr));
-    chunk.bytes += chunk.rows.back().TotalBytes();
   }
+  if (options_.blocks)
+    TF_RETURN_IF_ERROR(pass.windows.Read(
+        BlockOrder(rows_, row_bytes_, pass.key + options_.shard_index), first,
+        count, RowOf(pass.limit), absl::MakeSpan(chunk.rows), workers));
+  for (const Tensor& rows : chunk.rows) chunk.bytes += rows.TotalBytes();
   return chunk;
 } catch (const std::bad_alloc&) {
   // Iterators call this outside RunKernel.
@@ -180,7 +194,8 @@ StatusOr<std::string> RowStream::Identity() const {
       "checkpoint ", fingerprint, ", batch_size ", options_.batch_size,
       ", shard ", options_.shard_index, " of ", options_.num_shards,
       options_.drop_remainder ? ", drop_remainder" : "",
-      options_.shuffle ? ", shuffle" : "", ", tensors");
+      options_.shuffle ? ", shuffle" : "", options_.blocks ? " of blocks" : "",
+      ", tensors");
   for (const Entry* entry : entries_)
     absl::StrAppend(&identity, " ", entry->name);
   return identity;

@@ -8,6 +8,7 @@
 #include "cc/catalog/checksums.h"
 #include "cc/checkpoint/checkpoint.h"
 #include "cc/tf/common/kernel.h"
+#include "cc/tf/dataset/block_shuffle.h"
 
 namespace ckpt {
 
@@ -17,6 +18,7 @@ struct StreamOptions {
   int64_t shard_index = 0;
   bool drop_remainder = false;
   bool shuffle = false;
+  bool blocks = false;  // Whether the shuffle is BlockOrder.
 };
 
 // Consecutive elements, read together.
@@ -40,8 +42,9 @@ class RowStream {
   const StreamOptions& options() const { return options_; }
   const std::vector<const Entry*>& entries() const { return entries_; }
   int64_t size() const { return size_; }
-  // The most elements in a chunk.
-  int64_t chunk_elements() const { return chunk_elements_; }
+
+  // The most elements that a tf.data service worker takes at once.
+  int64_t split_elements() const;
 
   // Whether every element of this tensor has `shape`.
   bool Fits(const Entry& entry,
@@ -50,8 +53,17 @@ class RowStream {
   // Where the chunk that starts at element `begin` should end. Long strings
   // make it shorter.
   int64_t ChunkEnd(int64_t begin) const;
-  // `key` chooses the order of a shuffled stream.
-  StatusOr<Chunk> Read(int64_t begin, int64_t end, uint64_t key,
+  // What a reader of consecutive chunks keeps between them.
+  struct Pass {
+    uint64_t key;   // Chooses the order of a shuffled stream.
+    int64_t limit;  // The element that it ends at.
+    Windows windows;
+  };
+  Pass NewPass(uint64_t key, int64_t limit) const {
+    return {key, limit, {entries_, first_row_}};
+  }
+
+  StatusOr<Chunk> Read(int64_t begin, int64_t end, Pass& pass,
                        const Workers& workers) const;
 
   Status TakeElement(const Chunk& chunk, int64_t element,
@@ -70,6 +82,7 @@ class RowStream {
   StreamOptions options_;
   int64_t first_row_ = 0;
   int64_t rows_ = 0;
+  int64_t row_bytes_ = 0;
   int64_t size_ = 0;
   int64_t chunk_elements_ = 0;
 };
