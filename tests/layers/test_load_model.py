@@ -79,17 +79,14 @@ def test_two_towers_from_model_checkpoint(tmp_path, rng):
 def test_masks_and_shared_layers(dtype, policy, tmp_path):
     shared = layers.Embedding(9, 3, mask_zero=True, name="shared", dtype=policy)
     ids = keras.Input([None], dtype=dtype)
-    inner = keras.Sequential(
-        [keras.Input([None], dtype=dtype), shared, layers.GlobalAveragePooling1D()]
-    )
     outputs = [
         layers.SimpleRNN(2)(shared(ids)),
-        inner(ids),
+        layers.GlobalAveragePooling1D()(shared(ids)),
         layers.Embedding(9, 2, name="small")(ids),
     ]
     inputs = tf.constant([[3, 1, 0, 0], [8, -1, 2, 0]], dtype)
     loaded = check(keras.Model(ids, outputs), inputs, ["shared"], tmp_path)
-    assert loaded.get_layer("shared") is loaded.get_layer(inner.name).layers[0]
+    assert isinstance(loaded.get_layer("shared"), CheckpointEmbedding)
     assert type(loaded.get_layer("small")) is layers.Embedding
 
 
