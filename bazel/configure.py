@@ -4,12 +4,21 @@ import os
 import shlex
 import sys
 import sysconfig
+from pathlib import Path
 
-from find_bazel import CACHE, ROOT
+from find_bazel import CACHE, ROOT, install_once
 
 CONFIGURATION = ROOT / ".bazelrc.configured"
 # Only the tests need it, so build_tests.py installs it.
 DOCTEST = CACHE / "doctest-2"
+
+
+def _highway(tensorflow_headers: str) -> Path:
+    """The folder of Highway's headers, which TensorFlow's wheel has from 2.21 on."""
+    for header in Path(tensorflow_headers).glob("external/*highway/hwy/highway.h"):
+        return header.parent
+    install_once(["libhwy 1.3.*"], prefix := CACHE / "highway-1.3")
+    return prefix / "include/hwy"
 
 
 def configure() -> str:
@@ -28,6 +37,7 @@ def configure() -> str:
         "CKPT_TF_DEFINES": ",".join(defines),
         "CKPT_PYTHON_INCLUDE": sysconfig.get_path("include"),
         "CKPT_PYBIND11_INCLUDE": pybind11.get_include(),
+        "CKPT_HIGHWAY_DIR": str(_highway(tf.sysconfig.get_include())),
         "CKPT_DOCTEST_INCLUDE": str(DOCTEST / "include"),
     }
     options = [f"--repo_env={name}={value}" for name, value in settings.items()]

@@ -15,7 +15,7 @@ COPTS = [
 ]
 
 # The core, lowest layer first. A layer is visible only to those after it, and to the faces.
-LAYERS = ["base", "io", "catalog", "read", "formats", "checkpoint", "table", "literal"]
+LAYERS = ["base", "io", "catalog", "read", "formats", "checkpoint", "table", "embedding", "literal"]
 
 _ABOVE_THE_CORE = [
     "//cc/fuzz:__pkg__",

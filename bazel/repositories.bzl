@@ -1,4 +1,4 @@
-"""Repositories over the TensorFlow, Python and doctest that configure.sh found."""
+"""Repositories over the TensorFlow, Python, Highway and doctest that configure.sh found."""
 
 _TENSORFLOW_BUILD = """
 package(default_visibility = ["//visibility:public"])
@@ -44,6 +44,15 @@ cc_library(
 )
 """
 
+_HIGHWAY_BUILD = """
+cc_library(
+    name = "highway",
+    hdrs = glob(["include/hwy/**/*.h"]),
+    includes = ["include"],
+    visibility = ["//visibility:public"],
+)
+"""
+
 def _setting(ctx, name):
     value = ctx.getenv(name)
     if not value:
@@ -67,6 +76,11 @@ def _doctest_repository(ctx):
     ctx.symlink(_setting(ctx, "CKPT_DOCTEST_INCLUDE"), "include")
     ctx.file("BUILD", _DOCTEST_BUILD)
 
+def _highway_repository(ctx):
+    ctx.symlink(_setting(ctx, "CKPT_HIGHWAY_DIR"), "include/hwy")
+    ctx.file("BUILD", _HIGHWAY_BUILD)
+
+highway_repository = repository_rule(_highway_repository, local = True)
 doctest_repository = repository_rule(_doctest_repository, local = True)
 tensorflow_repository = repository_rule(_tensorflow_repository, local = True)
 python_repository = repository_rule(_python_repository, local = True)

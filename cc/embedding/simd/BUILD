@@ -1,0 +1,14 @@
+load("//bazel:defs.bzl", "COPTS")
+
+# It includes nothing of TensorFlow, whose inline functions must never be compiled for another
+# instruction set.
+cc_library(
+    name = "simd",
+    srcs = ["vector_kernels.cc"],
+    hdrs = ["vector_kernels.h"],
+    copts = COPTS,
+    linkstatic = True,
+    textual_hdrs = ["vector_kernels.cc"],
+    visibility = ["//cc/embedding:__pkg__"],
+    deps = ["@installed_highway//:highway"],
+)

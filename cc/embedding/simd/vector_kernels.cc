@@ -1,0 +1,340 @@
+// Highway compiles this file once for each instruction set. We choose among
+// them ourselves, since only TensorFlow 2.22 exports Highway's dispatcher.
+
+#include "cc/embedding/simd/vector_kernels.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#define HWY_IS_DEBUG_BUILD 0
+#if defined(__x86_64__)
+#define HWY_DISABLED_TARGETS ~(HWY_AVX3 | HWY_AVX2 | HWY_SSE2)
+#elif !defined(HWY_COMPILE_ONLY_STATIC)
+#define HWY_COMPILE_ONLY_STATIC
+#endif
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cc/embedding/simd/vector_kernels.cc"
+#include "hwy/foreach_target.h"
+#include "hwy/highway.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ckpt::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using Floats = hn::CappedTag<float, 16>;
+using Vector = hn::Vec<Floats>;
+constexpr Floats kFloats;
+constexpr int kLanes = hn::MaxLanes(kFloats);
+
+// Both parts of a tile of scores fill the registers.
+constexpr int kTileRows = 6, kTileVectors = kLanes == 16 ? 4 : 2;
+
+HWY_INLINE float FloatAt(const char* bytes) {
+  float value;
+  std::memcpy(&value, bytes, sizeof value);
+  return value;
+}
+
+// Gives a row's values, a vector at a time.
+template <RowCoding kCoding>
+class Row {
+ public:
+  HWY_INLINE Row(const char* bytes, int64_t width)
+      : bytes_(reinterpret_cast<const uint8_t*>(bytes)) {
+    const char* numbers = bytes + (width * kBits + 7) / 8;
+    scale_ = hn::Set(kFloats, kBits <= 8 ? FloatAt(numbers) : 1);
+    offset_ = hn::Set(kFloats, kBits <= 8 ? FloatAt(numbers + 4) : 0);
+  }
+
+  HWY_INLINE Vector At(int64_t column) const {
+    return Decode(hn::LoadU(Bytes(), bytes_ + uint64_t(column) * kBits / 8));
+  }
+  // Reads no byte past the last of `count` values.
+  HWY_INLINE Vector Part(int64_t column, int64_t count) const {
+    return Decode(hn::LoadN(Bytes(), bytes_ + uint64_t(column) * kBits / 8,
+                            (count * kBits + 7) / 8));
+  }
+
+ private:
+  static constexpr int kBits = kCoding == RowCoding::kFloat32 ? 32
+                               : kCoding == RowCoding::kInt8  ? 8
+                               : kCoding == RowCoding::kInt4  ? 4
+                                                              : 16;
+  using Bytes = hn::FixedTag<uint8_t, kLanes * kBits / 8>;
+
+  HWY_INLINE Vector Decode(hn::Vec<Bytes> bytes) const {
+    if constexpr (kCoding == RowCoding::kFloat32) {
+      return hn::BitCast(kFloats, bytes);
+    } else if constexpr (kCoding == RowCoding::kBfloat16) {
+      return hn::PromoteTo(
+          kFloats, hn::BitCast(hn::Rebind<hwy::bfloat16_t, Floats>(), bytes));
+    } else if constexpr (kCoding == RowCoding::kFloat16) {
+      const Vector values = hn::PromoteTo(
+          kFloats, hn::BitCast(hn::Rebind<hwy::float16_t, Floats>(), bytes));
+      if (HWY_TARGET != HWY_SSE2) return values;
+      // Highway's emulation takes Inf and NaN for large numbers.
+      return hn::IfThenElse(hn::Ge(hn::Abs(values), hn::Set(kFloats, 65536)),
+                            hn::Or(values, hn::Inf(kFloats)), values);
+    } else {
+      const hn::Rebind<uint8_t, Floats> small;
+      auto codes = hn::ResizeBitCast(small, bytes);
+      if constexpr (kCoding == RowCoding::kInt4)
+        codes = hn::InterleaveLower(small, hn::And(codes, hn::Set(small, 15)),
+                                    hn::ShiftRight<4>(codes));
+      return hn::MulAdd(
+          hn::ConvertTo(kFloats,
+                        hn::PromoteTo(hn::Rebind<int32_t, Floats>(), codes)),
+          scale_, offset_);
+    }
+  }
+
+  const uint8_t* bytes_;
+  Vector scale_, offset_;
+};
+
+template <RowCoding kCoding, int kVectors>
+HWY_INLINE void AddColumns(int64_t column, int64_t width,
+                           const char* const* rows, const float* weights,
+                           int count, float* sums) {
+  Vector held[kVectors];
+  HWY_UNROLL(8)
+  for (int v = 0; v < kVectors; ++v)
+    held[v] = hn::LoadU(kFloats, sums + column + v * kLanes);
+  for (int i = 0; i < count; ++i) {
+    const Row<kCoding> row(rows[i], width);
+    const Vector weight = hn::Set(kFloats, weights[i]);
+    HWY_UNROLL(8)
+    for (int v = 0; v < kVectors; ++v)
+      held[v] = hn::MulAdd(row.At(column + v * kLanes), weight, held[v]);
+  }
+  HWY_UNROLL(8)
+  for (int v = 0; v < kVectors; ++v)
+    hn::StoreU(held[v], kFloats, sums + column + v * kLanes);
+}
+
+template <RowCoding kCoding>
+void AddCodedRows(int64_t width, const char* const* rows, const float* weights,
+                  int count, float* sums) {
+  int64_t column = 0;
+  for (; column + 4 * kLanes <= width; column += 4 * kLanes)
+    AddColumns<kCoding, 4>(column, width, rows, weights, count, sums);
+  for (; column + kLanes <= width; column += kLanes)
+    AddColumns<kCoding, 1>(column, width, rows, weights, count, sums);
+  if (column == width) return;
+  Vector held = hn::LoadN(kFloats, sums + column, width - column);
+  for (int i = 0; i < count; ++i)
+    held = hn::MulAdd(Row<kCoding>(rows[i], width).Part(column, width - column),
+                      hn::Set(kFloats, weights[i]), held);
+  hn::StoreN(held, kFloats, sums + column, width - column);
+}
+
+template <RowCoding kCoding>
+void DecodeCodedRows(int64_t width, const char* rows, int64_t stride, int count,
+                     bool normalize, float* out) {
+  const int64_t rest = width % kLanes, whole = width - rest;
+  for (int i = 0; i < count; ++i, rows += stride, out += width) {
+    for (int64_t at = 0; at < stride; at += 64)
+      __builtin_prefetch(rows + at + 2048);
+    const Row<kCoding> row(rows, width);
+    const Vector last = rest > 0 ? hn::IfThenElseZero(hn::FirstN(kFloats, rest),
+                                                      row.Part(whole, rest))
+                                 : hn::Zero(kFloats);
+    Vector factor = hn::Set(kFloats, 1);
+    bool extreme = false;
+    if (normalize) {
+      Vector squares = hn::Mul(last, last);
+      for (int64_t at = 0; at < whole; at += kLanes)
+        squares = hn::MulAdd(row.At(at), row.At(at), squares);
+      const float sum = hn::ReduceSum(kFloats, squares);
+      extreme = !(sum > 1e-30f && sum < 1e30f);
+      if (!extreme) factor = hn::Set(kFloats, 1 / std::sqrt(sum));
+    }
+    for (int64_t at = 0; at < whole; at += kLanes)
+      hn::StoreU(hn::Mul(row.At(at), factor), kFloats, out + at);
+    if (rest > 0) hn::StoreN(hn::Mul(last, factor), kFloats, out + whole, rest);
+    if (extreme) NormalizeCarefully(out, width);
+  }
+}
+
+#define CKPT_FOR_EACH_CODING(function)                           \
+  {function<RowCoding::kFloat32>, function<RowCoding::kFloat16>, \
+   function<RowCoding::kBfloat16>, function<RowCoding::kInt8>,   \
+   function<RowCoding::kInt4>}
+
+void AddRows(RowCoding coding, int64_t width, const char* const* rows,
+             const float* weights, int count, float* sums) {
+  static constexpr decltype(&AddCodedRows<RowCoding::kInt8>) kAdd[] =
+      CKPT_FOR_EACH_CODING(AddCodedRows);
+  kAdd[static_cast<int>(coding)](width, rows, weights, count, sums);
+}
+
+void DecodeRows(RowCoding coding, int64_t width, const char* rows,
+                int64_t stride, int count, bool normalize, float* out) {
+  static constexpr decltype(&DecodeCodedRows<RowCoding::kInt8>) kDecode[] =
+      CKPT_FOR_EACH_CODING(DecodeCodedRows);
+  kDecode[static_cast<int>(coding)](width, rows, stride, count, normalize, out);
+}
+
+template <bool kDistance>
+HWY_INLINE Vector AddTerm(Vector row, Vector query, Vector score) {
+  if (!kDistance) return hn::MulAdd(row, query, score);
+  const Vector difference = hn::Sub(row, query);
+  return hn::NegMulAdd(difference, difference, score);
+}
+
+template <bool kDistance>
+int ScoreEachPair(const Scoring<float>& job, Hit* hits) {
+  const int64_t width = job.width, rest = width % kLanes, whole = width - rest;
+  int found = 0;
+  for (int32_t i = 0; i < job.row_count; ++i) {
+    const char* bytes = job.rows + i * width * 4;
+    // The CPU's own prefetcher stops at the end of each page.
+    for (int64_t at = 0; at < width * 4; at += 64)
+      __builtin_prefetch(bytes + at + 4096, 0, 2);
+    const Row<RowCoding::kFloat32> row(bytes, width);
+    for (int32_t q = 0; q < job.query_count; ++q) {
+      const float* query = job.queries + q * width;
+      Vector terms = hn::Zero(kFloats);
+      for (int64_t at = 0; at < whole; at += kLanes)
+        terms = AddTerm<kDistance>(row.At(at), hn::LoadU(kFloats, query + at),
+                                   terms);
+      if (rest > 0)
+        terms =
+            AddTerm<kDistance>(row.Part(whole, rest),
+                               hn::LoadN(kFloats, query + whole, rest), terms);
+      if (const float score = hn::ReduceSum(kFloats, terms);
+          score >= job.floors[q])
+        hits[found++] = {i, q, score};
+    }
+  }
+  return found;
+}
+
+int ScoreFew(const Scoring<float>& job, Hit* hits) {
+  return job.distance ? ScoreEachPair<true>(job, hits)
+                      : ScoreEachPair<false>(job, hits);
+}
+
+// A matrix product whose result stays in registers, unless it has a hit.
+template <bool kDistance, int kVectors>
+int ScoreTiles(const Scoring<float>& job, Hit* hits) {
+  const int64_t width = job.width;
+  int found = 0;
+  for (int32_t first = 0; first < job.row_count; first += kTileRows) {
+    const char* rows[kTileRows];
+    Vector scores[kTileRows][kVectors];
+    HWY_UNROLL(8)
+    for (int r = 0; r < kTileRows; ++r) {
+      rows[r] = job.rows + std::min(first + r, job.row_count - 1) * width * 4;
+      HWY_UNROLL(8)
+      for (int v = 0; v < kVectors; ++v) scores[r][v] = hn::Zero(kFloats);
+    }
+    const char* const upcoming = rows[0] + 2 * kTileRows * width * 4;
+    for (int64_t at = 0; at < width; ++at) {
+      __builtin_prefetch(upcoming + at * kTileRows * 4);
+      Vector queries[kVectors];
+      HWY_UNROLL(8)
+      for (int v = 0; v < kVectors; ++v)
+        queries[v] =
+            hn::LoadU(kFloats, job.queries + (at * kTileVectors + v) * kLanes);
+      HWY_UNROLL(8)
+      for (int r = 0; r < kTileRows; ++r) {
+        const Vector value = hn::Set(kFloats, FloatAt(rows[r] + at * 4));
+        HWY_UNROLL(8)
+        for (int v = 0; v < kVectors; ++v)
+          scores[r][v] = AddTerm<kDistance>(value, queries[v], scores[r][v]);
+      }
+    }
+    auto reached = hn::MaskFalse(kFloats);
+    HWY_UNROLL(8)
+    for (int r = 0; r < kTileRows; ++r) {
+      HWY_UNROLL(8)
+      for (int v = 0; v < kVectors; ++v)
+        reached = hn::Or(
+            reached,
+            hn::Ge(scores[r][v], hn::LoadU(kFloats, job.floors + v * kLanes)));
+    }
+    if (hn::AllFalse(kFloats, reached)) continue;
+    float tile[kTileRows][kVectors * kLanes];
+    HWY_UNROLL(8)
+    for (int r = 0; r < kTileRows; ++r) {
+      HWY_UNROLL(8)
+      for (int v = 0; v < kVectors; ++v)
+        hn::StoreU(scores[r][v], kFloats, tile[r] + v * kLanes);
+    }
+    for (int r = 0; r < std::min(kTileRows, job.row_count - first); ++r) {
+      for (int32_t q = 0; q < job.query_count; ++q) {
+        if (tile[r][q] >= job.floors[q])
+          hits[found++] = {first + r, q, tile[r][q]};
+      }
+    }
+  }
+  return found;
+}
+
+template <int kVectors = kTileVectors>
+int ScorePanel(const Scoring<float>& job, Hit* hits) {
+  if constexpr (kVectors > 1) {
+    if (job.query_count <= (kVectors - 1) * kLanes)
+      return ScorePanel<kVectors - 1>(job, hits);
+  }
+  return job.distance ? ScoreTiles<true, kVectors>(job, hits)
+                      : ScoreTiles<false, kVectors>(job, hits);
+}
+
+constexpr VectorKernels kKernels = {
+    HWY_STR(HWY_NAMESPACE), AddRows, DecodeRows, ScoreFew, ScorePanel<>,
+    kTileVectors * kLanes};
+
+}  // namespace ckpt::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace ckpt {
+namespace {
+
+template <typename T>
+void Normalize(T* values, int64_t width) {
+  double largest = 0, squares = 0;
+  for (int64_t i = 0; i < width; ++i)
+    largest = std::max<double>(largest, std::abs(values[i]));
+  if (largest == 0) return;
+  for (int64_t i = 0; i < width; ++i)
+    squares += values[i] / largest * (values[i] / largest);
+  for (int64_t i = 0; i < width; ++i)
+    values[i] = values[i] / largest / std::sqrt(squares);
+}
+
+std::vector<VectorKernels> FindKernels() {
+  std::vector<VectorKernels> found;
+#if defined(__x86_64__)
+  // Every CPU with these also has the lesser features that Highway assumes.
+  const bool avx2 = __builtin_cpu_supports("avx2") &&
+                    __builtin_cpu_supports("fma") &&
+                    __builtin_cpu_supports("bmi2");
+  if (avx2 && __builtin_cpu_supports("avx512vl") &&
+      __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq"))
+    found.push_back(N_AVX3::kKernels);
+  if (avx2) found.push_back(N_AVX2::kKernels);
+#endif
+  found.push_back(HWY_NAMESPACE::kKernels);
+  return found;
+}
+
+}  // namespace
+
+const std::vector<VectorKernels>& SupportedKernels() {
+  static const auto& kernels = *new std::vector(FindKernels());
+  return kernels;
+}
+
+void NormalizeCarefully(float* values, int64_t width) {
+  Normalize(values, width);
+}
+void NormalizeCarefully(double* values, int64_t width) {
+  Normalize(values, width);
+}
+
+}  // namespace ckpt
+#endif
