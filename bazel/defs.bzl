@@ -10,6 +10,8 @@ COPTS = [
     # GCC takes the files of a unit for headers, which must not use anonymous namespaces.
     "-Wno-subobject-linkage",
     "-fvisibility-inlines-hidden",
+    # At -O2, GCC leaves a loop of unknown length scalar.
+    "-ftree-vectorize",
     # Otherwise GCC inlines no ordinary function in position-independent code.
     "-fno-semantic-interposition",
 ]

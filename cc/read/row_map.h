@@ -8,6 +8,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "absl/types/span.h"
+#include "cc/io/page_cache.h"
 #include "cc/io/ranges.h"
 
 namespace ckpt {
@@ -67,6 +68,15 @@ class RowMap {
         __builtin_prefetch(row + at, 0, kToL2);
       __builtin_prefetch(row + prefetched - 1, 0, kToL2);
     }
+  }
+
+  // The rows from `begin` to before `end`, if they follow each other and none
+  // would have to wait for the disk. Otherwise null.
+  const char* Stretch(int64_t begin, int64_t end) const {
+    if (interleaved_ || PieceOf(begin) != PieceOf(end - 1)) return nullptr;
+    const std::string_view bytes(Row(begin), (end - begin) * row_bytes_);
+    return files_[0] == nullptr || TouchIfCached(bytes) ? bytes.data()
+                                                        : nullptr;
   }
 
  private:

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "cc/base/buffer.h"
+#include "cc/base/cast.h"
 
 namespace ckpt {
 namespace {
@@ -24,6 +25,37 @@ Status CopyMapped(const RowMap& map, Size row_bytes,
     return OkStatus();
   });
 }
+
+class RowsOfOtherType : public RowSource {
+ public:
+  RowsOfOtherType(const RowSource& rows, DataType dtype)
+      : RowSource(dtype, rows.rows(), rows.row_shape()), source_(rows) {}
+
+  Status ReadRows(int64_t begin, int64_t end, void* out,
+                  const Workers& workers) const override {
+    std::vector<char> stored((end - begin) * source_.row_bytes());
+    TF_RETURN_IF_ERROR(source_.ReadRows(begin, end, stored.data(), workers));
+    return Cast(source_.dtype(), stored.data(), dtype(), out,
+                (end - begin) * width(), workers);
+  }
+
+ private:
+  Status Copy(absl::Span<const int64_t> ids, void* out,
+              const Workers& workers) const override {
+    std::vector<char> stored(ids.size() * source_.row_bytes());
+    TF_RETURN_IF_ERROR(source_.Gather(ids, stored.data(), workers));
+    for (size_t begin = 0, end; begin < ids.size(); begin = end + 1) {
+      for (end = begin; end < ids.size() && IsRow(ids[end], rows());) ++end;
+      TF_RETURN_IF_ERROR(
+          Cast(source_.dtype(), stored.data() + begin * source_.row_bytes(),
+               dtype(), static_cast<char*>(out) + begin * row_bytes(),
+               (end - begin) * width(), workers));
+    }
+    return OkStatus();
+  }
+
+  const RowSource& source_;
+};
 
 }  // namespace
 
@@ -45,16 +77,25 @@ Status RowSource::Gather(absl::Span<const int64_t> ids, void* out,
   return map->Unchanged() ? OkStatus() : Copy(ids, out, workers);
 }
 
+Status RowSource::ReadRows(int64_t begin, int64_t end, void* out,
+                           const Workers& workers) const {
+  std::vector<int64_t> ids(end - begin);
+  std::iota(ids.begin(), ids.end(), begin);
+  return Gather(ids, out, workers);
+}
+
+std::unique_ptr<RowSource> CastRows(const RowSource& rows, DataType dtype) {
+  return std::make_unique<RowsOfOtherType>(rows, dtype);
+}
+
 Status RowSource::Scan(const Workers& workers, ChunkVisitor visit) const {
   Elements buffer(dtype_);
   return Workers().ForRanges(
       rows_, (1 << 16) / (width() + 1), [&](int64_t begin, int64_t end) {
         TF_RETURN_IF_ERROR(workers.CheckStop());
-        std::vector<int64_t> ids(end - begin);
-        std::iota(ids.begin(), ids.end(), begin);
-        void* elements = buffer.Resize(ids.size() * width());
-        TF_RETURN_IF_ERROR(Gather(ids, elements, workers));
-        return visit(elements, ids.size() * width());
+        void* elements = buffer.Resize((end - begin) * width());
+        TF_RETURN_IF_ERROR(ReadRows(begin, end, elements, workers));
+        return visit(elements, (end - begin) * width());
       });
 }
 

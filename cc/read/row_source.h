@@ -33,6 +33,10 @@ class RowSource {
   Status Gather(absl::Span<const int64_t> ids, void* out,
                 const Workers& workers) const;
 
+  // Copies the rows from `begin` to before `end`.
+  virtual Status ReadRows(int64_t begin, int64_t end, void* out,
+                          const Workers& workers) const;
+
   // Visits the elements of all the rows in order, in bounded memory.
   virtual Status Scan(const Workers& workers, ChunkVisitor visit) const;
 
@@ -57,6 +61,9 @@ class RowSource {
   const int64_t rows_;
   const Dims row_shape_;
 };
+
+// The same numbers, cast to `dtype`. `rows` must outlive the result.
+std::unique_ptr<RowSource> CastRows(const RowSource& rows, DataType dtype);
 
 }  // namespace ckpt
 

@@ -30,6 +30,10 @@ class StoredRows : public RowSource {
   Status Prefetch(absl::Span<const int64_t> ids) const;
 
   std::optional<RowMap> Map(size_t count) const override;
+  Status ReadRows(int64_t begin, int64_t end, void* out,
+                  const Workers& workers) const override {
+    return ReadSelection(entry_, SelectRows(entry_, begin, end), out, workers);
+  }
   Status Scan(const Workers& workers, ChunkVisitor visit) const override {
     return ckpt::Scan(entry_, verify_, workers, visit);
   }

@@ -1,0 +1,130 @@
+#include <cmath>
+#include <random>
+
+#include "cc/base/cast.h"
+#include "cc/embedding/pool.h"
+#include "cc/embedding/top_k.h"
+#include "cc/read/quantized.h"
+#include "cc/table/memory_rows.h"
+#include "cc/testing/testing.h"
+
+namespace ckpt {
+namespace {
+
+// Small integers, so that every sum is exact and there are many ties.
+std::vector<float> SmallIntegers(size_t count, std::mt19937& random) {
+  std::vector<float> values(count);
+  for (float& value : values) value = static_cast<int>(random() % 16) - 8;
+  return values;
+}
+
+std::unique_ptr<RowSource> RowsOf(const std::vector<float>& values,
+                                  int64_t width, DataType dtype) {
+  std::string bytes(values.size() * ElementSize(dtype), '\0');
+  Column column(dtype);
+  ASSERT_OK(Cast(tensorflow::DT_FLOAT, values.data(), dtype, bytes.data(),
+                 values.size(), Workers()));
+  ASSERT_OK(column.Append(bytes.data(), values.size()));
+  return ColumnRows(std::move(column), values.size() / width, {width});
+}
+
+template <typename A, typename B>
+bool Agree(const A& a, const B& b) {
+  return std::equal(a.begin(), a.end(), b.begin(), b.end(),
+                    [](double x, double y) {
+                      return x == y || std::abs(x - y) < 1e-5 ||
+                             (std::isnan(x) && std::isnan(y));
+                    });
+}
+
+TEST("each instruction set decodes quantized rows at any alignment") {
+  std::mt19937 random;
+  for (const VectorKernels& kernels : SupportedKernels()) {
+    for (int width = 1; width < 150; ++width) {
+      for (const auto& [coding, bits] :
+           {std::pair(RowCoding::kInt8, 8), std::pair(RowCoding::kInt4, 4)}) {
+        DOCTEST_INFO(std::string(kernels.name), " ", width, " ", bits + 0);
+        std::vector<char> bytes(width % 7 + QuantizedRowBytes(bits, width));
+        char* row = &bytes[width % 7];
+        std::vector<float> expected = SmallIntegers(width, random),
+                           decoded(width), sums(width);
+        ASSERT(EncodeRow(bits, expected.data(), width, row));
+        DecodeRow(bits, row, width, expected.data());
+        const float weight = 1;
+        kernels.decode_rows(coding, width, row, 0, 1, false, decoded.data());
+        kernels.add_rows(coding, width, &row, &weight, 1, sums.data());
+        EXPECT((Agree(decoded, expected) && Agree(sums, expected)));
+      }
+    }
+  }
+}
+
+TEST("each instruction set pools and searches as the plain path does") {
+  std::mt19937 random;
+  for (const int64_t width : {1, 3, 8, 17, 64, 83}) {
+    for (const DataType dtype :
+         {tensorflow::DT_FLOAT, tensorflow::DT_HALF, tensorflow::DT_BFLOAT16}) {
+      std::vector<float> values = SmallIntegers(50 * width, random);
+      values[7 * width] = NAN, values[9 * width] = -INFINITY;
+      const auto rows = RowsOf(values, width, dtype);
+      std::vector<int64_t> ids(50), splits = {0, 0, 1, 8, 9, 10, 50};
+      std::iota(ids.begin(), ids.end(), 0);
+      const Bags bags{ids, splits, Combiner::kMean};
+      std::vector<double> pooled(6 * width);
+      ASSERT_OK(Pool<double>(*rows, bags, nullptr, pooled.data(), nullptr,
+                             Workers()));
+
+      for (const VectorKernels& kernels : SupportedKernels()) {
+        DOCTEST_INFO(std::string(kernels.name), " ", width, " ",
+                     DtypeName(dtype));
+        std::vector<float> found(pooled.size());
+        ASSERT_OK(Pool<float>(*rows, bags, nullptr, found.data(), nullptr,
+                              Workers(), kernels));
+        EXPECT(Agree(found, pooled));
+
+        for (const Search search : {Search{1, 50, Metric::kDot},
+                                    {3, 4, Metric::kL2},
+                                    {2, 50, Metric::kCosine},
+                                    {5, 50, Metric::kL2},
+                                    {40, 3, Metric::kCosine},
+                                    {90, 7, Metric::kDot}}) {
+          const std::vector<float> queries =
+              SmallIntegers(search.queries * width, random);
+          std::vector<double> wide(queries.begin(), queries.end()),
+              scores(search.queries * search.k);
+          std::vector<int64_t> expected(scores.size()), best(scores.size());
+          found.resize(scores.size());
+          ASSERT_OK(TopK(*rows, search, wide.data(), scores.data(),
+                         expected.data(), Workers()));
+          ASSERT_OK(TopK(*rows, search, queries.data(), found.data(),
+                         best.data(), Workers(), kernels));
+          EXPECT(Agree(found, scores));
+          EXPECT((best == expected || search.metric == Metric::kCosine));
+        }
+      }
+    }
+  }
+}
+
+TEST("results do not depend on the number of threads") {
+  std::mt19937 random;
+  std::vector<float> values = SmallIntegers(64 * 20'000, random);
+  for (float& value : values) value /= 7;
+  const auto rows = RowsOf(values, 64, tensorflow::DT_FLOAT);
+  std::vector<int64_t> ids(30'000), splits = {0, 1, 5000, 5001, 29'000, 30'000};
+  for (int64_t& id : ids) id = random() % 20'000;
+  std::vector<float> results[2];
+  std::vector<int64_t> best[2];
+  for (const int many : {0, 1}) {
+    const Workers workers = ThreadWorkers(many ? 7 : 1);
+    results[many].resize(5 * 64 + 900), best[many].resize(900);
+    ASSERT_OK(Pool<float>(*rows, {ids, splits}, nullptr, results[many].data(),
+                          nullptr, workers));
+    ASSERT_OK(TopK(*rows, {9, 100, Metric::kDot}, values.data(),
+                   &results[many][5 * 64], best[many].data(), workers));
+  }
+  EXPECT((results[0] == results[1] && best[0] == best[1]));
+}
+
+}  // namespace
+}  // namespace ckpt

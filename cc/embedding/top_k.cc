@@ -1,0 +1,246 @@
+#include "cc/embedding/top_k.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <mutex>
+
+#include "absl/container/flat_hash_set.h"
+#include "cc/base/cast.h"
+#include "cc/base/fields.h"
+#include "tsl/platform/denormal.h"
+
+namespace ckpt {
+namespace {
+
+// The best rows so far for each query. Thread-safe.
+template <typename T>
+class Leaders {
+ public:
+  explicit Leaders(const Search& search)
+      : search_(search),
+        heaps_(search.queries),
+        floors_(search.queries, -INFINITY) {}
+
+  // The least score that could still win, for each query. `spare` NaNs follow.
+  std::vector<T> Floors(int spare) {
+    std::lock_guard lock(mutex_);
+    std::vector<T> floors = floors_;
+    floors.resize(floors.size() + spare, NAN);
+    return floors;
+  }
+
+  // Also raises the caller's `floors`.
+  void Offer(absl::Span<const Hit> hits, int64_t first_row, int64_t first_query,
+             std::vector<T>& floors) {
+    std::lock_guard lock(mutex_);
+    for (const Hit& hit : hits) {
+      const int64_t query = first_query + hit.query;
+      const Place place(-hit.score, first_row + hit.row);
+      std::vector<Place>& heap = heaps_[query];
+      if (Takes(place.second) && (!IsFull(heap) || place < heap[0])) {
+        if (IsFull(heap)) {
+          std::pop_heap(heap.begin(), heap.end());
+          heap.pop_back();
+        }
+        heap.push_back(place);
+        std::push_heap(heap.begin(), heap.end());
+        if (IsFull(heap)) floors_[query] = -heap[0].first;
+      }
+      floors[query] = floors_[query];
+    }
+  }
+
+  void Write(T* scores, int64_t* best) {
+    for (std::vector<Place>& places : heaps_) {
+      std::sort_heap(places.begin(), places.end());
+      absl::flat_hash_set<int64_t> scored;
+      for (size_t i = 0; !IsFull(places) && i < places.size(); ++i)
+        scored.insert(places[i].second);
+      for (int64_t row = 0; !IsFull(places); ++row) {
+        if (Takes(row) && !scored.contains(row)) places.emplace_back(NAN, row);
+      }
+      for (const auto& [cost, row] : places) {
+        *scores++ = search_.metric == Metric::kL2 ? std::abs(cost) : -cost;
+        *best++ = row;
+      }
+    }
+  }
+
+ private:
+  // Minus the score, and the row. The least is the best.
+  using Place = std::pair<T, int64_t>;
+
+  bool IsFull(const std::vector<Place>& heap) const {
+    return static_cast<int64_t>(heap.size()) == search_.k;
+  }
+  bool Takes(int64_t row) const {
+    return search_.index == nullptr || search_.index->Holds(row);
+  }
+
+  const Search& search_;
+  std::mutex mutex_;
+  std::vector<std::vector<Place>> heaps_;
+  std::vector<T> floors_;
+};
+
+int ScoreDoubles(const Scoring<double>& job, Hit* hits) {
+  int found = 0;
+  for (int32_t row = 0; row < job.row_count; ++row) {
+    for (int32_t query = 0; query < job.query_count; ++query) {
+      double score = 0;
+      for (int64_t at = 0; at < job.width; ++at) {
+        const double a = Load<double>(job.rows +
+                                      (row * job.width + at) * sizeof(double)),
+                     b = job.queries[query * job.width + at];
+        score += job.distance ? (a - b) * (b - a) : a * b;
+      }
+      if (score >= job.floors[query]) hits[found++] = {row, query, score};
+    }
+  }
+  return found;
+}
+
+// Scores stretches of rows against all the queries.
+template <typename T>
+class Scorer {
+ public:
+  Scorer(const CodedRows& rows, const Search& search, const T* queries,
+         const VectorKernels& kernels)
+      : rows_(rows),
+        search_(search),
+        kernels_(kernels),
+        width_(rows.width()),
+        queries_(queries, queries + search.queries * width_) {
+    const tsl::port::ScopedDontFlushDenormal keep_subnormals;
+    for (int64_t query = 0;
+         search.metric == Metric::kCosine && query < search.queries; ++query)
+      NormalizeCarefully(queries_.data() + query * width_, width_);
+    if constexpr (std::is_same_v<T, double>) {
+      score_ = ScoreDoubles;
+    } else if (search.queries <= 3) {
+      score_ = kernels.score_few;
+    } else {
+      score_ = kernels.score_panel;
+      const int panel = kernels.panel;
+      std::vector<T> columns((search.queries + panel - 1) / panel * panel *
+                             width_);
+      for (int64_t query = 0; query < search.queries; ++query) {
+        for (int64_t at = 0; at < width_; ++at)
+          columns[(query / panel * width_ + at) * panel + query % panel] =
+              queries_[query * width_ + at];
+      }
+      queries_ = std::move(columns);
+    }
+  }
+
+  void Score(const char* bytes, int64_t begin, int64_t end,
+             Leaders<T>& leaders) const {
+    const tsl::port::ScopedDontFlushDenormal keep_subnormals;
+    // So many rows stay in the first-level cache while the queries pass by.
+    const int64_t step = std::clamp<int64_t>(512 / (width_ + 1), 1, 16) * 6,
+                  stride = rows_.bytes().row_bytes();
+    const bool cosine = search_.metric == Metric::kCosine,
+               decodes = cosine || rows_.coding() != RowCoding::kFloat32;
+    std::vector<T> decoded(decodes ? step * width_ : 0),
+        floors = leaders.Floors(kernels_.panel);
+    std::vector<Hit> hits(step * kernels_.panel);
+    for (int64_t first = begin; first < end;
+         first += step, bytes += step * stride) {
+      const int32_t count = std::min(step, end - first);
+      if (decodes) Decode(bytes, count, cosine, decoded.data());
+      for (int64_t query = 0; query < search_.queries;
+           query += kernels_.panel) {
+        const size_t found = score_(
+            {search_.metric == Metric::kL2, width_,
+             decodes ? reinterpret_cast<const char*>(decoded.data()) : bytes,
+             count, queries_.data() + query * width_,
+             static_cast<int32_t>(
+                 std::min<int64_t>(kernels_.panel, search_.queries - query)),
+             &floors[query]},
+            hits.data());
+        if (found > 0)
+          leaders.Offer({hits.data(), found}, first, query, floors);
+      }
+    }
+  }
+
+ private:
+  void Decode(const char* bytes, int count, bool normalize, T* out) const {
+    if constexpr (std::is_same_v<T, float>) {
+      kernels_.decode_rows(rows_.coding(), width_, bytes,
+                           rows_.bytes().row_bytes(), count, normalize, out);
+    } else {
+      std::memcpy(out, bytes, count * width_ * sizeof(T));
+      for (int row = 0; row < count; ++row)
+        NormalizeCarefully(out + row * width_, width_);
+    }
+  }
+
+  const CodedRows& rows_;
+  const Search& search_;
+  const VectorKernels& kernels_;
+  const int64_t width_;
+  std::vector<T> queries_;
+  int (*score_)(const Scoring<T>&, Hit*);
+};
+
+}  // namespace
+
+Status Search::Validate(const RowSource& rows) const {
+  if (!IsNumber(rows.dtype()) || tensorflow::DataTypeIsComplex(rows.dtype()) ||
+      rows.row_shape().empty() || rows.width() == 0)
+    return InvalidArgument(
+        "top_k needs vectors of real numbers, but ", NameOf(rows),
+        " has rows of ", DtypeName(rows.dtype()), ShapeText(rows.row_shape()));
+  const int64_t count = index != nullptr ? index->size() : rows.rows();
+  if (k < 0 || k > count)
+    return InvalidArgument("k is ", k, ", but ", NameOf(rows), " has ", count,
+                           " rows");
+  return OkStatus();
+}
+
+template <typename T>
+Status TopK(const RowSource& rows, const Search& search, const T* queries,
+            T* scores, int64_t* best, const Workers& workers,
+            const VectorKernels& kernels) {
+  if (search.k == 0 || search.queries == 0) return OkStatus();
+  const CodedRows coded(rows, std::is_same_v<T, double>);
+  const RowSource& source = coded.bytes();
+  const Scorer<T> scorer(coded, search, queries, kernels);
+  const bool far = rows.stored() != nullptr &&
+                   (IsRemote(*rows.stored()) || IsBeyondMemory(*rows.stored()));
+  const int64_t block =
+      std::max<int64_t>((far ? 8 << 20 : 1 << 20) / source.row_bytes(), 1);
+  // If the file changes under the map, the second pass reads it with every
+  // check.
+  for (std::optional<RowMap> map = far ? std::nullopt
+                                       : source.Map(source.rows());
+       ; map.reset()) {
+    Leaders<T> leaders(search);
+    TF_RETURN_IF_ERROR(workers.CheckingAtEnd([&](const Workers& workers) {
+      return workers.ForRanges(
+          source.rows(), block, [&](int64_t begin, int64_t end) {
+            const char* bytes = map ? map->Stretch(begin, end) : nullptr;
+            std::unique_ptr<char[]> copy;
+            if (bytes == nullptr) {
+              copy.reset(new char[(end - begin) * source.row_bytes()]);
+              TF_RETURN_IF_ERROR(
+                  source.ReadRows(begin, end, copy.get(), workers.Waiting(1)));
+            }
+            scorer.Score(copy ? copy.get() : bytes, begin, end, leaders);
+            return OkStatus();
+          });
+    }));
+    if (map && !map->Unchanged()) continue;
+    leaders.Write(scores, best);
+    return OkStatus();
+  }
+}
+
+template Status TopK(const RowSource&, const Search&, const float*, float*,
+                     int64_t*, const Workers&, const VectorKernels&);
+template Status TopK(const RowSource&, const Search&, const double*, double*,
+                     int64_t*, const Workers&, const VectorKernels&);
+
+}  // namespace ckpt
