@@ -48,6 +48,11 @@ class LocalOutput : public AtomicFile {
   }
 
  private:
+  // Aligned writes of this size leave huge pages in the page cache, through
+  // which a later mapping serves scattered rows much faster.
+  static constexpr size_t kWriteBytes = 2 << 20;
+  const std::unique_ptr<char[]> buffer_{new char[kWriteBytes]};
+
   Status Open() override {
     int descriptor =
         open(DirectoryOf(path()).c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0666);
@@ -60,9 +65,12 @@ class LocalOutput : public AtomicFile {
     if (descriptor < 0) return LastError("open");
     if (permissions_ != fs::perms::unknown)
       fchmod(descriptor, static_cast<mode_t>(permissions_));
-    if ((stream_ = fdopen(descriptor, "w")) != nullptr) return OkStatus();
-    close(descriptor);
-    return PastLimit("out of memory");
+    if ((stream_ = fdopen(descriptor, "w")) == nullptr) {
+      close(descriptor);
+      return PastLimit("out of memory");
+    }
+    setvbuf(stream_, buffer_.get(), _IOFBF, kWriteBytes);
+    return OkStatus();
   }
 
   Status Write(std::string_view bytes) override {
