@@ -9,6 +9,7 @@ cc_library(
         "//cc/tf/literal",
         "//cc/tf/reader",
         "//cc/tf/record_reader",
+        "//cc/tf/serving",
         "//cc/tf/table",
         "//cc/tf/tensor",
         "//tensorflow_ckpt_ops/_private:allowlist",

@@ -168,13 +168,18 @@ Status PoolThrough(DataType dtype, const RowSource& rows, const Bags& bags,
 
 }  // namespace
 
-Status Bags::Validate() const {
-  if (!splits.empty() && splits[0] == 0 &&
-      splits.back() == static_cast<int64_t>(ids.size()) &&
+Status CheckSplits(absl::Span<const int64_t> splits, int64_t ids) {
+  if (!splits.empty() && splits[0] == 0 && splits.back() == ids &&
       absl::c_is_sorted(splits))
     return OkStatus();
   return InvalidArgument(
-      "the row splits must ascend from 0 to the number of ids, ", ids.size());
+      "the row splits must ascend from 0 to the number of ids, ", ids);
+}
+
+std::vector<int64_t> EvenSplits(int64_t bags, int64_t size) {
+  std::vector<int64_t> splits(bags + 1);
+  for (int64_t bag = 0; bag <= bags; ++bag) splits[bag] = bag * size;
+  return splits;
 }
 
 template <typename T>

@@ -16,8 +16,6 @@ inline Combiner CombinerNamed(std::string_view name) {
 
 // Groups of ids, each of which is pooled into one vector.
 struct Bags {
-  // Fails unless `splits` ascends from 0 to the number of ids.
-  Status Validate() const;
   int64_t count() const { return splits.size() - 1; }
 
   absl::Span<const int64_t> ids;
@@ -29,6 +27,12 @@ struct Bags {
   // Whether an id that is not a row gives zeros, and not an error.
   bool allow_missing = false;
 };
+
+// Fails unless they ascend from 0 to the number of ids.
+Status CheckSplits(absl::Span<const int64_t> splits, int64_t ids);
+
+// Those of so many bags of one size.
+std::vector<int64_t> EvenSplits(int64_t bags, int64_t size);
 
 // Writes each bag's weighted sum to `out`, divided by the sum of its weights
 // for a mean, or by the root of the sum of their squares. Where that divisor is

@@ -187,7 +187,7 @@ class Scorer {
 
 }  // namespace
 
-Status Search::Validate(const RowSource& rows) const {
+StatusOr<Dims> Search::Prepare(const RowSource& rows, Dims shape) {
   if (!IsNumber(rows.dtype()) || tensorflow::DataTypeIsComplex(rows.dtype()) ||
       rows.row_shape().empty() || rows.width() == 0)
     return InvalidArgument(
@@ -197,7 +197,16 @@ Status Search::Validate(const RowSource& rows) const {
   if (k < 0 || k > count)
     return InvalidArgument("k is ", k, ", but ", NameOf(rows), " has ", count,
                            " rows");
-  return OkStatus();
+  const Dims& row = rows.row_shape();
+  if (shape.size() < row.size() ||
+      !std::equal(row.rbegin(), row.rend(), shape.rbegin()))
+    return InvalidArgument("queries of shape ", ShapeText(shape),
+                           " do not fit ", NameOf(rows),
+                           ", whose rows have shape ", ShapeText(row));
+  shape.resize(shape.size() - row.size());
+  queries = NumElements(shape);
+  shape.push_back(k);
+  return shape;
 }
 
 template <typename T>

@@ -16,8 +16,10 @@ inline Metric MetricNamed(std::string_view name) {
 }
 
 struct Search {
-  // Fails unless the rows are real numbers, and there are at least k.
-  Status Validate(const RowSource& rows) const;
+  // Counts the queries, whose shape must end in a row's, and returns that of
+  // the results. Fails unless the rows are real numbers, and there are at least
+  // k.
+  StatusOr<Dims> Prepare(const RowSource& rows, Dims query_shape);
 
   int64_t queries;
   int64_t k;

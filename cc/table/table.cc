@@ -116,19 +116,24 @@ Status Table::FindInIndex(const void* keys, int64_t count, const void* fallback,
   return values_->Gather(rows, out, workers);
 }
 
-Status Table::Export(int64_t& cursor, int64_t count, void* keys, void* values,
+Status Table::KeysOf(absl::Span<const int64_t> rows, void* keys,
                      const Workers& workers) const {
   const size_t key_size = ElementSize(key_dtype());
+  return index_.storage().Read(workers, [&] {
+    for (size_t i = 0; i < rows.size(); ++i)
+      index_.keys().CopyTo(rows[i], 1, static_cast<char*>(keys) + i * key_size);
+    return OkStatus();
+  });
+}
+
+Status Table::Export(int64_t& cursor, int64_t count, void* keys, void* values,
+                     const Workers& workers) const {
   std::vector<int64_t> rows;
   if (cursor == 0) TF_RETURN_IF_ERROR(index_.storage().Verify(workers));
   for (; static_cast<int64_t>(rows.size()) < count; ++cursor) {
     if (index_.Holds(cursor)) rows.push_back(cursor);
   }
-  TF_RETURN_IF_ERROR(index_.storage().Read(workers, [&] {
-    for (int64_t i = 0; i < count; ++i)
-      index_.keys().CopyTo(rows[i], 1, static_cast<char*>(keys) + i * key_size);
-    return OkStatus();
-  }));
+  TF_RETURN_IF_ERROR(KeysOf(rows, keys, workers));
   return values == nullptr ? OkStatus()
                            : values_->Gather(rows, values, workers);
 }

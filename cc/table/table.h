@@ -65,6 +65,10 @@ class Table {
   Status Find(const void* keys, int64_t count, const void* fallback,
               int64_t fallback_size, void* out, const Workers& workers) const;
 
+  // Copies the key of each row, as Export does.
+  Status KeysOf(absl::Span<const int64_t> rows, void* keys,
+                const Workers& workers) const;
+
   // Copies the next `count` entries, in the source's order. `cursor` starts at
   // 0.
   Status Export(int64_t& cursor, int64_t count, void* keys, void* values,

@@ -4,8 +4,8 @@ ckpt_library(
     name = "bindings",
     alwayslink = True,
     deps = [
+        "//cc/embedding",
         "//cc/literal",
-        "//cc/table",
         "@installed_python//:pybind11",
     ],
 )

@@ -1,13 +1,14 @@
 """One stored tensor, indexed like a NumPy array."""
 
 import math
+import operator
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from tfckpt import _array_subscript, _subscript
+from tfckpt import _array_subscript, _bags, _subscript
 from tfckpt._dtypes import numpy_dtype
 from tfckpt._errors import memory_limit
 
@@ -90,6 +91,66 @@ class Array:
             if read and isinstance(read[0], np.ndarray):
                 return self[read[0]][(slice(None), *read[1:])][after]
             return self[(*read, ...)][after]
+
+    def pool(
+        self, ids: Any, weights: Any = None, combiner: str = "sum", *, row_splits: Any = None
+    ) -> NDArray[Any]:
+        """Combines the rows of each bag of ids into one vector, without gathering them first.
+
+        The result is float32, unless the tensor is float64 or complex.
+
+        Args:
+            ids: An array whose last axis holds the bags, or a list of bags of any lengths.
+            weights: A factor for each id, in the same structure.
+            combiner: "sum", "mean", which divides by the sum of the weights, or "sqrtn", which
+                divides by the root of the sum of their squares. An empty bag gives zeros.
+            row_splits: For flat ids, where each bag starts, and then where the last one ends.
+        """
+        if combiner not in ("sum", "mean", "sqrtn"):
+            raise ValueError(f"combiner must be 'sum', 'mean' or 'sqrtn'; got {combiner!r}")
+        if row_splits is None:
+            ids, weights, row_splits = _bags.flattened(ids, weights)
+        ids, splits = (
+            _bags.integers(ids),
+            None if row_splits is None else _bags.integers(row_splits),
+        )
+        if ids.ndim == 0 or (splits is not None and (ids.ndim, splits.ndim) != (1, 1)):
+            raise ValueError("pool takes ids with a last axis, or a vector of them and row_splits")
+        dtype = (
+            self.dtype_name
+            if self.dtype_name in ("float64", "complex64", "complex128")
+            else "float32"
+        )
+        if weights is not None:
+            weights = np.ascontiguousarray(weights, np.float32 if dtype == "float32" else float)
+            if weights.shape != ids.shape:
+                raise ValueError(
+                    f"weights of shape {weights.shape} do not match ids of shape {ids.shape}"
+                )
+        bags = ids.shape[:-1] if splits is None else (len(splits) - 1,)
+        pooled = self._native.pool(
+            self._position, ids, splits, math.prod(bags), weights, combiner, dtype
+        )
+        return pooled.reshape(bags + self.shape[1:])
+
+    def top_k(
+        self, queries: Any, k: int, metric: str = "dot"
+    ) -> tuple[NDArray[Any], NDArray[np.int64]]:
+        """The scores and the numbers of the `k` best rows for each query, the best first.
+
+        The search is exact, and streams the rows. Ties go to the lower row, and a row whose score
+        is NaN comes after all others.
+
+        Args:
+            queries: One vector of a row's shape, or a batch of them.
+            k: How many rows to find, which cannot be more than there are.
+            metric: "dot", "cosine", or "l2" for the least squared distance.
+        """
+        if metric not in ("dot", "cosine", "l2"):
+            raise ValueError(f"metric must be 'dot', 'cosine' or 'l2'; got {metric!r}")
+        narrow = self.dtype == np.float32 or self.dtype.itemsize < 4
+        queries = np.require(queries, np.float32 if narrow else np.float64, "CA")
+        return self._native.top_k(self._position, queries, operator.index(k), metric)
 
     def chunks(self, index: Any = ..., size: int | None = None) -> Iterator[NDArray[Any]]:
         """Yields `self[index].ravel()` in flat pieces of at most `size` elements.

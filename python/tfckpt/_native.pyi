@@ -29,6 +29,20 @@ class Checkpoint:
     def chunks(
         self, position: int, kinds: str, bounds: Sequence[int], size: int | None, /
     ) -> Iterator[NDArray[Any]]: ...
+    def pool(
+        self,
+        position: int,
+        ids: NDArray[np.int64],
+        splits: NDArray[np.int64] | None,
+        bags: int,
+        weights: NDArray[Any] | None,
+        combiner: str,
+        dtype: str,
+        /,
+    ) -> NDArray[Any]: ...
+    def top_k(
+        self, position: int, queries: NDArray[Any], k: int, metric: str, /
+    ) -> tuple[NDArray[Any], NDArray[np.int64]]: ...
     def key_index(self) -> KeyIndex: ...
     def verify(self) -> None: ...
     def damaged_parts(self) -> dict[str, str]: ...

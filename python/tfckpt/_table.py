@@ -58,6 +58,12 @@ class Table(Mapping[Any, Any]):
         values[missing] = _names.encode(default) if isinstance(default, str) else default
         return values
 
+    def top_k(self, queries: Any, k: int, metric: str = "dot") -> tuple[NDArray[Any], NDArray[Any]]:
+        """The scores and the keys of the `k` best values, as `Array.top_k` finds them."""
+        scores, rows = self._values.top_k(queries, k, metric)
+        keys = self._keys[rows]
+        return scores, np.frompyfunc(_names.decode, 1, 1)(keys) if keys.dtype.kind == "O" else keys
+
     def __getitem__(self, key: Any) -> Any:
         if not self._is_key(key) or (row := int(self._rows(key))) < 0:
             raise KeyError(key)

@@ -12,6 +12,7 @@
 #include "pybind11/stl.h"
 #include "python/tfckpt/creating.h"
 #include "python/tfckpt/interpreter.h"
+#include "python/tfckpt/serving.h"
 #include "python/tfckpt/tables.h"
 #include "python/tfckpt/writing.h"
 
@@ -194,6 +195,21 @@ class PyCheckpoint {
                      });
   }
 
+  py::array PoolRows(size_t position, const Ids& ids, std::optional<Ids> splits,
+                     int64_t bags, const std::optional<py::array>& weights,
+                     const std::string& combiner,
+                     const std::string& dtype) const {
+    const CheckpointPtr held = Open();
+    return PoolEntry(At(position), ids, std::move(splits), bags, weights,
+                     combiner, dtype);
+  }
+
+  py::tuple BestRows(size_t position, const py::array& queries, int64_t k,
+                     const std::string& metric) const {
+    const CheckpointPtr held = Open();
+    return SearchEntry(At(position), queries, k, metric);
+  }
+
   ChunkIterator Chunks(size_t position, const std::string& kinds,
                        const Bounds& bounds,
                        std::optional<int64_t> max_elements) const {
@@ -313,6 +329,8 @@ PYBIND11_MODULE(_native, module) {
       .def("slice_shape", &PyCheckpoint::SliceShape)
       .def("slice", &PyCheckpoint::Slice)
       .def("gather", &PyCheckpoint::GatherRows)
+      .def("pool", &PyCheckpoint::PoolRows)
+      .def("top_k", &PyCheckpoint::BestRows)
       .def("chunks", &PyCheckpoint::Chunks)
       .def("key_index", &PyCheckpoint::Index)
       .def("verify", &PyCheckpoint::VerifyAll)

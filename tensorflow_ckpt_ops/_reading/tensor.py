@@ -9,7 +9,7 @@ import tensorflow as tf
 from tensorflow_ckpt_ops._private.composite import HandleSpec, ResourceValue, register_type_spec
 from tensorflow_ckpt_ops._private.trackable import in_save_context, register_serializable
 from tensorflow_ckpt_ops._reading.subscript import subscript
-from tensorflow_ckpt_ops._runtime.arguments import as_default
+from tensorflow_ckpt_ops._runtime.arguments import as_default, check_choice
 from tensorflow_ckpt_ops._runtime.graphs import graph_shared_name
 from tensorflow_ckpt_ops._runtime.handle_data import NOT_A_VARIABLE, set_handle_shape_and_type
 from tensorflow_ckpt_ops._runtime.ids import Ids, as_int64, as_integers, map_values
@@ -22,6 +22,8 @@ from tensorflow_ckpt_ops._saving.stored_json import (
     parse_tensor_source,
     unpack_state,
 )
+from tensorflow_ckpt_ops._serving.bags import COMBINERS, Bags, float_type, pool_last_axis
+from tensorflow_ckpt_ops._serving.search import search_arguments
 
 
 @dataclass(frozen=True)
@@ -130,6 +132,53 @@ class CheckpointTensor(SavedResource, ResourceValue):
             lambda dense: ops.ckpt_gather(self.handle, as_integers(dense), fallback, dtype=dtype),
             ids,
         )
+
+    def pool(
+        self, ids: Ids, weights: Any = None, combiner: str = "sum", *, dtype: Any = None
+    ) -> Any:
+        """Combines the rows of each bag of ids into one vector, without gathering them first.
+
+        Args:
+            ids: Dense, ragged or sparse integers, whose last axis holds the bags.
+            weights: A factor for each id, in the same structure. It has a gradient.
+            combiner: "sum", "mean", which divides by the sum of the weights, or "sqrtn", which
+                divides by the root of the sum of their squares. An empty bag gives zeros.
+            dtype: The result's type. By default it is float32, unless the tensor is float64 or
+                complex.
+
+        >>> ckpt.CheckpointReader("model")["embedding"].pool([[0, 2]], combiner="mean").numpy().tolist()
+        [[4.0, 5.0, 6.0, 7.0]]
+        """
+        check_choice("combiner", combiner, COMBINERS)
+        if dtype is None:
+            dtype = self.dtype if self.dtype.is_complex else float_type(self.dtype)
+        dtype = tf.as_dtype(dtype)
+        return pool_last_axis(
+            lambda bags: self._pool(bags, combiner, dtype), ids, weights, float_type(dtype)
+        )
+
+    def _pool(self, bags: Bags, combiner: str, dtype: tf.DType, **attributes: Any) -> tf.Tensor:
+        inputs = self.handle, as_int64(bags.ids), bags.splits, bags.weights
+        return ops.ckpt_pool(*inputs, dtype=dtype, combiner=combiner, **attributes)[0]
+
+    def top_k(self, queries: Any, k: Any, metric: str = "dot") -> tuple[tf.Tensor, tf.Tensor]:
+        """The scores and the numbers of the `k` best rows for each query, the best first.
+
+        The search is exact, and streams the rows. Ties go to the lower row, and a row whose score
+        is NaN comes after all others.
+
+        Args:
+            queries: One vector of a row's shape, or a batch of them.
+            k: How many rows to find, which cannot be more than there are.
+            metric: "dot", "cosine", or "l2" for the least squared distance.
+
+        >>> ckpt.CheckpointReader("model")["embedding"].top_k([4, 5, 6, 8], 2, "l2")[1].numpy().tolist()
+        [1, 2]
+        """
+        scores, rows = ops.ckpt_top_k(
+            self.handle, **search_arguments(self.dtype, queries, k, metric)
+        )
+        return scores, rows
 
     def prefetch(self, ids: Ids = None) -> tf.Operation | None:
         """Starts loading these rows, or all of them, into the page cache."""

@@ -47,4 +47,5 @@ def as_integers(ids: Any) -> tf.Tensor:
 
 
 def as_int64(ids: Any) -> tf.Tensor:
-    return tf.cast(as_integers(ids), tf.int64)
+    ids = as_integers(ids)
+    return ids if ids.dtype == tf.int64 else tf.cast(ids, tf.int64)

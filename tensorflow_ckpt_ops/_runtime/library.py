@@ -30,4 +30,5 @@ ops: Any = SimpleNamespace(
 # Within one tf.function, these may run side by side on the same resource.
 for _name in (_LIBRARY.parent / "_private/read_only_ops.txt").read_text().split():
     register_read_only_resource_op(_name)
-    tf.no_gradient(_name)
+    if not _name.endswith("Pool"):
+        tf.no_gradient(_name)

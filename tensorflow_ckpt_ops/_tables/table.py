@@ -25,6 +25,7 @@ from tensorflow_ckpt_ops._saving.stored_json import (
     parse_table_source,
     unpack_state,
 )
+from tensorflow_ckpt_ops._serving.search import search_arguments
 from tensorflow_ckpt_ops._tables.initializer import KEY_DTYPES
 
 
@@ -189,6 +190,12 @@ class StaticHashTable(SavedResource):
 
     def __getitem__(self, keys: Ids) -> Any:
         return self.lookup(keys)
+
+    def top_k(self, queries: Any, k: Any, metric: str = "dot") -> tuple[tf.Tensor, tf.Tensor]:
+        """The scores and the keys of the `k` best values, as `CheckpointTensor.top_k` finds them."""
+        arguments = search_arguments(self.value_dtype, queries, k, metric)
+        scores, keys = ops.ckpt_table_top_k(self.resource_handle, Tkeys=self.key_dtype, **arguments)
+        return scores, keys
 
     def size(self, name: str | None = None) -> tf.Tensor:
         """The number of keys."""

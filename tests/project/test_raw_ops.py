@@ -106,6 +106,16 @@ def valid_calls(prefix):
             [text_table(), "text"],
             {**lines, "column": 0, "column_stop": 1, "quoted": True},
         ),
+        "GroupIntoBags": lambda: (int64([1, 0, 1], 3), {}),
+        "Pool": lambda: (
+            [tensor(), *int64([1, 2], [0, 1, 2]), [1.0, 2.0]],
+            {**floats, "ragged": 1, "weighted": 1, "combiner": "mean"},
+        ),
+        "TableTopK": lambda: (
+            [table(), [[1.0] * 4], *int64(2)],
+            {"T": tf.float32, "Tkeys": tf.string},
+        ),
+        "TopK": lambda: ([tensor(), [[1.0] * 4], *int64(2)], {"T": tf.float32}),
         "Prefetch": lambda: ([tensor(), *int64([1])], {"N": 1}),
         "Read": lambda: ([tensor()], floats),
         "ReadTextLiteral": lambda: (["literal"], floats),
@@ -157,6 +167,7 @@ def other_scalars(prefix):
         tf.resource: handles,
         tf.variant: [*map(tf.data.experimental.to_variant, datasets), tf.raw_ops.OptionalNone()],
         tf.float32: [tf.constant(np.nan)],
+        tf.float64: [tf.constant(np.inf, tf.float64)],
         tf.bool: [tf.constant(True)],
         tf.complex64: [tf.constant(1j, tf.complex64)],
         tf.qint8: [tf.bitcast(np.int8(1), tf.qint8)],
@@ -178,14 +189,15 @@ def other_inputs(valid, scalars):
     yield from (tf.stack([valid] * count) for count in (2, 3))
 
 
-def other_attributes(attribute):
+def other_attributes(attribute, counts):
     allowed = attribute.allowed_values.list
     kind = attribute.type.removeprefix("list(").removesuffix(")")
     choices = {
         "type": [tf.as_dtype(number) for number in allowed.type] or TYPES,
         "string": [*allowed.s, *TEXTS, "s", "ss", "iii", "." * 300, "n" * 300],
-        "int": [0, 2] if attribute.name == "N" else NUMBERS,
+        "int": [0, 2] if attribute.name in counts else NUMBERS,
         "bool": [False, True],
+        "float": [0.0, -1.0, np.nan, np.inf],
         "shape": [tf.TensorShape(shape) for shape in SHAPES],
     }[kind]
     if attribute.type.startswith("list"):
@@ -200,16 +212,19 @@ def changed_calls(op, valid, scalars):
             inputs, attributes = valid()
             yield [*inputs[:position], other, *inputs[position + 1 :]], attributes
     for attribute in op.attr:
-        for value in other_attributes(attribute):
+        for value in other_attributes(attribute, {arg.number_attr for arg in op.input_arg}):
             inputs, attributes = valid()
-            for position, argument in reversed(list(enumerate(op.input_arg))):
+            changed = []
+            for argument in op.input_arg:
+                given = [inputs.pop(0) for _ in range(attributes.get(argument.number_attr, 1))]
                 if attribute.name == argument.type_attr:
-                    inputs[position] = scalars[value][0]
+                    given = scalars[value][:1] * len(given)
                 elif attribute.name == argument.type_list_attr:
-                    inputs[position:] = [scalars[dtype][0] for dtype in value]
+                    given = [scalars[dtype][0] for dtype in value]
                 elif attribute.name == argument.number_attr:
-                    inputs[position:] *= value
-            yield inputs, {**attributes, attribute.name: value}
+                    given = (given or scalars[tf.as_dtype(argument.type or tf.float32)][:1]) * value
+                changed += given
+            yield changed, {**attributes, attribute.name: value}
 
 
 def call(op, inputs, attributes):

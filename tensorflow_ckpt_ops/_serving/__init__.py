@@ -1,0 +1,1 @@
+"""Pooling, searching and reloading, which tensors, tables and layers share."""
