@@ -2,7 +2,7 @@
 
 from tensorflow_ckpt_ops import layers
 from tensorflow_ckpt_ops._keras_files.load_model import load_model
-from tensorflow_ckpt_ops._reading import dispatch as _dispatch  # noqa: F401
+from tensorflow_ckpt_ops._reading import sparse_dispatch as _dispatch  # noqa: F401
 from tensorflow_ckpt_ops._reading.load_checkpoint import load_checkpoint
 from tensorflow_ckpt_ops._reading.reader import CheckpointReader
 from tensorflow_ckpt_ops._reading.tensor import CheckpointTensor, CheckpointTensorSpec

@@ -8,12 +8,12 @@ import tensorflow as tf
 from tensorflow_ckpt_ops._reading.partitions import Partitions, as_embedding
 from tensorflow_ckpt_ops._reading.tensor import CheckpointTensor
 from tensorflow_ckpt_ops._runtime.graphs import run_now
-from tensorflow_ckpt_ops._runtime.ids import as_int64, as_integers, map_values
+from tensorflow_ckpt_ops._runtime.ids import as_integers, map_values
 from tensorflow_ckpt_ops._runtime.library import ops
 
 _dispatch = tf.experimental.dispatch_for_api
 # Dispatch reads only the old spelling of these types.
-_EMBEDDING = Union[CheckpointTensor, List[CheckpointTensor]]  # noqa: UP006, UP007
+EMBEDDING = Union[CheckpointTensor, List[CheckpointTensor]]  # noqa: UP006, UP007
 
 
 @_dispatch(tf.shape, {"input": CheckpointTensor})
@@ -61,7 +61,7 @@ def _gather(
     return params.gather(indices)
 
 
-@_dispatch(tf.nn.embedding_lookup, {"params": _EMBEDDING})
+@_dispatch(tf.nn.embedding_lookup, {"params": EMBEDDING})
 def _embedding_lookup(params: Any, ids: Any, max_norm: Any = None, name: str | None = None) -> Any:
     return _look_up(as_embedding(params), ids, max_norm)
 
@@ -82,7 +82,7 @@ def _look_up(params: CheckpointTensor | Partitions, ids: Any, max_norm: Any) -> 
 # Stock's own dispatch takes ragged ids apart first.
 @_dispatch(
     tf.compat.v1.nn.embedding_lookup,
-    {"params": _EMBEDDING, "ids": tf.types.experimental.TensorLike},
+    {"params": EMBEDDING, "ids": tf.types.experimental.TensorLike},
 )
 def _embedding_lookup_v1(
     params: Any,
@@ -104,71 +104,3 @@ def _embedding_lookup_v1(
                 stacklevel=4,
             )
     return _look_up(params, ids, max_norm)
-
-
-def _distinct_rows(params: Any, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """The rows that `ids` need, and each id's place among them, for stock's code to pool."""
-    distinct, places = tf.unique(ids, tf.int64)
-    return as_embedding(params).gather(distinct), places
-
-
-def _flat(ids: Any) -> tf.Tensor:
-    if not isinstance(ids, tf.RaggedTensor | tf.SparseTensor):
-        raise TypeError(f"expected a SparseTensor or RaggedTensor, not {type(ids).__name__}")
-    return ids.flat_values if isinstance(ids, tf.RaggedTensor) else ids.values
-
-
-@_dispatch(tf.nn.embedding_lookup_sparse, {"params": _EMBEDDING})
-def _embedding_lookup_sparse(
-    params: Any,
-    sp_ids: Any,
-    sp_weights: Any,
-    combiner: str | None = None,
-    max_norm: Any = None,
-    name: str | None = None,
-    allow_fast_lookup: bool = False,
-) -> tf.Tensor:
-    rows, places = _distinct_rows(params, as_integers(_flat(sp_ids)))
-    return tf.nn.embedding_lookup_sparse(
-        rows,
-        map_values(lambda _: places, sp_ids),
-        sp_weights,
-        combiner,
-        max_norm,
-        name,
-        allow_fast_lookup,
-    )
-
-
-@_dispatch(tf.nn.safe_embedding_lookup_sparse, {"embedding_weights": _EMBEDDING})
-def _safe_embedding_lookup_sparse(
-    embedding_weights: Any,
-    sparse_ids: Any,
-    sparse_weights: Any = None,
-    combiner: str = "mean",
-    default_id: Any = None,
-    max_norm: Any = None,
-    name: str | None = None,
-    allow_fast_lookup: bool = False,
-) -> tf.Tensor:
-    ids = as_int64(_flat(sparse_ids))
-    # Stock prunes these ids unread, so they may be anything.
-    kept = ids >= 0
-    if sparse_weights is not None and combiner != "sum":
-        kept &= _flat(sparse_weights) > 0
-    # The default id goes first, so that it becomes place 0.
-    default = tf.cast([0 if default_id is None else default_id], tf.int64)
-    rows, places = _distinct_rows(
-        embedding_weights, tf.concat([default, tf.where(kept, ids, default)], 0)
-    )
-    local_ids = map_values(lambda _: tf.where(ids >= 0, places[1:], -1), sparse_ids)
-    return tf.nn.safe_embedding_lookup_sparse(
-        rows,
-        local_ids,
-        sparse_weights,
-        combiner,
-        None if default_id is None else 0,
-        max_norm,
-        name,
-        allow_fast_lookup,
-    )

@@ -2,6 +2,7 @@
 
 import copy
 import weakref
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -158,15 +159,16 @@ class StoredLayer(SavesChildren, keras.layers.Layer):
         raise NotImplementedError
 
     def call(self, inputs: Any) -> Any:
+        return self._checked_call(inputs, self._apply)
+
+    def _checked_call(self, inputs: Any, apply: Callable[[Any], Any]) -> Any:
         if not is_guess(inputs):
             if tf.is_symbolic_tensor(inputs) and inputs.dtype.is_floating:
                 raise TypeError(
                     f"{self.name} takes {self.compute_dtype} inputs, not {inputs.dtype.name}. "
                     "To export a subclassed model, pass an input_signature."
                 )
-            return self._apply(
-                map_values(lambda dense: as_tokens(dense, self.compute_dtype), inputs)
-            )
+            return apply(map_values(lambda dense: as_tokens(dense, self.compute_dtype), inputs))
         # Only the result's type and shape matter, and the data may not be loaded yet.
         message = f"{self.name} takes {self.compute_dtype} inputs; export with an input_signature"
         with tf.control_dependencies([tf.debugging.Assert(False, [message])]):

@@ -1,5 +1,6 @@
 """CheckpointEmbedding: ids or tokens to vectors that stay on disk."""
 
+import functools
 from dataclasses import replace
 from typing import Any
 
@@ -13,9 +14,10 @@ from tensorflow_ckpt_ops._runtime.graphs import run_now
 from tensorflow_ckpt_ops._runtime.ids import map_values
 from tensorflow_ckpt_ops._saving.source import TableSource, TensorSource
 from tensorflow_ckpt_ops._saving.stored_json import PACKAGE, from_json, to_json
+from tensorflow_ckpt_ops._serving.bags import COMBINERS, float_type, pool_last_axis
 from tensorflow_ckpt_ops._vocabulary.numbering import PADDING, Numbering, as_tokens
 from tensorflow_ckpt_ops._vocabulary.vocabulary import Vocabulary
-from tensorflow_ckpt_ops.layers import _pooling, _stock, _vocabulary
+from tensorflow_ckpt_ops.layers import _stock, _vocabulary
 from tensorflow_ckpt_ops.layers._base import StoredLayer, source_path
 from tensorflow_ckpt_ops.layers._data import LayerData
 from tensorflow_ckpt_ops.layers._source import LayerSource
@@ -87,7 +89,7 @@ class CheckpointEmbedding(StoredLayer):
         validate_utf8: bool = True,
         **kwargs: Any,
     ) -> None:
-        check_choice("combiner", combiner, (None, "sum", "mean", "sqrtn"))
+        check_choice("combiner", combiner, (None, *COMBINERS))
         if keys is not None and vocabulary is not None:
             raise ValueError("pass `keys` or `vocabulary`, not both")
         options = _vocabulary.token_options(
@@ -168,31 +170,40 @@ class CheckpointEmbedding(StoredLayer):
     def _output_dtype(self) -> str:
         return str(self.dtype_policy.compute_dtype)
 
-    def _apply(self, ids: Any) -> Any:
-        data = self._data()
-        assert data.rows is not None
-        dtype = tf.as_dtype(self._output_dtype())
-        padding = from_json(self.mask_token)
-        if (table := data.table) is not None:
-            ids = map_values(lambda tokens: self._numbering.rows(table, tokens, padding), ids)
-        # Long sums lose too much in 16 bits.
-        read_as = tf.float32 if self.combiner and dtype.size < 4 else dtype
+    def call(self, inputs: Any, weights: Any = None) -> Any:
+        """With a combiner, `weights` may give a factor for each id, in the same structure."""
+        if weights is not None and self.combiner is None:
+            raise ValueError(f"{self.name} has no combiner, so it takes no weights")
+        return self._checked_call(inputs, functools.partial(self._apply, weights=weights))
 
-        def read(ids: tf.Tensor, rows: Any = data.rows) -> tf.Tensor:
-            if table is not None or padding is None:
-                return rows.gather(ids, None if table is None else 0, dtype=read_as)
+    def _apply(self, ids: Any, weights: Any = None) -> Any:
+        rows, table = self._data().pinned()
+        assert rows is not None
+        dtype, padding = tf.as_dtype(self._output_dtype()), from_json(self.mask_token)
+        if table is not None:
+            ids = map_values(lambda tokens: self._numbering.rows(table, tokens, padding), ids)
+        if (combiner := self.combiner) is not None:
+            skipped = [0] * self.mask_zero
+            if padding is not None:
+                skipped.append(padding if table is None else PADDING)
+            options = {"skipped": skipped, "allow_missing": table is not None}
+            return pool_last_axis(
+                lambda bags: rows._pool(bags, combiner, dtype, **options),
+                ids,
+                weights,
+                float_type(dtype),
+            )
+        if table is not None or padding is None:
+            return rows.gather(ids, None if table is None else 0, dtype=dtype)
+
+        def read(ids: tf.Tensor) -> tf.Tensor:
             # Any other id that is not a row stays an error.
             padded = ids == padding
-            vectors = rows.gather(tf.where(padded, tf.zeros_like(ids), ids), dtype=read_as)
+            vectors = rows.gather(tf.where(padded, tf.zeros_like(ids), ids), dtype=dtype)
             padded = padded[(..., *[tf.newaxis] * (rows.shape.rank - 1))]
-            return tf.where(padded, tf.zeros([], read_as), vectors)
+            return tf.where(padded, tf.zeros([], dtype), vectors)
 
-        if self.combiner is None:
-            return map_values(read, ids)
-        skipped = [0] * self.mask_zero
-        if padding is not None:
-            skipped.append(padding if table is None else PADDING)
-        return tf.cast(_pooling.pool(read, ids, self.combiner, skipped), dtype)
+        return map_values(read, ids)
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
         tokens = [to_json(self._source.padding)] * self.mask_zero
@@ -205,7 +216,9 @@ class CheckpointEmbedding(StoredLayer):
     def compute_output_shape(self, input_shape: Any) -> tuple[Any, ...]:
         return (*input_shape[: -1 if self.combiner else None], *self._source.shape[1:])
 
-    def compute_output_spec(self, inputs: keras.KerasTensor) -> keras.KerasTensor:
+    def compute_output_spec(
+        self, inputs: keras.KerasTensor, weights: Any = None
+    ) -> keras.KerasTensor:
         self._check_symbolic_input(inputs)
         pooled = self.combiner is not None
         return keras.KerasTensor(

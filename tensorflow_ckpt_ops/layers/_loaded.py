@@ -25,7 +25,7 @@ class LoadedEmbedding(CheckpointEmbedding):
     def output_dim(self) -> int:
         return self._source.shape[1]
 
-    def call(self, inputs: Any) -> Any:
+    def call(self, inputs: Any) -> Any:  # type: ignore[override]
         def rows_of(given: Any) -> tf.Tensor:
             ids = tf.convert_to_tensor(given)
             ids = tf.cast(ids if ids.dtype.is_integer else tf.cast(ids, tf.int32), tf.int64)
@@ -37,7 +37,9 @@ class LoadedEmbedding(CheckpointEmbedding):
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
         return keras.ops.not_equal(inputs, 0) if self.mask_zero else None
 
-    def compute_output_spec(self, inputs: keras.KerasTensor) -> keras.KerasTensor:
+    def compute_output_spec(
+        self, inputs: keras.KerasTensor, weights: Any = None
+    ) -> keras.KerasTensor:
         shape = self.compute_output_shape(inputs.shape)
         return keras.KerasTensor(shape, self._output_dtype(), ragged=inputs.ragged)
 
@@ -59,7 +61,7 @@ class Embedding(LoadedEmbedding):
     def _open(self, checkpoint: Any, vocabulary: Any) -> None:
         self._state.source = LayerSource()
 
-    def _apply(self, ids: Any) -> Any:
+    def _apply(self, ids: Any, weights: Any = None) -> Any:
         """Keras may trace a parent layer to learn its shapes."""
         zeros = tf.zeros([self.output_dim], self._output_dtype())
         return map_values(lambda dense: tf.cast(dense[..., None], zeros.dtype) * zeros, ids)
