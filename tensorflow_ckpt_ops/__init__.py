@@ -26,6 +26,7 @@ from tensorflow_ckpt_ops._warm_start.embedding import warm_start_embedding
 from tensorflow_ckpt_ops._warm_start.variables import assign_variables
 from tensorflow_ckpt_ops._writing.extract import extract
 from tensorflow_ckpt_ops._writing.literal import read_text_literal, write_text_literal
+from tensorflow_ckpt_ops.layers._saved import saved_layers
 from tfckpt import __version__
 
 __all__ = [
@@ -51,6 +52,7 @@ __all__ = [
     "load_table",
     "pack",
     "read_text_literal",
+    "saved_layers",
     "set_handle_shape_and_type",
     "warm_start_embedding",
     "write_text_literal",

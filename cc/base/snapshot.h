@@ -49,14 +49,19 @@ class Snapshot {
     return owner_;
   }
 
+  // Grows whenever what is served changes.
+  int64_t version() const { return version_; }
+
  private:
   void Publish(Pointer next) {
     current_ = next == nullptr ? nullptr : &versions_.emplace_front(next);
     owner_ = std::move(next);
+    ++version_;
   }
 
   std::mutex mutex_;
   Pointer owner_;
+  std::atomic<int64_t> version_{0};
   // Never changed or dropped, since a taker may be looking at any of them.
   std::forward_list<std::weak_ptr<const T>> versions_;
   std::atomic<const std::weak_ptr<const T>*> current_{nullptr};

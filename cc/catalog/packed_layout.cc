@@ -4,7 +4,8 @@ namespace ckpt {
 
 std::vector<int64_t> PackedHeader::Numbers() const {
   std::vector<int64_t> numbers = {kVersion, static_cast<int64_t>(seed),
-                                  capacity, values_are_rows, bits};
+                                  capacity, values_are_rows + 2 * keys_are_rows,
+                                  bits};
   numbers.insert(numbers.end(), row_shape.begin(), row_shape.end());
   return numbers;
 }

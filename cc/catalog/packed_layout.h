@@ -28,6 +28,8 @@ struct PackedHeader {
   int64_t capacity = 0;
   // Whether the value of row r is the number r, so that it need not be read.
   bool values_are_rows = false;
+  // Whether the key of row r is the number r, so that the rows serve ids too.
+  bool keys_are_rows = false;
   // 0, or the bits of each quantized value.
   int bits = 0;
   Dims row_shape;

@@ -38,8 +38,11 @@ StatusOr<PackedHeader> ReadPackedHeader(const Entry& entry) {
   if (numbers.size() < 5 || numbers[2] < 0 ||
       (numbers[4] != 0 && numbers[4] != 4 && numbers[4] != 8))
     return BadPart(entry.name);
-  return PackedHeader{static_cast<uint64_t>(numbers[1]), numbers[2],
-                      numbers[3] != 0, static_cast<int>(numbers[4]),
+  return PackedHeader{static_cast<uint64_t>(numbers[1]),
+                      numbers[2],
+                      (numbers[3] & 1) != 0,
+                      (numbers[3] & 2) != 0,
+                      static_cast<int>(numbers[4]),
                       Dims(numbers.begin() + 5, numbers.end())};
 }
 

@@ -77,7 +77,6 @@ bool TouchIfCached(std::string_view mapped) {
 
 void MapCachedPages(std::string_view mapped) {
   constexpr size_t kStep = 1 << 20;
-  if (IsBeyondMemory(mapped.size())) return;
   for (size_t step = 0, cold = 0;
        step * kStep < mapped.size() && cold < 8 + step / 2; ++step) {
     // A second try tells a busy moment from a disk.

@@ -193,6 +193,16 @@ Status ReadSlice(const Entry& entry, const Selection& selection, bool verify,
   return ReadSelection(entry, selection, out, workers);
 }
 
+void MapCachedPages(const Entry& entry) {
+  for (const Piece& piece : entry.pieces) {
+    if (!piece.file || piece.file->mapped() == nullptr) continue;
+    piece.file->ExpectRows(piece.file->size());
+    if (!IsBeyondMemory(entry))
+      MapCachedPages(
+          std::string_view(piece.file->mapped() + piece.offset, piece.size));
+  }
+}
+
 Status Prefetch(const Entry& entry) {
   TF_RETURN_IF_ERROR(entry.error);
   for (const Piece& piece : entry.pieces) {

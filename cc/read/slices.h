@@ -55,6 +55,10 @@ Status ReadSlice(const Entry& entry, const Selection& selection, bool verify,
 // Refuses what has no rows to read: unreadable entries, scalars and variants.
 Status CheckHasRows(const Entry& entry);
 
+// Maps what the page cache has of the tensor, so that its first reads are as
+// fast as later ones.
+void MapCachedPages(const Entry& entry);
+
 // Starts loading the tensor into the page cache.
 Status Prefetch(const Entry& entry);
 

@@ -62,6 +62,8 @@ class IndexStorage {
   virtual Status Read(const Workers&, absl::FunctionRef<Status()> read) const {
     return read();
   }
+  virtual void MapCachedPages() const {}
+
   // Checks any checksums, before a pass that takes the keys for true.
   virtual Status Verify(const Workers&) const { return OkStatus(); }
 };

@@ -41,6 +41,10 @@ class PackedStorage : public IndexStorage {
                              : ReadMappedUnchanged(in_place_, workers, read);
   }
 
+  void MapCachedPages() const override {
+    for (const Entry* entry : entries_) ckpt::MapCachedPages(*entry);
+  }
+
   Status Verify(const Workers& workers) const override {
     if (!checkpoint_->options().verify) return OkStatus();
     for (const Entry* entry : entries_)

@@ -173,6 +173,14 @@ TensorStream SlotsOf(const KeyIndex& index, const Workers& workers) {
           scan};
 }
 
+bool KeysAreRows(const KeyIndex& index) {
+  const ColumnView& keys = index.keys();
+  bool same = keys.dtype == tensorflow::DT_INT64 && index.size() == keys.size;
+  for (int64_t row = 0; same && row < keys.size; ++row)
+    same = KeyAt<int64_t>(keys, row) == row;
+  return same;
+}
+
 Status CheckPackOptions(const RowSource& values, const PackOptions& options) {
   if (options.bits != 0 && options.bits != 4 && options.bits != 8)
     return InvalidArgument("values are quantized to 8 or 4 bits, not ",
@@ -262,6 +270,7 @@ StatusOr<std::vector<std::string>> WritePacked(std::string_view prefix,
 
   if (index != nullptr) {
     TF_RETURN_IF_ERROR(index->storage().Verify(workers));
+    header.keys_are_rows = KeysAreRows(*index);
     header.seed = index->slots().seed;
     header.capacity = index->slots().capacity;
     streams.push_back(SlotsOf(*index, workers));

@@ -4,6 +4,7 @@ import collections
 import json
 import os
 import zipfile
+import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
@@ -35,6 +36,12 @@ class LayerWeights(Mapping[str, Any]):
 
     def __len__(self) -> int:
         return len(self.arrays)
+
+
+def _note_vocabulary(config: dict[str, Any], listed: list[Any]) -> dict[str, Any]:
+    if config.get("vocabulary") is not None:
+        listed.append(config["vocabulary"])
+    return config
 
 
 class KerasArchive:
@@ -78,6 +85,28 @@ class KerasArchive:
             return (os.fsencode(self.path), name) if name in self._zip.NameToInfo else None
         path = os.path.join(self.path, name)
         return (os.fsencode(path), "") if tf.io.gfile.exists(path) else None
+
+    def vocabularies_checksum(self) -> int:
+        """Differs, almost surely, between two models whose lookup layers give other ids."""
+        listed: list[Any] = []
+        json.loads(
+            json.dumps(self.config()), object_hook=lambda part: _note_vocabulary(part, listed)
+        )
+        if self._zip is not None:
+            files = {
+                i.filename: i.CRC
+                for i in self._zip.infolist()
+                if i.filename.endswith(VOCABULARY_FILE)
+            }
+        else:
+            files = {
+                os.path.relpath(path := f"{folder}/{VOCABULARY_FILE}", self.path): zlib.crc32(
+                    tf.io.read_file(path).numpy()
+                )
+                for folder, _, names in tf.io.gfile.walk(self.path)
+                if VOCABULARY_FILE in names
+            }
+        return zlib.crc32(json.dumps([listed, sorted(files.items())]).encode())
 
     def has_assets(self, path: str = "") -> bool:
         folder = os.path.join("assets", path, "")

@@ -116,7 +116,7 @@ def _load(archive: KerasArchive, model: Any, embeddings: list[Any], lookups: lis
 
         load_state(model, weights, assets if archive.has_assets() else None, has_path)
     for layer in embeddings:
-        layer.become_loaded(reader)
+        layer.become_loaded(reader, archive)
 
 
 def _guard_source(model: Any, archive: KerasArchive) -> None:

@@ -86,6 +86,12 @@ class RevivableResource(Revivable, tf.saved_model.experimental.TrackableResource
         """The public `resource_handle` cannot be set."""
         self._resource_handle = handle
 
+    def _through(self, handle: tf.Tensor) -> Self:
+        """A passing view of this object, whose ops take another handle."""
+        view = object.__new__(type(self))
+        vars(view).update(vars(self), _resource_handle_value=handle)
+        return view
+
 
 class TableInitializer(SavesChildren, TableInitializerBase):
     """An initializer that stock's tables accept."""

@@ -22,7 +22,7 @@ from tensorflow_ckpt_ops._runtime.graphs import (
     run_now,
 )
 from tensorflow_ckpt_ops._runtime.library import ops
-from tensorflow_ckpt_ops._saving.source import CheckpointFiles
+from tensorflow_ckpt_ops._saving.source import CheckpointFiles, TensorSource
 from tfckpt import _names
 
 _OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
@@ -166,6 +166,8 @@ class CheckpointReader:
             return CheckpointTensor(bind(name, dtype=dtype, shape=spec.shape), spec.shape, dtype)
         with tf.init_scope():
             tensor = CheckpointTensor(bind(name, dtype=dtype, shape=spec.shape), spec.shape, dtype)
+        files = CheckpointFiles(self._path, verify=self._verifies, mmap=self._maps)
+        tensor._first_source = TensorSource(files, name, partition_strategy)
         if partition_strategy == "div":
             tensor._origin = Origin(self, name)
         return tensor

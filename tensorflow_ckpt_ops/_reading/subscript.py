@@ -46,6 +46,11 @@ def _hint(term: Any) -> tf.DType | None:
     )
 
 
+def traced_rows(shape: tf.TensorShape) -> int:
+    """How many rows the static shapes of the current graph assume, or -1."""
+    return -1 if tf.executing_eagerly() or not shape.rank or shape[0] is None else int(shape[0])
+
+
 def subscript(handle: tf.Tensor, shape: tf.TensorShape, dtype: tf.DType, index: Any) -> tf.Tensor:
     """Reads `index` of the stored tensor behind `handle`."""
     first, *rest = _subscript.terms_of(index) or (...,)
@@ -57,10 +62,11 @@ def subscript(handle: tf.Tensor, shape: tf.TensorShape, dtype: tf.DType, index: 
     if _is_basic(first):
         kinds, bounds = _subscript.encode([first, *rest], _bound)
         bounds = tf.convert_to_tensor(bounds, tf.int64)
-        return ops.ckpt_slice(handle, bounds, dtype=dtype, kinds=kinds)
-    known = shape[0] if shape.rank else None
-    count = ops.ckpt_shape(handle)[0] if known is None else tf.constant(known, tf.int64)
-    ids = _row_ids(first, count)
+        return ops.ckpt_slice(
+            handle, bounds, dtype=dtype, kinds=kinds, traced_rows=traced_rows(shape)
+        )
+    # A reload may change the number of rows. A scalar has none, which the gather will say.
+    ids = _row_ids(first, tf.reduce_sum(ops.ckpt_shape(handle)[:1]))
     rows = ops.ckpt_gather(handle, ids, [], dtype=dtype)
     if not rest:
         return rows

@@ -8,9 +8,9 @@ import tensorflow as tf
 
 from tensorflow_ckpt_ops._private.composite import HandleSpec, ResourceValue, register_type_spec
 from tensorflow_ckpt_ops._private.trackable import in_save_context, register_serializable
-from tensorflow_ckpt_ops._reading.subscript import subscript
+from tensorflow_ckpt_ops._reading.subscript import subscript, traced_rows
 from tensorflow_ckpt_ops._runtime.arguments import as_default, check_choice
-from tensorflow_ckpt_ops._runtime.graphs import graph_shared_name
+from tensorflow_ckpt_ops._runtime.graphs import Path, graph_shared_name
 from tensorflow_ckpt_ops._runtime.handle_data import NOT_A_VARIABLE, set_handle_shape_and_type
 from tensorflow_ckpt_ops._runtime.ids import Ids, as_int64, as_integers, map_values
 from tensorflow_ckpt_ops._runtime.library import ops
@@ -20,9 +20,11 @@ from tensorflow_ckpt_ops._saving.stored_json import (
     PACKAGE,
     pack_state,
     parse_tensor_source,
+    source_json,
     unpack_state,
 )
 from tensorflow_ckpt_ops._serving.bags import COMBINERS, Bags, float_type, pool_last_axis
+from tensorflow_ckpt_ops._serving.reloading import reload_tensor
 from tensorflow_ckpt_ops._serving.search import search_arguments
 
 
@@ -75,15 +77,20 @@ class CheckpointTensor(SavedResource, ResourceValue):
 
     _origin: "Origin | None" = None
     """Set where the rows are in stored order, and the checkpoint is known while tracing."""
+    _first_source: TensorSource | None = None
+    """What `reload` opens."""
 
     def __init__(self, handle: tf.Tensor, shape: Any, dtype: Any) -> None:
         super().__init__()
-        self._spec = CheckpointTensorSpec(shape, dtype)
+        self._adopt(handle)
+        self._describe(shape, dtype)
+
+    def _describe(self, shape: Any, dtype: Any) -> None:
+        self._spec, handle = CheckpointTensorSpec(shape, dtype), self.handle
         # Signatures and tf.cond drop handle data, so it is set again from the type.
         set_handle_shape_and_type(handle, [tf.TensorSpec(self.shape, self.dtype), NOT_A_VARIABLE])
-        self._adopt(handle)
         self._saving = Copy(
-            lambda prefix: ops.ckpt_save_tensor(handle, prefix, dtype=dtype), TensorSource
+            lambda prefix: ops.ckpt_save_tensor(handle, prefix, dtype=dtype), TensorSource, [handle]
         )
 
     @classmethod
@@ -115,7 +122,7 @@ class CheckpointTensor(SavedResource, ResourceValue):
 
     def read(self) -> tf.Tensor:
         """Reads the whole tensor, and verifies its checksums."""
-        return ops.ckpt_read(self.handle, dtype=self.dtype)
+        return ops.ckpt_read(self.handle, dtype=self.dtype, traced_rows=traced_rows(self.shape))
 
     def gather(self, ids: Ids, default: Any = None, *, dtype: Any = None) -> Any:
         """Reads rows, as `tf.gather` on the first axis would.
@@ -146,7 +153,8 @@ class CheckpointTensor(SavedResource, ResourceValue):
             dtype: The result's type. By default it is float32, unless the tensor is float64 or
                 complex.
 
-        >>> ckpt.CheckpointReader("model")["embedding"].pool([[0, 2]], combiner="mean").numpy().tolist()
+        >>> rows = ckpt.CheckpointReader("model")["embedding"]
+        >>> rows.pool([[0, 2]], combiner="mean").numpy().tolist()
         [[4.0, 5.0, 6.0, 7.0]]
         """
         check_choice("combiner", combiner, COMBINERS)
@@ -172,13 +180,29 @@ class CheckpointTensor(SavedResource, ResourceValue):
             k: How many rows to find, which cannot be more than there are.
             metric: "dot", "cosine", or "l2" for the least squared distance.
 
-        >>> ckpt.CheckpointReader("model")["embedding"].top_k([4, 5, 6, 8], 2, "l2")[1].numpy().tolist()
+        >>> rows = ckpt.CheckpointReader("model")["embedding"]
+        >>> rows.top_k([4, 5, 6, 8], 2, "l2")[1].numpy().tolist()
         [1, 2]
         """
         scores, rows = ops.ckpt_top_k(
             self.handle, **search_arguments(self.dtype, queries, k, metric)
         )
         return scores, rows
+
+    def reload(self, path: Path | None = None) -> tf.Operation | None:
+        """Switches to the tensor of the same name at `path`, or at the original path again.
+
+        Each op sees the old rows or the new ones, also in functions that are already traced. The
+        number of rows may change, but not their dtype or shape. After an error, the old rows go
+        on being served.
+        """
+        op = reload_tensor(self.handle, self.dtype, self._first_source, path)
+        self._origin = None
+        if tf.executing_eagerly():
+            self._describe(ops.ckpt_shape(self.handle).numpy().tolist(), self.dtype)
+        elif self.shape.rank:
+            self._describe([None, *self.shape[1:]], self.dtype)
+        return op
 
     def prefetch(self, ids: Ids = None) -> tf.Operation | None:
         """Starts loading these rows, or all of them, into the page cache."""
@@ -231,7 +255,12 @@ class CheckpointTensor(SavedResource, ResourceValue):
 
     def _saved_state(self) -> str:
         shape = None if self.shape.rank is None else self.shape.as_list()
-        return pack_state(shape=shape, dtype=self.dtype.name, reference=self._saving.json())
+        return pack_state(
+            shape=shape,
+            dtype=self.dtype.name,
+            reference=self._saving.json(),
+            first_source=self._first_source and source_json(self._first_source),
+        )
 
     @classmethod
     def _revive(cls, text: str, children: Mapping[str, Any]) -> Self:
@@ -243,7 +272,9 @@ class CheckpointTensor(SavedResource, ResourceValue):
             else parse_tensor_source(reference)
         )
         spec = tf.TensorSpec(state["shape"], state["dtype"])
-        return cls._from_source(source, spec, by_reference=reference is not None)
+        tensor = cls._from_source(source, spec, by_reference=reference is not None)
+        tensor._first_source = (first := state.get("first_source")) and parse_tensor_source(first)
+        return tensor
 
 
 tf.register_tensor_conversion_function(CheckpointTensor, CheckpointTensor._refuse_conversion)

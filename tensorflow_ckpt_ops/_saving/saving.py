@@ -3,7 +3,7 @@
 import os
 import uuid
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from tensorflow_ckpt_ops._private.trackable import RevivableResource, SavesChildren, Trackable
 from tensorflow_ckpt_ops._runtime.graphs import run_now
+from tensorflow_ckpt_ops._runtime.library import ops
 from tensorflow_ckpt_ops._saving.files import SUFFIXES, SavedFiles, ScratchDirectory, cannot_save
 from tensorflow_ckpt_ops._saving.source import CheckpointFiles, Source
 from tensorflow_ckpt_ops._saving.stored_json import Json, source_json
@@ -28,9 +29,16 @@ class Copy(SavesChildren, Trackable):
     """
 
     def __init__(
-        self, stream_to: Callable[[str], object], source_in: Callable[[CheckpointFiles], Source]
+        self,
+        stream_to: Callable[[str], object],
+        source_in: Callable[[CheckpointFiles], Source],
+        handles: Sequence[tf.Tensor] = (),
     ) -> None:
-        """`stream_to` writes the data under a prefix, and `source_in` describes such a copy."""
+        """`stream_to` writes the data under a prefix, and `source_in` describes such a copy.
+
+        `handles` are the resources that hold the data, if it can change.
+        """
+        self._handles, self._versions = handles, [0]
         self._stream_to, self._source_in = stream_to, source_in
         self._temporary: Callable[[], SavedFiles | None] = lambda: None
 
@@ -58,14 +66,18 @@ class Copy(SavesChildren, Trackable):
         return {"files": files}
 
     def _files(self) -> SavedFiles:
-        if (files := self._temporary()) is None:
+        with run_now():
+            versions = [
+                int(ops.ckpt_version(h)) for h in self._handles if not tf.is_symbolic_tensor(h)
+            ]
+        if (files := self._temporary()) is None or versions != self._versions:
             directory = ScratchDirectory()
             # Assets share one folder, where a renamed duplicate would lose its other half.
             prefix = os.path.join(directory.path, f"ckpt_{uuid.uuid4().hex}")
             self.write(prefix)
             assets = {part: tf.saved_model.Asset(prefix + end) for part, end in SUFFIXES.items()}
             files = SavedFiles(assets, directory)
-            self._temporary = weakref.ref(files)
+            self._temporary, self._versions = weakref.ref(files), versions
         return files
 
 

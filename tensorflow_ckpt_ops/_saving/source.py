@@ -40,6 +40,10 @@ class CheckpointFiles:
         """The same files, without holding them open."""
         return replace(self, reader=None)
 
+    def at(self, path: Text | None) -> Self:
+        """Whatever checkpoint lies at `path`, or else at this one's."""
+        return replace(self, path=self.path if path is None else path, fingerprint="", reader=None)
+
 
 @dataclass(frozen=True)
 class TensorSource:
@@ -48,6 +52,7 @@ class TensorSource:
     files: CheckpointFiles
     name: bytes = b"values"
     """By default, the name that a saved copy has."""
+    partition_strategy: str = "div"
 
     def released(self) -> Self:
         return replace(self, files=self.files.released())
@@ -85,6 +90,10 @@ class TableSource:
     def fill(self, table: tf.Tensor) -> Any:
         """Fills the table behind a handle, ours or stock's. In a graph, returns the op."""
         raise NotImplementedError
+
+    def at(self, path: Text | None) -> Self | None:
+        """The same reading of whatever lies at `path`, or else at its own. None without files."""
+        return None
 
     def fill_and_pin(self, table: tf.Tensor) -> Self:
         """Fills eagerly. Returns a source that holds nothing open, and refuses other data."""
@@ -130,6 +139,9 @@ class CheckpointTableSource(TableSource):
             on_duplicate=self.on_duplicate,
         )
 
+    def at(self, path: Text | None) -> Self:
+        return replace(self, files=self.files.at(path))
+
     def fill_and_pin(self, table: tf.Tensor) -> Self:
         self.fill(table)
         return replace(self, files=self.files.released())
@@ -156,6 +168,9 @@ class TextTableSource(TableSource):
     def is_pinned(self) -> bool:
         return self.text_crc != -1
 
+    def at(self, path: Text | None) -> Self:
+        return replace(self, path=self.path if path is None else path, text_crc=-1)
+
     def _run(self, table: tf.Tensor) -> Any:
         attributes = dict(vars(self))
         return ops.ckpt_initialize_table_from_text_file(
@@ -180,6 +195,9 @@ class VectorTableSource(TableSource):
 
     path: Text
     validate_utf8: bool = True
+
+    def at(self, path: Text | None) -> Self:
+        return replace(self, path=self.path if path is None else path)
 
     def fill(self, table: tf.Tensor) -> Any:
         crc, _ = ops.ckpt_initialize_table_from_vector_file(

@@ -18,6 +18,7 @@ from tensorflow_ckpt_ops._saving.source import (
     TableSource,
     TensorSource,
     TextTableSource,
+    VectorTableSource,
 )
 from tensorflow_ckpt_ops._saving.vocabulary_sources import FileTokenSource, ListedTokenSource
 from tfckpt import _names
@@ -73,7 +74,7 @@ def _parse_files(stored: Json) -> CheckpointFiles:
 def _attributes(source: TableSource, *left_out: str) -> Json:
     """The op's attributes: the two types, and the other fields where they lack their default."""
     return {"Tkeys": source.key_dtype.name, "Tvalues": source.value_dtype.name} | {
-        field.name: getattr(source, field.name)
+        field.name: to_json(getattr(source, field.name))
         for field in dataclasses.fields(source)[2:]
         if field.name not in left_out and getattr(source, field.name) != field.default
     }
@@ -81,7 +82,14 @@ def _attributes(source: TableSource, *left_out: str) -> Json:
 
 def source_json(source: Source) -> Json:
     if isinstance(source, TensorSource):
-        return _files_json(source.files) | {"name": to_json(source.name)}
+        dealt = {} if source.partition_strategy == "div" else {"partition_strategy": "mod"}
+        return _files_json(source.files) | {"name": to_json(source.name), **dealt}
+    if isinstance(source, VectorTableSource):
+        return {
+            "kind": "vectors",
+            "path": to_json(source.path),
+            "attributes": _attributes(source, "path"),
+        }
     if isinstance(source, TextTableSource):
         return {"path": to_json(source.path), "attributes": _attributes(source, "path")}
     if isinstance(source, FileTokenSource):
@@ -95,21 +103,27 @@ def source_json(source: Source) -> Json:
     return _files_json(source.files) | {
         "keys": to_json(source.keys),
         "values": [] if source.values is None else [to_json(source.values)],
-        "ignore_keys": [to_json(key) for key in source.ignore_keys],
+        "ignore_keys": [to_json(key) for key in np.array(source.ignore_keys, object)],
         "stored_dtype": source.stored_dtype.name,
         "attributes": _attributes(source, "files", "keys", "values", "ignore_keys"),
     }
 
 
 def parse_tensor_source(stored: Json) -> TensorSource:
-    return TensorSource(_parse_files(stored), from_json(stored["name"]))
+    return TensorSource(
+        _parse_files(stored), from_json(stored["name"]), stored.get("partition_strategy", "div")
+    )
 
 
 def parse_table_source(stored: Json) -> TableSource:
     attributes = dict(stored["attributes"])
+    if "delimiter" in attributes and stored.get("kind") is None:
+        attributes["delimiter"] = from_json(attributes["delimiter"])
     key_dtype, value_dtype = (tf.as_dtype(attributes.pop(name)) for name in ("Tkeys", "Tvalues"))
     if stored.get("kind") == "vocabulary":
         return FileTokenSource(key_dtype, value_dtype, from_json(stored["path"]), **attributes)
+    if stored.get("kind") == "vectors":
+        return VectorTableSource(key_dtype, value_dtype, from_json(stored["path"]), **attributes)
     if stored.get("kind") == "list":
         tokens, ids = json.loads(stored["items"])
         listed = tuple(map(from_json, tokens)), None if ids is None else tuple(ids)

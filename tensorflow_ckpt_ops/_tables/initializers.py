@@ -56,7 +56,10 @@ class CheckpointInitializer(Initializer):
         # A path is opened again for each table, which so never shows an old file's contents.
         if isinstance(path, CheckpointReader):
             path = path._pinned()
-            files, known = CheckpointFiles(path._path, reader=path.handle), path._is_known
+            files, known = (
+                CheckpointFiles(path._path, "", path.handle, path._verifies, path._maps),
+                path._is_known,
+            )
         else:
             files = CheckpointFiles(path := path_argument(path))
             known = isinstance(path, bytes)

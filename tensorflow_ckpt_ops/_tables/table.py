@@ -11,7 +11,7 @@ import tensorflow as tf
 from tensorflow_ckpt_ops._private.tensorflow_names import stock_value_shape
 from tensorflow_ckpt_ops._private.trackable import in_save_context, register_serializable
 from tensorflow_ckpt_ops._runtime.arguments import as_default
-from tensorflow_ckpt_ops._runtime.graphs import graph_shared_name
+from tensorflow_ckpt_ops._runtime.graphs import Path, graph_shared_name, is_v1_graph
 from tensorflow_ckpt_ops._runtime.handle_data import set_handle_shape_and_type
 from tensorflow_ckpt_ops._runtime.ids import Ids, map_values
 from tensorflow_ckpt_ops._runtime.interrupts import interruptible
@@ -23,10 +23,12 @@ from tensorflow_ckpt_ops._saving.stored_json import (
     PACKAGE,
     pack_state,
     parse_table_source,
+    source_json,
     unpack_state,
 )
+from tensorflow_ckpt_ops._serving.reloading import reload_table
 from tensorflow_ckpt_ops._serving.search import search_arguments
-from tensorflow_ckpt_ops._tables.initializer import KEY_DTYPES
+from tensorflow_ckpt_ops._tables.initializer import KEY_DTYPES, Initializer
 
 
 def _declared_shape(shape: tf.TensorShape, default: tf.Tensor) -> tf.TensorShape:
@@ -55,6 +57,8 @@ class StaticHashTable(SavedResource):
 
     _value_shape: tf.TensorShape
     _packing_to: Any = ""
+    _first_source: TableSource | None = None
+    """What `reload` opens."""
 
     def __init__(
         self,
@@ -74,6 +78,8 @@ class StaticHashTable(SavedResource):
         shape = getattr(initializer, "value_shape", None)
         shape = stock_value_shape(initializer) if shape is None else shape
         self._create(initializer, shape, default_value, name)
+        if isinstance(initializer, Initializer) and not (initializer._symbolic or is_v1_graph()):
+            self._first_source = initializer._source.at(None)
         self._fill_op = interruptible(initializer.initialize)(self)
         with tf.init_scope():
             if (
@@ -123,11 +129,15 @@ class StaticHashTable(SavedResource):
             self._default_value = as_default(default, self.value_dtype)
         self._value_shape = _declared_shape(tf.TensorShape(value_shape), self._default_value)
         with tf.init_scope():
-            self._adopt(handle := self._create_resource())
+            self._adopt(self._create_resource())
         self._describe_handle()
-        self._saving = Copy(
-            functools.partial(ops.ckpt_save_table, handle),
+        self._saving = self._copy()
+
+    def _copy(self) -> Copy:
+        return Copy(
+            functools.partial(ops.ckpt_save_table, self.resource_handle),
             functools.partial(CheckpointTableSource, *self._dtypes),
+            [self.resource_handle],
         )
 
     def _describe_handle(self) -> None:
@@ -192,10 +202,21 @@ class StaticHashTable(SavedResource):
         return self.lookup(keys)
 
     def top_k(self, queries: Any, k: Any, metric: str = "dot") -> tuple[tf.Tensor, tf.Tensor]:
-        """The scores and the keys of the `k` best values, as `CheckpointTensor.top_k` finds them."""
+        """The scores and keys of the `k` best values, as `CheckpointTensor.top_k` finds them."""
         arguments = search_arguments(self.value_dtype, queries, k, metric)
         scores, keys = ops.ckpt_table_top_k(self.resource_handle, Tkeys=self.key_dtype, **arguments)
         return scores, keys
+
+    def reload(self, path: Path | None = None) -> tf.Operation | None:
+        """Switches to the same kind of file at `path`, or at the original path again.
+
+        Any table can also switch to a packed table or a delta. Each look-up sees the old keys and
+        values or the new ones, also in functions that are already traced. After an error, the old
+        ones go on being served.
+        """
+        op = reload_table(self, self._first_source, path)
+        self._saving = self._copy()
+        return op
 
     def size(self, name: str | None = None) -> tf.Tensor:
         """The number of keys."""
@@ -239,6 +260,7 @@ class StaticHashTable(SavedResource):
             ).decode(),
             name=self._table_name,
             reference=self._saving.json(),
+            first_source=self._first_source and source_json(self._first_source),
         )
 
     @classmethod
@@ -254,6 +276,7 @@ class StaticHashTable(SavedResource):
         table = cls.__new__(cls)
         table._create(source, state["value_shape"], tf.make_ndarray(default), state["name"])
         table._fill_op = source.fill(table.resource_handle)
+        table._first_source = (first := state.get("first_source")) and parse_table_source(first)
         if state["reference"] is not None:
             table._saving = Reference(source)
         return table

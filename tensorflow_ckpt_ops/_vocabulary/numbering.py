@@ -67,7 +67,18 @@ class Numbering:
         tokens = {name: from_json(stored[name]) for name in ("oov_token", "mask_token")}
         return dataclasses.replace(cls(**stored), salt=tuple(stored["salt"]), **tokens)
 
-    def _unknown_rows(self, tokens: tf.Tensor) -> tf.Tensor:
+    @property
+    def _finds_oov_token(self) -> bool:
+        """Whether unknown tokens take the row of one in the table, which a reload may move."""
+        return self.oov_token is not None and self.oov_row >= self.first_row and not self.reserved
+
+    def traced_part(self) -> Self:
+        """What `rows` puts into a graph."""
+        return dataclasses.replace(self, oov_row=self.first_row) if self._finds_oov_token else self
+
+    def _unknown_rows(self, table: StaticHashTable, tokens: tf.Tensor) -> tf.Tensor:
+        if self._finds_oov_token and self.oov_count == 1:
+            return find(table, tf.constant(self.oov_token, tokens.dtype)) + self.first_row
         if self.oov_count <= 1:
             return tf.constant(self.oov_row, tf.int64)
         if tokens.dtype != tf.string and not self.hash_integers:
@@ -85,7 +96,7 @@ class Numbering:
         if self == Numbering() and padding is None:
             return rows
         unknown = numbers < 0
-        rows = tf.where(unknown, self._unknown_rows(tokens), numbers + self.first_row)
+        rows = tf.where(unknown, self._unknown_rows(table, tokens), numbers + self.first_row)
         for token, row in [(self.mask_token, 0), (padding, PADDING)]:
             if token is not None:
                 special = tokens == tf.constant(token, tokens.dtype)

@@ -116,6 +116,9 @@ class Vocabulary:
     [[8.0, 9.0, 10.0, 11.0], [4.0, 5.0, 6.0, 7.0]]
     """
 
+    _keras_layer: list[str] | None = None
+    """The arguments of `from_keras`, which a reload calls again."""
+
     def __init__(
         self,
         source: Any,
@@ -182,7 +185,9 @@ class Vocabulary:
                 a FeatureSpace or a subclass, which takes building the model to find.
         """
         saved = find_saved_lookup(path, layer, keras_options)
-        return cls._of(saved.tokens, saved.numbering, saved.size or 0)
+        vocabulary = cls._of(saved.tokens, saved.numbering, saved.size or 0)
+        vocabulary._keras_layer = [to_json(path_argument(path)), layer]
+        return vocabulary
 
     @classmethod
     def _of(cls, tokens: TableSource, numbering: Numbering, keras_size: int | None) -> Self:
@@ -193,7 +198,14 @@ class Vocabulary:
 
     def _json(self) -> Json:
         tokens, numbering = source_json(self._tokens), self._numbering.json()
-        return {_IN_CONFIG: {"tokens": tokens, "numbering": numbering, "size": self._keras_size}}
+        return {
+            _IN_CONFIG: {
+                "tokens": tokens,
+                "numbering": numbering,
+                "size": self._keras_size,
+                "layer": self._keras_layer,
+            }
+        }
 
     def _as_dtype(self, dtype: tf.DType) -> Self:
         typed = copy.copy(self)
@@ -296,7 +308,9 @@ def as_vocabulary(given: Any, **options: Any) -> Vocabulary:
             parse_table_source(stored["tokens"]),
             Numbering.parse(stored["numbering"]),
         )
-        return Vocabulary._of(tokens, numbering, stored["size"])
+        vocabulary = Vocabulary._of(tokens, numbering, stored["size"])
+        vocabulary._keras_layer = stored["layer"]
+        return vocabulary
     if not isinstance(given, Vocabulary):
         return Vocabulary(given, **options)
     defaults: Any = Vocabulary.__init__.__kwdefaults__

@@ -18,6 +18,7 @@ from tensorflow_ckpt_ops._saving.stored_json import FORMAT_VERSION, Json, check_
 from tensorflow_ckpt_ops._vocabulary.numbering import as_tokens
 from tensorflow_ckpt_ops.layers._data import LayerData
 from tensorflow_ckpt_ops.layers._identity import DataIdentity
+from tensorflow_ckpt_ops.layers._saved import SavedLayer
 from tensorflow_ckpt_ops.layers._source import LayerSource
 
 _NOT_ABOUT_DATA = ("combiner", "copy_on_save", "mask_zero")
@@ -43,8 +44,11 @@ class _State:
     untrusted: bool = False
     """Whether the source came from a config in safe mode, so that no error may quote its files."""
 
+    saved: Callable[[], SavedLayer | None] = lambda: None
+
     def identity(self) -> str:
-        return self.source.identity if self.source else ""
+        source = self.data.source if self.data else self.source
+        return source.identity if source else ""
 
 
 def _describes(stored: Json | None, arguments: Json) -> bool:
@@ -107,8 +111,9 @@ class StoredLayer(SavesChildren, keras.layers.Layer):
 
     @property
     def _source(self) -> LayerSource:
-        assert self._state.source is not None
-        return self._state.source
+        source = self._state.data.source if self._state.data else self._state.source
+        assert source is not None
+        return source
 
     def _serve(self, data: LayerData) -> None:
         self._state.data, self._state.source = data, data.source
@@ -121,6 +126,16 @@ class StoredLayer(SavesChildren, keras.layers.Layer):
                 raise self._cannot_reopen(error) from None
         assert self._state.data is not None
         return self._state.data
+
+    def _reload(self, open_fresh: Callable[[], tuple[LayerData, LayerSource]]) -> None:
+        """`open_fresh` gives the parts to replace, and the source of the result."""
+        if not tf.executing_eagerly():
+            raise ValueError("a layer's reload runs eagerly; traced functions see its result")
+        data, (fresh, source) = self._data(), open_fresh()
+        source = data.source.succeeded_by(source, self._state.arguments.get("mask_zero", False))
+        old = data.source.lineage, self._by_reference
+        data.switch_to(fresh, source)
+        _LIVE.pop(old, None)
 
     def _cannot_reopen(self, error: Any) -> Any:
         kind, reason = type(error), error.message
@@ -193,6 +208,9 @@ class StoredLayer(SavesChildren, keras.layers.Layer):
     def get_config(self) -> dict[str, Any]:
         if self._state.data is not None:
             _LIVE[self._source.lineage, self._by_reference] = self._state.data
+        return {**super().get_config(), **self._own_config()}
+
+    def _own_config(self) -> Json:
         stored = {
             "format": FORMAT_VERSION,
             "opened_with": {
@@ -201,10 +219,7 @@ class StoredLayer(SavesChildren, keras.layers.Layer):
             "facts": self._source.facts_json(),
             "sources": self._source.sources_json(),
         }
-        return {
-            **super().get_config(),
-            **copy.deepcopy({**self._state.arguments, "stored": stored}),
-        }
+        return copy.deepcopy({**self._state.arguments, "stored": stored})
 
     def save_assets(self, dir_path: str) -> None:
         if not self._by_reference:
@@ -215,4 +230,8 @@ class StoredLayer(SavesChildren, keras.layers.Layer):
             self._serve(LayerData.load(self._source, dir_path, self._state.from_config))
 
     def _saved_children(self, cache: Any) -> dict[str, Any]:
-        return {f"_ckpt_{name}": part for name, part in self._data().parts().items()}
+        parts = self._data().parts()
+        if (saved := self._state.saved()) is None:
+            self._state.saved = weakref.ref(saved := SavedLayer(self, parts))
+        saved.parts = parts
+        return {"reload": saved} | {f"_ckpt_{name}": part for name, part in parts.items()}

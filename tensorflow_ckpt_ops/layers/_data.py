@@ -4,8 +4,9 @@ import json
 import os
 import shutil
 import tempfile
+import threading
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,6 +15,7 @@ import tensorflow as tf
 from tensorflow_ckpt_ops._reading.reader import CheckpointReader
 from tensorflow_ckpt_ops._reading.tensor import CheckpointTensor
 from tensorflow_ckpt_ops._runtime.graphs import run_now
+from tensorflow_ckpt_ops._runtime.library import ops
 from tensorflow_ckpt_ops._saving.files import SUFFIXES, ScratchDirectory
 from tensorflow_ckpt_ops._saving.saving import Copy, SavedResource
 from tensorflow_ckpt_ops._saving.source import CheckpointFiles
@@ -49,7 +51,7 @@ def _warn_if_discarded(directory: Path) -> None:
         )
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class LayerData:
     """A tensor, a table or both. A layer shares them with its clones."""
 
@@ -58,6 +60,7 @@ class LayerData:
     table: StaticHashTable | None
     directory: ScratchDirectory | None = None
     """Holds the files of data that came from a saved model."""
+    _reloading: threading.Lock = field(default_factory=threading.Lock)
 
     @classmethod
     def open(cls, source: LayerSource, by_reference: bool) -> Self:
@@ -86,17 +89,41 @@ class LayerData:
         source = replace(self.source, numbering=numbering, **facts)
         return replace(self, source=source.adding_to_identity(numbering))
 
+    def pinned(self) -> tuple[CheckpointTensor | None, StaticHashTable | None]:
+        """The rows and the table of one instant, whatever is reloaded while they are used."""
+        if self.rows is None or self.table is None:
+            return self.rows, self.table
+        rows, table = ops.ckpt_pin(self.rows.handle, self.table.resource_handle)
+        return self.rows._through(rows), self.table._through(table)
+
+    def switch_to(self, fresh: Self, source: LayerSource) -> None:
+        """Serves the parts that `fresh` has, at one instant. `source` describes the result."""
+        pairs = [(getattr(self, name), getattr(fresh, name)) for name in ("rows", "table")]
+        handles = [
+            [] if pair[1] is None else [part.resource_handle] for pair in pairs for part in pair
+        ]
+        with self._reloading:
+            ops.ckpt_replace(*handles)
+            if self.rows is not None and fresh.rows is not None:
+                self.rows._describe(fresh.rows.shape, self.rows.dtype)
+            for old, new in pairs:
+                if new is not None and not isinstance(new._saving, Copy):
+                    old._saving = new._saving
+            self.source = source
+            if len(fresh.parts()) == len(self.parts()):
+                self.directory = None
+
     def parts(self) -> dict[str, SavedResource]:
         return {name: getattr(self, name) for name in self.source.part_names()}
 
     def save(self, directory: str) -> None:
         _warn_if_discarded(Path(directory))
-        for name, part in self.parts().items():
-            assert isinstance(part._saving, Copy)
-            part._saving.write(os.path.join(directory, name))
-        Path(directory, _FACTS_FILE).write_text(
-            json.dumps({**self.source.facts_json(), "sources": self.source.sources_json()})
-        )
+        with self._reloading:
+            for name, part in self.parts().items():
+                assert isinstance(part._saving, Copy)
+                part._saving.write(os.path.join(directory, name))
+            facts = {**self.source.facts_json(), "sources": self.source.sources_json()}
+        Path(directory, _FACTS_FILE).write_text(json.dumps(facts))
 
     @classmethod
     def load(cls, source: LayerSource, directory: str | None, from_config: bool) -> Self:

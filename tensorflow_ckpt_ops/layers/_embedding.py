@@ -17,7 +17,7 @@ from tensorflow_ckpt_ops._saving.stored_json import PACKAGE, from_json, to_json
 from tensorflow_ckpt_ops._serving.bags import COMBINERS, float_type, pool_last_axis
 from tensorflow_ckpt_ops._vocabulary.numbering import PADDING, Numbering, as_tokens
 from tensorflow_ckpt_ops._vocabulary.vocabulary import Vocabulary
-from tensorflow_ckpt_ops.layers import _stock, _vocabulary
+from tensorflow_ckpt_ops.layers import _stock, _successors, _vocabulary
 from tensorflow_ckpt_ops.layers._base import StoredLayer, source_path
 from tensorflow_ckpt_ops.layers._data import LayerData
 from tensorflow_ckpt_ops.layers._source import LayerSource
@@ -227,6 +227,55 @@ class CheckpointEmbedding(StoredLayer):
             sparse=inputs.sparse and not pooled,
             ragged=inputs.ragged and len(inputs.shape) > 1 + pooled,
         )
+
+    def reload(self, path: PathOrReader | None = None, *, vocabulary: Any = None) -> None:
+        """Switches to the embedding at `path`, or at the original path again.
+
+        Each call of the layer sees the old tokens and rows or the new ones, also in functions that
+        are already traced. After an error, the old ones go on being served.
+
+        Args:
+            path: A checkpoint with the same names, a packed table or a delta.
+            vocabulary: The new tokens. By default they come from `path` if it has them, and
+                otherwise from the layer's own vocabulary, which is read again.
+        """
+        self._reload(lambda: self._open_successor(path, vocabulary))
+
+    def _open_successor(self, path: Any, vocabulary: Any) -> tuple[LayerData, LayerSource]:
+        arguments, old = self._state.arguments, self._source
+        reader = as_reader(arguments["checkpoint"] if path is None else path)
+        keys, own, keeps_table = None, arguments["vocabulary"], False
+        if vocabulary is not None and old.table is None:
+            raise ValueError(f"{self.name} takes ids, so it cannot be given a vocabulary")
+        if vocabulary is None and old.table is not None:
+            if own is None or _successors.has_own_keys(reader):
+                keys = _successors.successor_name(reader, arguments["keys"] or "keys", "keys")
+            elif not (keeps_table := path is not None and _successors.is_packed(reader)):
+                new = to_json(reader._path)
+                moves = _successors.moves_with(own, arguments["checkpoint"], new)
+                vocabulary = _successors.successor_vocabulary(own, new if moves else None)
+        options = (
+            {}
+            if isinstance(vocabulary, Vocabulary) or keeps_table
+            else _vocabulary.options_in(arguments)
+        )
+        name = _successors.successor_name(reader, arguments["tensor"], "values" if keys else "ids")
+        fresh = CheckpointEmbedding(
+            reader,
+            name,
+            keys=keys,
+            vocabulary=vocabulary,
+            copy_on_save=not self._by_reference,
+            **options,
+        )._data()
+        if not keeps_table:
+            return fresh, fresh.source
+        if fresh.source.shape[0] < old.shape[0]:
+            raise ValueError(
+                f"cannot reload: {fresh.source.shape[0]} rows are too few for the vocabulary"
+            )
+        source = replace(old, rows=fresh.source.rows, shape=fresh.source.shape)
+        return fresh, source.adding_to_identity(fresh.source.identity)
 
     def to_stock(self) -> keras.layers.Layer:
         """An equal layer made of Keras's own, with the whole embedding in memory."""

@@ -5,10 +5,12 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tensorflow_ckpt_ops._keras_files.archive import KerasArchive
 from tensorflow_ckpt_ops._reading.reader import CheckpointReader
 from tensorflow_ckpt_ops._runtime.ids import map_values
 from tensorflow_ckpt_ops._saving.stored_json import PACKAGE
 from tensorflow_ckpt_ops.layers._base import source_path
+from tensorflow_ckpt_ops.layers._data import LayerData
 from tensorflow_ckpt_ops.layers._embedding import CheckpointEmbedding
 from tensorflow_ckpt_ops.layers._source import LayerSource
 
@@ -16,6 +18,25 @@ from tensorflow_ckpt_ops.layers._source import LayerSource
 @keras.saving.register_keras_serializable(PACKAGE)
 class LoadedEmbedding(CheckpointEmbedding):
     """Takes what Keras's Embedding takes: floats, negative ids from the end, and sparse ids."""
+
+    def __init__(self, *args: Any, vocabularies: int = 0, **kwargs: Any) -> None:
+        """`vocabularies` is the checksum of those in the model that the rows came from."""
+        super().__init__(*args, **kwargs)
+        self._vocabularies = vocabularies
+
+    def _own_config(self) -> dict[str, Any]:
+        return {**super()._own_config(), "vocabularies": self._vocabularies}
+
+    def _open_successor(self, path: Any, vocabulary: Any) -> tuple[LayerData, LayerSource]:
+        archive = KerasArchive.at(
+            self._state.arguments["checkpoint"] if path is None else source_path(path)
+        )
+        if archive is not None and archive.vocabularies_checksum() != self._vocabularies:
+            raise ValueError(
+                f"cannot reload: the lookup layers of {archive.path!r} have other vocabularies, "
+                "so its rows belong to other ids; load the whole model again"
+            )
+        return super()._open_successor(path, vocabulary)
 
     @property
     def input_dim(self) -> int:
@@ -29,7 +50,9 @@ class LoadedEmbedding(CheckpointEmbedding):
         def rows_of(given: Any) -> tf.Tensor:
             ids = tf.convert_to_tensor(given)
             ids = tf.cast(ids if ids.dtype.is_integer else tf.cast(ids, tf.int32), tf.int64)
-            return tf.where(ids < 0, ids + self.input_dim, ids)
+            rows = self._state.data and self._state.data.rows
+            count = self.input_dim if rows is None else tf.shape(rows, tf.int64)[0]
+            return tf.where(ids < 0, ids + count, ids)
 
         dense = tf.sparse.to_dense(inputs) if isinstance(inputs, tf.SparseTensor) else inputs
         return self._apply(map_values(rows_of, dense))
@@ -77,9 +100,10 @@ class Embedding(LoadedEmbedding):
     def load_assets(self, dir_path: str | None) -> None:
         pass
 
-    def become_loaded(self, reader: CheckpointReader) -> None:
+    def become_loaded(self, reader: CheckpointReader, archive: KerasArchive) -> None:
         if self._state.arguments["tensor"] is None:
             raise ValueError(f"the saved model has no weights for layer {self.name!r}")
         self.__class__ = LoadedEmbedding
-        self._state.arguments["checkpoint"] = source_path(reader)
+        self._state.arguments["checkpoint"] = archive.path
+        self._vocabularies = archive.vocabularies_checksum()
         self._open(reader, None)

@@ -18,6 +18,7 @@ from tensorflow_ckpt_ops.layers import _stock, _vocabulary
 from tensorflow_ckpt_ops.layers._base import StoredLayer, source_path
 from tensorflow_ckpt_ops.layers._data import LayerData
 from tensorflow_ckpt_ops.layers._source import LayerSource
+from tensorflow_ckpt_ops.layers._successors import successor_vocabulary
 
 
 @keras.saving.register_keras_serializable(PACKAGE)
@@ -194,6 +195,25 @@ class VocabularyLookup(StoredLayer):
         return keras.KerasTensor(
             inputs.shape, self._output_dtype(), sparse=inputs.sparse, ragged=inputs.ragged
         )
+
+    def reload(self, path: Any = None) -> None:
+        """Switches to the vocabulary at `path`, or at the original path again.
+
+        A layer that takes these ids does not switch at the same instant. To reload tokens and rows
+        together, give the vocabulary to the CheckpointEmbedding.
+        """
+
+        def open_fresh() -> tuple[LayerData, LayerSource]:
+            arguments = dict(self._state.arguments)
+            if path is not None and arguments["keys"] is not None:
+                arguments["vocabulary"] = path
+            elif arguments["keys"] is None:
+                new = None if path is None else source_path(path)
+                arguments["vocabulary"] = successor_vocabulary(arguments["vocabulary"], new)
+            fresh = VocabularyLookup(**arguments)._data()
+            return fresh, fresh.source
+
+        self._reload(open_fresh)
 
     def to_stock(self) -> keras.layers.Layer:
         """An equal StringLookup or IntegerLookup, with the whole vocabulary in its config."""

@@ -60,6 +60,21 @@ class LayerSource:
         digest = hashlib.sha256(repr((self.identity, contents)).encode())
         return replace(self, identity=digest.hexdigest()[:32])
 
+    def succeeded_by(self, fresh: Self, masks_row_zero: bool) -> Self:
+        """`fresh` with a new lineage, unless it would change what traced functions hold."""
+        if fresh.input_dtype != self.input_dtype:
+            raise ValueError(
+                f"cannot reload: the new data takes {fresh.input_dtype.name} keys, "
+                f"but the layer takes {self.input_dtype.name}"
+            )
+        old, new = ((source.numbering or Numbering()).traced_part() for source in (self, fresh))
+        if old != new or (masks_row_zero and fresh.padding != self.padding):
+            raise ValueError(
+                "cannot reload: the new data reserves other rows for padding or unknown tokens, "
+                "which traced functions hold as constants; make a new layer"
+            )
+        return replace(fresh, lineage=uuid.uuid4().hex)
+
     def copied_to(self, copies: dict[str, CheckpointFiles]) -> Self:
         """The same data, in the saved copy of each part."""
         table = self.table and CheckpointTableSource(

@@ -1,5 +1,6 @@
 """A layer's arguments about its tokens, and its table of a checkpoint's `keys`."""
 
+import inspect
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -40,6 +41,11 @@ def token_options(
         "skip_lines": int(skip_lines),
         "validate_utf8": bool(validate_utf8),
     }
+
+
+def options_in(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Those same options, among all of a layer's arguments."""
+    return {name: arguments[name] for name in inspect.signature(token_options).parameters}
 
 
 def vocabulary_argument(given: Any, options: Mapping[str, Any]) -> tuple[Vocabulary, Any]:

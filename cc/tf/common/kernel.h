@@ -83,6 +83,14 @@ StatusOr<RefCountPtr<T>> ResourceInput(OpKernelContext* ctx, int input) {
   return resource;
 }
 
+// A resource whose contents can change.
+class Versioned {
+ public:
+  virtual ~Versioned() = default;
+  // Differs once they have.
+  virtual int64_t version() const = 0;
+};
+
 inline Dims DimsOf(const TensorShape& shape) {
   const auto dims = shape.dim_sizes();
   return Dims(dims.begin(), dims.end());

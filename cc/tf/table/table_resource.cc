@@ -154,9 +154,11 @@ Status TableResource::AsGraphDef(GraphDefBuilder* builder, Node** out) const {
   return OkStatus();
 }
 
-StatusOr<RefCountPtr<TableResource>> TableInput(OpKernelContext* ctx) {
+StatusOr<RefCountPtr<TableResource>> TableInput(OpKernelContext* ctx,
+                                                int input) {
   TF_ASSIGN_OR_RETURN(
-      auto table, ResourceInput<tensorflow::lookup::LookupInterface>(ctx, 0));
+      auto table,
+      ResourceInput<tensorflow::lookup::LookupInterface>(ctx, input));
   if (dynamic_cast<TableResource*>(table.get()) == nullptr)
     return InvalidArgument(ctx->op_kernel().type_string(),
                            " needs a ckpt.StaticHashTable");

@@ -36,9 +36,16 @@ using ReadContents = absl::FunctionRef<StatusOr<TableContents>()>;
 
 // Our table behind TensorFlow's lookup interface. It is not an
 // InitializableLookupTable, since that class fixes values to be scalars.
-// Filled once; look-ups take no lock.
-class TableResource : public tensorflow::lookup::LookupInterface {
+// Look-ups take no lock.
+class TableResource : public tensorflow::lookup::LookupInterface,
+                      public Versioned {
  public:
+  struct Filled {
+    std::unique_ptr<const Table> table;
+    // Null where the table travels by value.
+    AddInitializer recipe;
+  };
+
   TableResource(DataType key_dtype, DataType value_dtype,
                 tensorflow::PartialTensorShape value_shape,
                 std::string spill_directory)
@@ -54,6 +61,9 @@ class TableResource : public tensorflow::lookup::LookupInterface {
 
   // FailedPrecondition until it is filled.
   StatusOr<std::shared_ptr<const Table>> Get() const;
+
+  Snapshot<Filled>& snapshot() { return snapshot_; }
+  int64_t version() const override { return snapshot_.version(); }
 
   Status Find(OpKernelContext* ctx, const Tensor& keys, Tensor* values,
               const Tensor& fallback) override;
@@ -80,12 +90,6 @@ class TableResource : public tensorflow::lookup::LookupInterface {
   Status AsGraphDef(GraphDefBuilder* builder, Node** out) const override;
 
  private:
-  struct Filled {
-    std::unique_ptr<const Table> table;
-    // Null where the table travels by value.
-    AddInitializer recipe;
-  };
-
   StatusOr<std::shared_ptr<const Filled>> Build(TableContents contents,
                                                 const Workers& workers) const;
 
@@ -100,10 +104,12 @@ class TableResource : public tensorflow::lookup::LookupInterface {
   Snapshot<Filled> snapshot_;
 };
 
-// The table behind input 0, which must be ours.
-StatusOr<RefCountPtr<TableResource>> TableInput(OpKernelContext* ctx);
+// The table behind an input, which must be ours.
+StatusOr<RefCountPtr<TableResource>> TableInput(OpKernelContext* ctx,
+                                                int input = 0);
 
-// Where the sources of that table spill to. Empty for most, and for stock's.
+// Where the sources of the table at input 0 spill to. Empty for most, and for
+// stock's.
 std::string SpillDirectoryOf(OpKernelContext* ctx);
 
 // Looks up `keys` into `values`, after checking all three tensors.

@@ -71,9 +71,27 @@ Status OutputRead(OpKernelContext* ctx, const StoredTensor& stored,
               served.NumElements(), workers);
 }
 
+Status CheckTracedShape(OpKernelContext* ctx, const Entry& entry,
+                        const Dims& shape, std::string_view kinds = "",
+                        absl::Span<const int64_t> bounds = {}) {
+  TF_ASSIGN_OR_RETURN(const auto rows, Attr<int64_t>(ctx, "traced_rows"));
+  if (rows < 0 || entry.shape.empty() || rows == entry.shape[0])
+    return OkStatus();
+  Dims traced = entry.shape;
+  traced[0] = rows;
+  if (const auto before = ResolveSubscript(traced, kinds, &bounds);
+      before.ok() && before->shape == shape)
+    return OkStatus();
+  return FailedPrecondition(Describe(entry), " was reloaded with ",
+                            entry.shape[0],
+                            " rows, but the shape of this read was traced for ",
+                            rows, "; trace the function again");
+}
+
 Status Read(OpKernelContext* ctx) {
   TF_ASSIGN_OR_RETURN(const StoredTensor stored, TensorInput(ctx));
   TF_RETURN_IF_ERROR(stored.entry->error);
+  TF_RETURN_IF_ERROR(CheckTracedShape(ctx, *stored.entry, stored.entry->shape));
   return OutputRead(
       ctx, stored, stored.entry->shape, [&](void* out, const Workers& workers) {
         return ReadWhole(*stored.entry, stored.checkpoint->options().verify,
@@ -88,6 +106,8 @@ Status Slice(OpKernelContext* ctx) {
   TF_ASSIGN_OR_RETURN(
       const Subscript subscript,
       ResolveSubscript(entry, kinds, Flat<int64_t>(ctx->input(1))));
+  TF_RETURN_IF_ERROR(CheckTracedShape(ctx, entry, subscript.shape, kinds,
+                                      Flat<int64_t>(ctx->input(1))));
   return OutputRead(
       ctx, stored, subscript.shape, [&](void* out, const Workers& workers) {
         return ReadSlice(entry, subscript.selection,

@@ -92,10 +92,13 @@ REGISTER_OP("Ckpt>Shape")
       return ScalarInputs(c, {0});
     });
 
+// `traced_rows` is how many rows the graph's static shapes assume. A result
+// that a reload has given another shape is then an error.
 REGISTER_OP("Ckpt>Read")
     .Input("tensor: resource")
     .Output("values: dtype")
     .Attr("dtype: type")
+    .Attr("traced_rows: int = -1")
     .SetShapeFn([](InferenceContext* c) {
       c->set_output(0, HandleShape(c));
       return ScalarInputs(c, {0});
@@ -108,6 +111,7 @@ REGISTER_OP("Ckpt>Slice")
     .Output("values: dtype")
     .Attr("dtype: type")
     .Attr("kinds: string")
+    .Attr("traced_rows: int = -1")
     .SetShapeFn(SliceShape);
 
 // With one `fallback`, an id out of range gives that instead of an error.

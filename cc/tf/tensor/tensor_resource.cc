@@ -39,7 +39,8 @@ Status TensorResource::AsGraphDef(GraphDefBuilder* builder, Node** out) const {
   *out = AddNode(
       builder->opts()
           .WithAttr("dtype", dtype_)
-          .WithAttr("shape", shape_)
+          .WithAttr("shape",
+                    tensorflow::PartialTensorShape(stored.entry->shape))
           .WithAttr("partition_strategy",
                     stored.entry->interleaved ? "mod" : "div"),
       "Ckpt>Tensor",

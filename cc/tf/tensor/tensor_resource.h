@@ -15,9 +15,15 @@ struct StoredTensor {
   DataType dtype;
 };
 
-// One tensor of a reader. It is bound once, and closes with the reader.
-class TensorResource : public tensorflow::ResourceBase {
+// One tensor of a reader. It closes with the reader that it is bound to.
+class TensorResource : public tensorflow::ResourceBase, public Versioned {
  public:
+  struct Binding {
+    RefCountPtr<ReaderResource> reader;
+    // Valid while the reader's checkpoint is held.
+    const Entry* entry;
+  };
+
   TensorResource(DataType dtype, tensorflow::PartialTensorShape shape)
       : dtype_(dtype), shape_(std::move(shape)) {}
 
@@ -27,6 +33,10 @@ class TensorResource : public tensorflow::ResourceBase {
 
   StatusOr<StoredTensor> Get() const;
 
+  DataType dtype() const { return dtype_; }
+  Snapshot<Binding>& snapshot() { return snapshot_; }
+  int64_t version() const override { return snapshot_.version(); }
+
   std::string DebugString() const override {
     return "a checkpoint tensor of shape " + shape_.DebugString();
   }
@@ -34,12 +44,6 @@ class TensorResource : public tensorflow::ResourceBase {
                     tensorflow::Node** out) const override;
 
  private:
-  struct Binding {
-    RefCountPtr<ReaderResource> reader;
-    // Valid while the reader's checkpoint is held.
-    const Entry* entry;
-  };
-
   const DataType dtype_;
   const tensorflow::PartialTensorShape shape_;
   Snapshot<Binding> snapshot_;

@@ -1,0 +1,59 @@
+"""The arguments with which a layer opens the data that is to replace its own."""
+
+from dataclasses import replace
+from typing import Any
+
+import tensorflow as tf
+
+from tensorflow_ckpt_ops._keras_files.archive import KerasArchive
+from tensorflow_ckpt_ops._reading.reader import CheckpointReader
+from tensorflow_ckpt_ops._runtime.library import ops
+from tensorflow_ckpt_ops._saving.stored_json import from_json, to_json
+from tensorflow_ckpt_ops._vocabulary.vocabulary import Vocabulary, as_vocabulary
+
+
+def successor_name(reader: CheckpointReader, name: str | None, role: str) -> Any:
+    found = ops.ckpt_successor_name(reader.handle, from_json(name or ""), role=role)
+    return to_json(found) or None
+
+
+def is_packed(reader: CheckpointReader) -> bool:
+    """Whether it is a packed table or a delta."""
+    return successor_name(reader, None, "values") is not None
+
+
+def has_own_keys(reader: CheckpointReader) -> bool:
+    """Whether it is one of those, and its rows belong to keys that are not their numbers."""
+    try:
+        successor_name(reader, None, "ids")
+    except tf.errors.InvalidArgumentError:
+        return True
+    return False
+
+
+def moves_with(stored: Any, old: str, new: str) -> bool:
+    """Whether a config's vocabulary is a part of the model at `old`, and so of that at `new`."""
+    if isinstance(stored, str):
+        return False
+    vocabulary = as_vocabulary(stored)
+    if vocabulary._keras_layer is not None:
+        return KerasArchive.at(new) is not None
+    files = getattr(vocabulary._tokens, "files", None)
+    return files is not None and f"{to_json(files.path)}/".startswith((f"{old}/", f"{old}.index/"))
+
+
+def successor_vocabulary(stored: Any, path: str | None) -> Any:
+    """The vocabulary of a config, read in the same way from `path`, or from its own file again."""
+    if isinstance(stored, str):
+        return path or stored
+    vocabulary = as_vocabulary(stored)
+    if vocabulary._keras_layer is not None:
+        return Vocabulary.from_keras(path or vocabulary._keras_layer[0], vocabulary._keras_layer[1])
+    tokens: Any = vocabulary._tokens
+    if hasattr(tokens, "files"):
+        tokens = replace(tokens, files=CheckpointReader(path or tokens.files.path)._files())
+    elif hasattr(tokens, "path"):
+        tokens = replace(tokens, path=from_json(path) or tokens.path, text_crc=-1)
+    elif path is not None:
+        raise ValueError("this vocabulary is a list, so there is no file to reload it from")
+    return Vocabulary._of(tokens, vocabulary._numbering, vocabulary._keras_size)
