@@ -57,6 +57,21 @@ struct Piece {
   std::shared_ptr<Decoder> decoder;
 };
 
+// The rows of a vector or a matrix that is computed from other tensors.
+// Thread-safe.
+class DerivedRows {
+ public:
+  virtual ~DerivedRows() = default;
+
+  // As RowSource::Gather.
+  virtual Status Gather(absl::Span<const int64_t> ids, void* out,
+                        const Workers& workers) const = 0;
+  // Checks the checksums of those tensors.
+  virtual Status Verify(const Workers& workers) const = 0;
+  // Stands for their contents in a fingerprint.
+  virtual uint64_t identity() const = 0;
+};
+
 struct Entry {
   std::string name;
   DataType dtype = tensorflow::DT_INVALID;
@@ -69,6 +84,8 @@ struct Entry {
   // whose piece it shares. The catalog owns that entry.
   uint8_t quantized_bits = 0;
   const Entry* codes = nullptr;
+  // Set instead of any pieces.
+  std::shared_ptr<const DerivedRows> derived;
   // The member of an archive that it lies in, if any. The catalog owns it.
   const ZipMember* member = nullptr;
   // None is empty, they tile the tensor, and they ascend by first row.

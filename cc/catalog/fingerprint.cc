@@ -63,6 +63,7 @@ StatusOr<std::string> FingerprintOf(const Catalog& catalog,
     add(entry.dtype);
     for (int64_t dim : entry.shape) add(dim);
     if (entry.member != nullptr) add(entry.member->crc);
+    if (entry.derived) add(entry.derived->identity());
     if (!entry.error.ok() && !sampled) continue;
     for (const Piece& piece : entry.pieces) {
       for (int64_t start : piece.start) add(start);

@@ -35,11 +35,15 @@ struct PackedHeader {
   Dims row_shape;
 };
 
+struct DeltaLayout;
+
+// A delta is shown as a packed table too.
 struct PackedLayout {
   // Null where there is none.
   const Entry* Part(std::string_view name) const;
 
   PackedHeader header;
+  std::shared_ptr<const DeltaLayout> delta;
   // The stored tensors that readers do not show.
   std::vector<Entry> parts;
 };

@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "cc/catalog/fingerprint.h"
 #include "cc/catalog/interleave.h"
+#include "cc/checkpoint/delta.h"
 #include "cc/io/directory.h"
 #include "cc/io/remote_file.h"
 #include "cc/read/scan.h"
@@ -29,6 +30,9 @@ StatusOr<CheckpointPtr> OpenOnce(std::string_view path,
   };
   TF_ASSIGN_OR_RETURN(Catalog catalog,
                       location.format->Open(location.path, open, workers));
+  TF_RETURN_IF_ERROR(
+      WithContext(ShowAsDelta(location.path, options, catalog, files, workers),
+                  Quote(location.path)));
   // An entry keeps its error for good. One shard on a local disk that may not
   // be read is such an error.
   for (const Entry& entry : catalog.entries) {

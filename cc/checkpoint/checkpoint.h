@@ -21,6 +21,8 @@ struct OpenOptions {
   bool mmap = true;
   // If not empty, a checkpoint without this fingerprint is refused.
   std::string fingerprint;
+  // Whether a delta shows its own tensors, and needs no base.
+  bool as_stored = false;
 };
 
 class Checkpoint;

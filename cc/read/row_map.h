@@ -17,6 +17,16 @@ inline bool IsRow(int64_t id, int64_t rows) {
   return static_cast<uint64_t>(id) < static_cast<uint64_t>(rows);
 }
 
+// The row that is number `kept` among those that are not `removed`, which
+// ascend.
+inline int64_t RowAmongKept(absl::Span<const int64_t> removed, int64_t kept) {
+  const auto before = [&](const int64_t& row) {
+    return row - (&row - removed.data()) <= kept;
+  };
+  return kept + (std::partition_point(removed.begin(), removed.end(), before) -
+                 removed.begin());
+}
+
 // The addresses of rows that lie whole in memory or in mapped files. Valid
 // while its RowSource lives, and thread-safe once it is built.
 class RowMap {

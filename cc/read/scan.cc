@@ -48,6 +48,8 @@ Status Scanner::ReadNext(void* out, const Workers& workers) {
   TF_RETURN_IF_ERROR(ReadSelection(entry_, planned_, out, workers,
                                    verify_ ? &digests : nullptr));
   next_ += NumSelected(planned_);
+  if (verify_ && entry_.derived && next_ == NumSelected(selection_))
+    TF_RETURN_IF_ERROR(entry_.derived->Verify(workers));
   if (verify_ && entry_.fills_member && next_ == NumSelected(selection_))
     TF_RETURN_IF_ERROR(About(entry_, entry_.member->VerifyOnce(workers)));
   return ledger_.Add(entry_, digests);

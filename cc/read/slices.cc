@@ -99,6 +99,34 @@ Status VisitParts(const Entry& entry, const Selection& selection,
   });
 }
 
+Status ReadDerived(const Entry& entry, const Selection& selection, void* out,
+                   const Workers& workers) {
+  const int64_t width = RowElements(entry), size = ElementSize(entry.dtype);
+  const Range rows = selection[0],
+              columns = selection.size() > 1 ? selection[1] : Range{0, 1, 1};
+  const bool whole =
+      columns.count == width && (columns.step == 1 || width == 1);
+  return workers.Waiting(1).ForRanges(
+      rows.count, (4 << 20) / (width * size + 8),
+      [&](int64_t begin, int64_t end) {
+        std::vector<int64_t> ids(end - begin);
+        for (int64_t i = begin; i < end; ++i)
+          ids[i - begin] = rows.start + i * rows.step;
+        char* target = static_cast<char*>(out) + begin * columns.count * size;
+        std::vector<char> full(whole ? 0 : ids.size() * width * size);
+        TF_RETURN_IF_ERROR(
+            entry.derived->Gather(ids, whole ? target : full.data(), workers));
+        for (size_t row = 0; !whole && row < ids.size(); ++row) {
+          for (int64_t i = 0; i < columns.count; ++i, target += size)
+            std::memcpy(
+                target,
+                &full[(row * width + columns.start + i * columns.step) * size],
+                size);
+        }
+        return OkStatus();
+      });
+}
+
 }  // namespace
 
 int64_t NumSelected(const Selection& selection) {
@@ -163,6 +191,7 @@ Status ReadSelection(const Entry& entry, const Selection& selection, void* out,
   if (bytes == 0) return OkStatus();
   AdviseHugePages(out, bytes);
   return workers.CheckingAtEnd([&](const Workers& workers) {
+    if (entry.derived) return ReadDerived(entry, selection, out, workers);
     if (entry.codes != nullptr)
       return ReadQuantized(entry, selection, out, workers, digests);
     return About(entry, VisitParts(entry, selection,
@@ -180,6 +209,8 @@ Status ReadWhole(const Entry& entry, bool verify, void* out,
   std::vector<Digest> digests;
   TF_RETURN_IF_ERROR(ReadSelection(entry, SelectAll(entry), out, workers,
                                    verify ? &digests : nullptr));
+  if (verify && entry.derived)
+    TF_RETURN_IF_ERROR(entry.derived->Verify(workers));
   if (verify && entry.fills_member)
     TF_RETURN_IF_ERROR(About(entry, entry.member->VerifyOnce(workers)));
   return ChecksumLedger().Add(entry, digests);

@@ -77,7 +77,7 @@ Status StoredRows::CheckIds(absl::Span<const int64_t> ids) const {
 }
 
 std::optional<RowMap> StoredRows::Map(size_t count) const {
-  if (entry_.codes != nullptr) return std::nullopt;
+  if (entry_.codes != nullptr || entry_.derived) return std::nullopt;
   if (const size_t share = count / entry_.pieces.size(); share > 0) {
     for (const Piece& piece : entry_.pieces) {
       if (piece.file) piece.file->ExpectRows(share);
@@ -104,6 +104,7 @@ std::optional<RowMap> StoredRows::Map(size_t count) const {
 
 Status StoredRows::Copy(absl::Span<const int64_t> ids, void* out,
                         const Workers& workers) const {
+  if (entry_.derived) return entry_.derived->Gather(ids, out, workers);
   if (entry_.codes != nullptr)
     return GatherQuantized(entry_, ids, out, workers);
   const SortedIds sorted = Sorted(entry_, ids);

@@ -1,11 +1,56 @@
 #include "cc/table/key_index.h"
 
+#include <algorithm>
+
+#include "cc/read/row_map.h"
 #include "cc/table/key_hash.h"
 
 namespace ckpt {
 
+struct KeyIndex::Earlier {
+  KeyIndex index;
+  std::vector<int64_t> removed;
+  // Holds the bytes of the later index.
+  std::shared_ptr<const IndexStorage> storage;
+};
+
+KeyIndex KeyIndex::OfRowNumbers(int64_t rows) {
+  return KeyIndex({tensorflow::DT_INT64, sizeof(int64_t), rows}, {}, nullptr,
+                  rows, std::make_shared<IndexStorage>());
+}
+
+KeyIndex KeyIndex::After(KeyIndex base, std::vector<int64_t> removed) const {
+  KeyIndex both(keys_, slots_, nullptr, size_, base.storage_);
+  both.size_ += both.first_row_ = base.size() - removed.size();
+  both.earlier_ = std::make_shared<Earlier>(
+      Earlier{std::move(base), std::move(removed), storage_});
+  return both;
+}
+
+void KeyIndex::CopyKey(int64_t row, void* out) const {
+  if (slots_.data == nullptr) return void(*static_cast<int64_t*>(out) = row);
+  if (row >= first_row_) return keys_.CopyTo(row - first_row_, 1, out);
+  earlier_->index.CopyKey(RowAmongKept(earlier_->removed, row), out);
+}
+
+void KeyIndex::Find(const void* keys, int64_t count, int64_t* rows) const {
+  if (!earlier_) return FindOwn(keys, count, rows);
+  earlier_->index.Find(keys, count, rows);
+  const std::vector<int64_t>& removed = earlier_->removed;
+  std::vector<int64_t> own(count);
+  FindOwn(keys, count, own.data());
+  for (int64_t i = 0; i < count; ++i) {
+    const auto next = std::lower_bound(removed.begin(), removed.end(), rows[i]);
+    if (rows[i] != kNoRow && (next == removed.end() || *next != rows[i])) {
+      rows[i] -= next - removed.begin();
+    } else {
+      rows[i] = own[i] == kNoRow ? kNoRow : first_row_ + own[i];
+    }
+  }
+}
+
 int64_t KeyIndex::StretchEnd(int64_t row, int64_t limit) const {
-  if (size_ == keys_.size) return limit;
+  if (size_ == rows()) return limit;
   for (const bool held = Holds(row); row < limit && Holds(row) == held;) ++row;
   return row;
 }
@@ -57,7 +102,13 @@ void KeyIndex::FindAll(const Element* keys, uint64_t count,
   }
 }
 
-void KeyIndex::Find(const void* keys, int64_t count, int64_t* rows) const {
+void KeyIndex::FindOwn(const void* keys, int64_t count, int64_t* rows) const {
+  if (slots_.data == nullptr) {
+    const auto* numbers = static_cast<const int64_t*>(keys);
+    for (int64_t i = 0; i < count; ++i)
+      rows[i] = IsRow(numbers[i], size_) ? numbers[i] : kNoRow;
+    return;
+  }
   switch (keys_.dtype) {
     case tensorflow::DT_INT32:
       return FindAll<int32_t>(static_cast<const int32_t*>(keys), count, rows);

@@ -82,6 +82,14 @@ class KeyIndex {
         size_(size),
         storage_(std::move(storage)) {}
 
+  // The key of row r is the int64 r.
+  static KeyIndex OfRowNumbers(int64_t rows);
+  // The rows of `base` without those `removed`, which ascend, and then this
+  // index's. Neither may leave any row out.
+  KeyIndex After(KeyIndex base, std::vector<int64_t> removed) const;
+
+  // False for those two, whose keys() and slots() are not all that they have.
+  bool is_plain() const { return slots_.data != nullptr && !earlier_; }
   const ColumnView& keys() const { return keys_; }
   const Slots& slots() const { return slots_; }
   // Find, and any use of the bytes of those two, belongs inside its Read.
@@ -89,6 +97,10 @@ class KeyIndex {
 
   // Rows that are in the index.
   int64_t size() const { return size_; }
+  // Those and the rest.
+  int64_t rows() const { return first_row_ + keys_.size; }
+  // `out` is one element, as in a tensor.
+  void CopyKey(int64_t row, void* out) const;
   bool Holds(int64_t row) const {
     return left_out_ == nullptr || !(left_out_[row / 64] >> (row % 64) & 1);
   }
@@ -102,10 +114,13 @@ class KeyIndex {
 
   int64_t bytes() const {
     return keys_.bytes.size() + 4 * keys_.size * keys_.holds_strings() +
-           8 * slots_.count();
+           8 * slots_.count() + 16 * first_row_;
   }
 
  private:
+  struct Earlier;
+
+  void FindOwn(const void* keys, int64_t count, int64_t* rows) const;
   template <typename Key, typename Element>
   void FindAll(const Element* keys, uint64_t count, int64_t* rows) const;
 
@@ -114,6 +129,9 @@ class KeyIndex {
   const uint64_t* left_out_;
   int64_t size_;
   std::shared_ptr<const IndexStorage> storage_;
+  std::shared_ptr<const Earlier> earlier_;
+  // That of the first of `keys_`.
+  int64_t first_row_ = 0;
 };
 
 template <typename Key>

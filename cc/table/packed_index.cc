@@ -1,7 +1,9 @@
 #include "cc/table/packed_index.h"
 
 #include "cc/catalog/unchanged.h"
+#include "cc/checkpoint/delta.h"
 #include "cc/io/scratch_file.h"
+#include "cc/table/key_index_builder.h"
 
 namespace ckpt {
 namespace {
@@ -106,7 +108,54 @@ Status CheckFindsEveryKey(const CheckpointPtr& checkpoint,
               });
 }
 
+// Indexes the keys from row `first` on.
+StatusOr<KeyIndex> BuildDistinct(const Entry& keys, int64_t first,
+                                 const Workers& workers) {
+  TF_RETURN_IF_ERROR(CheckHasRows(keys));
+  if (!IsKeyType(keys.dtype) || keys.shape.size() != 1)
+    return InvalidArgument(Describe(keys), " is not a vector of keys");
+  Column column(keys.dtype);
+  TF_RETURN_IF_ERROR(Scan(
+      keys, /*verify=*/true, workers, [&](const void* elements, int64_t count) {
+        const int64_t skipped = std::min(first, count);
+        first -= skipped;
+        return column.Append(static_cast<const char*>(elements) +
+                                 skipped * ElementSize(keys.dtype),
+                             count - skipped);
+      }));
+  TF_ASSIGN_OR_RETURN(
+      KeyIndex index,
+      BuildKeyIndex(std::move(column), Column(keys.dtype), {}, workers));
+  if (index.size() < index.rows())
+    return DataLoss(Describe(keys), " has a key twice");
+  return index;
+}
+
+StatusOr<KeyIndex> OpenDeltaIndex(const DeltaLayout& delta,
+                                  const Workers& workers) {
+  TF_ASSIGN_OR_RETURN(const KeyIndex added,
+                      BuildDistinct(*delta.parts.keys, delta.changed, workers));
+  if (!delta.base) return added;
+  TF_ASSIGN_OR_RETURN(KeyIndex base,
+                      OpenKeyIndex(delta.base, delta.parts.base.keys,
+                                   delta.base_size, workers));
+  return added.After(std::move(base), delta.removed);
+}
+
 }  // namespace
+
+StatusOr<KeyIndex> OpenKeyIndex(const CheckpointPtr& checkpoint,
+                                std::string_view name, int64_t rows,
+                                const Workers& workers) {
+  if (name.empty()) return KeyIndex::OfRowNumbers(rows);
+  TF_ASSIGN_OR_RETURN(const Entry* keys, checkpoint->Find(name));
+  if (keys->shape != Dims{rows})
+    return InvalidArgument(Describe(*keys), " is not a vector of ", rows,
+                           " keys");
+  return checkpoint->packed() != nullptr && keys->name == "keys"
+             ? OpenPackedIndex(checkpoint, workers)
+             : BuildDistinct(*keys, 0, workers);
+}
 
 StatusOr<KeyIndex> OpenPackedIndex(const CheckpointPtr& checkpoint,
                                    const Workers& workers) {
@@ -118,6 +167,7 @@ StatusOr<KeyIndex> OpenPackedIndex(const CheckpointPtr& checkpoint,
         packed == nullptr
             ? " is not a packed table; `tfckpt pack` makes one"
             : " was packed without keys, so its rows have only numbers");
+  if (packed->delta) return OpenDeltaIndex(*packed->delta, workers);
   const bool strings = keys->dtype == tensorflow::DT_STRING;
   std::vector<const Entry*> entries = {packed->Part(kPackedSlots), keys};
   if (strings) entries.push_back(packed->Part(kPackedKeyEnds));

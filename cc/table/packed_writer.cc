@@ -6,8 +6,11 @@
 #include "cc/base/cast.h"
 #include "cc/catalog/packed_layout.h"
 #include "cc/formats/v2_writer.h"
+#include "cc/io/scratch_file.h"
 #include "cc/read/quantized.h"
 #include "cc/read/stored_rows.h"
+#include "cc/table/key_hash.h"
+#include "cc/table/key_index_builder.h"
 #include "tensorflow/core/framework/types.h"
 
 namespace ckpt {
@@ -181,6 +184,29 @@ bool KeysAreRows(const KeyIndex& index) {
   return same;
 }
 
+// One index of the same keys and rows, which can be stored.
+StatusOr<KeyIndex> Flattened(const KeyIndex& index, std::string_view prefix,
+                             const Workers& workers) {
+  TF_ASSIGN_OR_RETURN(const std::string path, AbsolutePath(prefix));
+  const IndexOptions options{false, kHashOdd[1], ScratchDirectoryFor(path)};
+  const DataType dtype = index.keys().dtype;
+  Column keys(dtype, options.spill_directory);
+  TF_RETURN_IF_ERROR(index.storage().Verify(workers));
+  TF_RETURN_IF_ERROR(ReadOnce(index, workers, [&] {
+    Elements buffer(dtype);
+    void* key = buffer.Resize(1);
+    return workers.Waiting(1).ForRanges(
+        index.rows(), 1 << 16, [&](int64_t begin, int64_t end) {
+          for (int64_t row = begin; row < end; ++row) {
+            index.CopyKey(row, key);
+            TF_RETURN_IF_ERROR(keys.Append(key, 1));
+          }
+          return OkStatus();
+        });
+  }));
+  return BuildKeyIndex(std::move(keys), Column(dtype), options, workers);
+}
+
 Status CheckPackOptions(const RowSource& values, const PackOptions& options) {
   if (options.bits != 0 && options.bits != 4 && options.bits != 8)
     return InvalidArgument("values are quantized to 8 or 4 bits, not ",
@@ -235,6 +261,11 @@ StatusOr<std::vector<std::string>> WritePacked(std::string_view prefix,
                                                const PackOptions& options,
                                                const Workers& workers) {
   TF_RETURN_IF_ERROR(CheckPackOptions(values, options));
+  if (index != nullptr && !index->is_plain()) {
+    TF_ASSIGN_OR_RETURN(const KeyIndex flat,
+                        Flattened(*index, prefix, workers));
+    return WritePacked(prefix, &flat, values, options, workers);
+  }
   PackedHeader header;
   header.row_shape = values.row_shape();
   header.bits = options.bits;

@@ -121,7 +121,7 @@ Status Table::KeysOf(absl::Span<const int64_t> rows, void* keys,
   const size_t key_size = ElementSize(key_dtype());
   return index_.storage().Read(workers, [&] {
     for (size_t i = 0; i < rows.size(); ++i)
-      index_.keys().CopyTo(rows[i], 1, static_cast<char*>(keys) + i * key_size);
+      index_.CopyKey(rows[i], static_cast<char*>(keys) + i * key_size);
     return OkStatus();
   });
 }

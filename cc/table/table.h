@@ -46,7 +46,7 @@ class Table {
 
   int64_t size() const { return index_.size(); }
   // Counts repeated and ignored keys too.
-  int64_t source_rows() const { return index_.keys().size; }
+  int64_t source_rows() const { return index_.rows(); }
   DataType key_dtype() const { return index_.keys().dtype; }
   const RowSource& values() const { return *values_; }
   const KeyIndex& index() const { return index_; }

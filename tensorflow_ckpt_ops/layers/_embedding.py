@@ -130,7 +130,8 @@ class CheckpointEmbedding(StoredLayer):
             name is None
             and keys is None
             and vocabulary is None
-            and reader.names() == ["keys", "values"]
+            and "keys" in reader.names()
+            and _successors.is_packed(reader)
         ):
             keys, arguments = "keys", arguments | {"keys": "keys"}
         if not spec.shape.rank or spec.dtype in (tf.string, tf.variant):

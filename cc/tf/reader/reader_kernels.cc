@@ -47,7 +47,8 @@ Status OpenReader(OpKernelContext* ctx) {
   bool reopen;
   TF_RETURN_IF_ERROR(ReadAttrs(ctx, "verify", options.verify, "mmap",
                                options.mmap, "fingerprint", options.fingerprint,
-                               "reader_name", name, "reopen", reopen));
+                               "reader_name", name, "reopen", reopen,
+                               "as_stored", options.as_stored));
   if (!name.empty() && reopen) TF_RETURN_IF_ERROR(ForgetIfClosed(ctx, name));
   TF_ASSIGN_OR_RETURN(
       const auto reader,

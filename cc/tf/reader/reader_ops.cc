@@ -18,6 +18,7 @@ REGISTER_OP("Ckpt>Reader")
     .Attr("container: string = ''")
     .Attr("reader_name: string = ''")
     .Attr("reopen: bool = true")
+    .Attr("as_stored: bool = false")
     .SetIsStateful()
     .SetShapeFn(AllScalars);
 

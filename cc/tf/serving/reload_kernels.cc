@@ -24,10 +24,12 @@ Status PrepareTensor(const TensorResource& old, const TensorResource& fresh) {
   TF_ASSIGN_OR_RETURN(const StoredTensor next, fresh.Get());
   const Entry &before = *served.entry, &after = *next.entry;
   TF_RETURN_IF_ERROR(after.error);
+  // A delta is float32 whatever its base is.
   const auto row = [](const Entry& entry) {
     return absl::MakeConstSpan(entry.shape).subspan(!entry.shape.empty());
   };
-  if ((after.dtype != before.dtype && after.dtype != served.dtype) ||
+  if ((after.dtype != before.dtype && after.dtype != served.dtype &&
+       !after.derived) ||
       after.shape.size() != before.shape.size() || row(after) != row(before))
     return About(after, Refusal(RowsText(after.dtype, row(after)),
                                 RowsText(before.dtype, row(before))));

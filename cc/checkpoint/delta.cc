@@ -1,0 +1,163 @@
+#include "cc/checkpoint/delta.h"
+
+#include "absl/algorithm/container.h"
+#include "absl/base/casts.h"
+#include "absl/cleanup/cleanup.h"
+#include "cc/catalog/fingerprint.h"
+#include "cc/checkpoint/delta_rows.h"
+#include "cc/io/directory.h"
+#include "cc/read/slices.h"
+#include "tsl/platform/fingerprint.h"
+
+namespace ckpt {
+namespace {
+
+Status BadDeltaPart(std::string_view name) {
+  return DataLoss("it is a delta, but its part ", Quote(name),
+                  " is missing or does not fit the rest");
+}
+
+StatusOr<DeltaHeader> ReadDeltaHeader(const Entry& entry) {
+  if (entry.shape[0] < 1 || entry.shape[0] > 1000)
+    return BadDeltaPart("header");
+  std::vector<int64_t> numbers(entry.shape[0]);
+  TF_RETURN_IF_ERROR(
+      ReadWhole(entry, /*verify=*/true, numbers.data(), Workers()));
+  if (numbers[0] != DeltaHeader::kVersion)
+    return InvalidArgument("it is a delta of version ", numbers[0],
+                           ", and this release reads version ",
+                           DeltaHeader::kVersion,
+                           "; upgrade tensorflow_ckpt_ops");
+  if (numbers.size() != 7 || numbers[1] < 0 || numbers[1] > int64_t{1} << 60 ||
+      numbers[3] < 0 || numbers[3] > InitialRows::kNormal)
+    return BadDeltaPart("header");
+  return DeltaHeader{
+      numbers[1],
+      numbers[2],
+      {static_cast<InitialRows::Kind>(numbers[3]),
+       absl::bit_cast<float>(uint32_t(numbers[4])),
+       absl::bit_cast<float>(uint32_t(numbers[5])), uint64_t(numbers[6])}};
+}
+
+// A base that moved together with its delta is found beside it.
+StatusOr<CheckpointPtr> OpenBase(const std::string& delta,
+                                 const DeltaBase& base, OpenOptions options,
+                                 const Workers& workers) {
+  thread_local int depth = 0;
+  const absl::Cleanup leave = [] { --depth; };
+  if (++depth > 16)
+    return PastLimit(
+        "more than 16 deltas lie over each other; ckpt.pack merges them");
+  options.fingerprint.clear();
+  Status error;
+  for (const std::string& path :
+       {JoinPath(Parent(delta), base.relative_path), base.path}) {
+    const StatusOr<CheckpointPtr> opened =
+        Checkpoint::Open(path, options, workers);
+    const StatusOr<std::string> identity =
+        opened.ok() ? BaseIdentity(**opened, base.keys, base.values)
+                    : opened.status();
+    if (identity.ok() && *identity == base.identity) return opened;
+    error = identity.ok()
+                ? FailedPrecondition(
+                      Quote(path),
+                      " is different from the base that it was trained on")
+                : identity.status();
+    if (absl::IsResourceExhausted(error)) return error;
+  }
+  return WithContext(error,
+                     "it is a delta, and needs its base. If that has moved, "
+                     "pass it to MutableEmbedding.load and save again");
+}
+
+}  // namespace
+
+std::vector<int64_t> DeltaHeader::Numbers() const {
+  return {kVersion,
+          steps,
+          rule,
+          initial.kind,
+          absl::bit_cast<uint32_t>(initial.offset),
+          absl::bit_cast<uint32_t>(initial.scale),
+          static_cast<int64_t>(initial.seed)};
+}
+
+StatusOr<DeltaParts> DeltaParts::Of(const std::vector<Entry>& entries,
+                                    std::string_view scope) {
+  using namespace tensorflow;
+  // DT_INVALID stands for any type of key, and -1 for any number of rows.
+  const auto part = [&](const char* name, DataType dtype, size_t rank,
+                        int64_t rows = -1) -> StatusOr<const Entry*> {
+    const std::string key = absl::StrCat(scope, "_DELTA/", name);
+    const auto found = absl::c_find_if(
+        entries, [&](const Entry& entry) { return entry.name == key; });
+    if (found == entries.end()) return BadDeltaPart(name);
+    TF_RETURN_IF_ERROR(found->error);
+    const bool typed = dtype != DT_INVALID ? found->dtype == dtype
+                                           : found->dtype == DT_STRING ||
+                                                 found->dtype == DT_INT32 ||
+                                                 found->dtype == DT_INT64;
+    if (!typed || found->shape.size() != rank ||
+        (rows >= 0 && found->shape[0] != rows))
+      return BadDeltaPart(name);
+    return &*found;
+  };
+  DeltaParts parts;
+  TF_ASSIGN_OR_RETURN(const Entry* header, part("header", DT_INT64, 1));
+  TF_ASSIGN_OR_RETURN(parts.header, ReadDeltaHeader(*header));
+  TF_ASSIGN_OR_RETURN(const Entry* base, part("base", DT_STRING, 1, 5));
+  tstring texts[5];
+  TF_RETURN_IF_ERROR(ReadWhole(*base, /*verify=*/true, texts, Workers()));
+  parts.base = {texts[0], texts[1], texts[2], texts[3], texts[4]};
+  TF_ASSIGN_OR_RETURN(parts.keys, part("keys", DT_INVALID, 1));
+  const int64_t rows = parts.keys->shape[0];
+  TF_ASSIGN_OR_RETURN(parts.base_rows, part("base_rows", DT_INT64, 1, rows));
+  TF_ASSIGN_OR_RETURN(parts.values, part("values", DT_FLOAT, 2, rows));
+  TF_ASSIGN_OR_RETURN(parts.state, part("state", DT_FLOAT, 2, rows));
+  TF_ASSIGN_OR_RETURN(parts.removed_keys,
+                      part("removed_keys", parts.keys->dtype, 1));
+  TF_ASSIGN_OR_RETURN(parts.removed_rows, part("removed_rows", DT_INT64, 1,
+                                               parts.removed_keys->shape[0]));
+  return parts;
+}
+
+StatusOr<std::string> BaseIdentity(const Checkpoint& checkpoint,
+                                   std::string_view keys,
+                                   std::string_view values) {
+  std::string identity;
+  for (const std::string_view name : {keys, values}) {
+    if (name.empty()) continue;
+    TF_ASSIGN_OR_RETURN(const Entry* entry, checkpoint.Find(name));
+    TF_ASSIGN_OR_RETURN(const std::string fingerprint,
+                        checkpoint.Fingerprint(*entry));
+    identity += fingerprint;
+  }
+  return identity;
+}
+
+Status ShowAsDelta(const std::string& path, const OpenOptions& options,
+                   Catalog& catalog, Checkpoint::Files& files,
+                   const Workers& workers) {
+  if (options.as_stored || catalog.FindKey(kDeltaHeader) == nullptr)
+    return OkStatus();
+  TF_ASSIGN_OR_RETURN(const std::string stored,
+                      FingerprintOf(catalog, FingerprintRecipe::kSamples));
+  auto packed = std::make_shared<PackedLayout>();
+  packed->parts = std::move(catalog.entries);
+  for (Entry& part : packed->parts) part.source = path;
+  auto delta = std::make_shared<DeltaLayout>();
+  TF_ASSIGN_OR_RETURN(delta->parts, DeltaParts::Of(packed->parts));
+  if (!delta->parts.base.values.empty()) {
+    TF_ASSIGN_OR_RETURN(delta->base,
+                        OpenBase(path, delta->parts.base, options, workers));
+    files.insert(delta->base->files().begin(), delta->base->files().end());
+  }
+  TF_ASSIGN_OR_RETURN(
+      catalog.entries,
+      MergedEntries(*delta, tsl::Fingerprint64(stored), workers));
+  packed->delta = std::move(delta);
+  catalog.packed = std::move(packed);
+  return OkStatus();
+}
+
+}  // namespace ckpt

@@ -1,0 +1,78 @@
+// A delta: a V2 checkpoint of the rows that training has changed, and the
+// identity of the base that has the rest. docs/training.md describes the
+// layout.
+#ifndef CC_CHECKPOINT_DELTA_H_
+#define CC_CHECKPOINT_DELTA_H_
+
+#include <optional>
+
+#include "cc/catalog/initial_rows.h"
+#include "cc/checkpoint/checkpoint.h"
+
+namespace ckpt {
+
+inline constexpr std::string_view kDeltaHeader = "_DELTA/header";
+
+// Users store this, as one int64 vector: the version, and then these in order.
+struct DeltaHeader {
+  static constexpr int64_t kVersion = 1;
+
+  std::vector<int64_t> Numbers() const;
+
+  int64_t steps = 0;
+  // Which formula the state belongs to.
+  int64_t rule = 0;
+  InitialRows initial;
+};
+
+// Stored as five strings, which are all empty without a base.
+struct DeltaBase {
+  std::string path;
+  // The same, from the delta's own directory.
+  std::string relative_path;
+  // Tensors' names. Without `keys`, the keys are the row numbers.
+  std::string keys;
+  std::string values;
+  std::string identity;
+};
+
+// The tensors of one delta, checked against each other.
+struct DeltaParts {
+  // `scope` starts their names.
+  static StatusOr<DeltaParts> Of(const std::vector<Entry>& entries,
+                                 std::string_view scope = "");
+
+  DeltaHeader header;
+  DeltaBase base;
+  // Changed rows of the base in ascending order, and then added keys, whose
+  // base row is -1.
+  const Entry *keys, *base_rows, *values, *state;
+  // Of the base, in ascending order.
+  const Entry *removed_keys, *removed_rows;
+};
+
+// What the index of a delta's keys is made from.
+struct DeltaLayout {
+  DeltaParts parts;
+  CheckpointPtr base;
+  int64_t base_size = 0;
+  // How many of its rows are the base's.
+  int64_t changed = 0;
+  std::vector<int64_t> removed;
+};
+
+// Equal for two bases only if their contents are. `keys` may be empty.
+StatusOr<std::string> BaseIdentity(const Checkpoint& checkpoint,
+                                   std::string_view keys,
+                                   std::string_view values);
+
+// If the catalog is a delta's, opens its base and shows the two together as
+// "keys" and "values". Where the keys are row numbers, "rows" has row k for key
+// k.
+Status ShowAsDelta(const std::string& path, const OpenOptions& options,
+                   Catalog& catalog, Checkpoint::Files& files,
+                   const Workers& workers);
+
+}  // namespace ckpt
+
+#endif  // CC_CHECKPOINT_DELTA_H_
