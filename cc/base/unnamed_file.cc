@@ -25,6 +25,13 @@ StatusOr<int> CreateUnnamedFile(const std::string& directory) {
   return descriptor;
 }
 
+Status ReserveUnnamedFile(int descriptor, uint64_t bytes,
+                          const std::string& directory) {
+  while ((errno = posix_fallocate(descriptor, 0, bytes)) == EINTR) {
+  }
+  return errno == 0 ? OkStatus() : NoRoomIn(directory);
+}
+
 Status WriteUnnamedFile(int descriptor, std::string_view bytes,
                         const std::string& directory) {
   while (!bytes.empty()) {

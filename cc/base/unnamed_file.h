@@ -11,6 +11,10 @@ namespace ckpt {
 // The descriptor of a new file in `directory` that vanishes once it is closed.
 StatusOr<int> CreateUnnamedFile(const std::string& directory);
 
+// Gives such a file its size, and the disk's blocks for it.
+Status ReserveUnnamedFile(int descriptor, uint64_t bytes,
+                          const std::string& directory);
+
 // Appends to such a file.
 Status WriteUnnamedFile(int descriptor, std::string_view bytes,
                         const std::string& directory);

@@ -32,6 +32,9 @@ class Workers {
   // The same question, for a long loop that is not one of these.
   Status CheckStop() const;
 
+  // For work that must not end halfway.
+  Workers Unstoppable() const { return Workers(threads_, schedule_); }
+
   // For tasks that mostly wait for a disk or a network: so many threads, each
   // started when it is needed.
   Workers Waiting(int threads) const;

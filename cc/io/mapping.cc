@@ -20,7 +20,7 @@ void OnBusError(int signal, siginfo_t* info, void* context) {
         address - reinterpret_cast<uintptr_t>(data) >= slot.size)
       continue;
     slot.faulted = true;
-    if (mmap(data, slot.size, PROT_READ,
+    if (mmap(data, slot.size, slot.protection,
              MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1,
              0) != MAP_FAILED)
       return;
@@ -42,7 +42,8 @@ void HandleBusErrors() {
 
 }  // namespace
 
-std::unique_ptr<Mapping> Mapping::Of(int descriptor, size_t size) {
+std::unique_ptr<Mapping> Mapping::Of(int descriptor, size_t size,
+                                     bool writable) {
   if (size == 0) return nullptr;
   HandleBusErrors();
   for (Slot& slot : mapping_slots) {
@@ -50,7 +51,9 @@ std::unique_ptr<Mapping> Mapping::Of(int descriptor, size_t size) {
         slot.size != 0 || !slot.size.compare_exchange_strong(free, size))
       continue;
     std::unique_ptr<Mapping> mapping(new Mapping(slot));
-    void* data = mmap(nullptr, size, PROT_READ, MAP_SHARED, descriptor, 0);
+    slot.protection = PROT_READ | (writable ? PROT_WRITE : 0);
+    void* data =
+        mmap(nullptr, size, slot.protection, MAP_SHARED, descriptor, 0);
     if (data == MAP_FAILED) return nullptr;
     // Otherwise each cold row drags in megabytes around it.
     madvise(data, size, MADV_RANDOM);

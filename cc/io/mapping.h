@@ -7,13 +7,14 @@
 
 namespace ckpt {
 
-// A whole file, mapped for reading. Touching a page that the file has lost
+// A whole file, mapped. Touching a page that the file has lost
 // would end the process with SIGBUS. Here it turns the whole mapping into zeros
 // and sets faulted(), so check that after reading. Thread-safe.
 class Mapping {
  public:
   // Null where it fails, or where the process has too many.
-  static std::unique_ptr<Mapping> Of(int descriptor, size_t size);
+  static std::unique_ptr<Mapping> Of(int descriptor, size_t size,
+                                     bool writable = false);
   ~Mapping();
 
   char* data() const { return slot_.data; }
@@ -24,6 +25,7 @@ class Mapping {
     std::atomic<size_t> size;  // 0 while the slot is free.
     std::atomic<char*> data;
     std::atomic<bool> faulted;
+    std::atomic<int> protection;
   };
 
  private:

@@ -283,9 +283,79 @@ int ScorePanel(const Scoring<float>& job, Hit* hits) {
                       : ScoreTiles<false, kVectors>(job, hits);
 }
 
+// `load` and `store` take a vector at an address, or the part of one that is
+// left.
+template <typename Load, typename Store>
+HWY_INLINE void UpdateLanes(const UpdateStep& step, int64_t width,
+                            const float* gradients, float* values, Load load,
+                            Store store) {
+  const Vector gradient = load(gradients),
+               rate = hn::Set(kFloats, step.learning_rate),
+               epsilon = hn::Set(kFloats, step.epsilon);
+  float* const state = values + width;
+  Vector change = hn::Mul(gradient, rate);
+  if (step.rule == UpdateRule::kMomentum ||
+      step.rule == UpdateRule::kNesterov) {
+    const Vector momentum = hn::Set(kFloats, step.momentum),
+                 velocity = hn::MulSub(load(state), momentum, change);
+    store(velocity, state);
+    change = step.rule == UpdateRule::kMomentum
+                 ? hn::Neg(velocity)
+                 : hn::NegMulAdd(velocity, momentum, change);
+  } else if (step.rule == UpdateRule::kAdagrad) {
+    const Vector squares = hn::MulAdd(gradient, gradient, load(state));
+    store(squares, state);
+    change = hn::Div(change, hn::Sqrt(hn::Add(squares, epsilon)));
+  } else if (step.rule != UpdateRule::kSgd) {
+    Vector mean = load(state), square = load(state + width);
+    store(mean = hn::MulAdd(hn::Sub(gradient, mean),
+                            hn::Set(kFloats, step.first_decay), mean),
+          state);
+    store(square = hn::MulAdd(hn::MulSub(gradient, gradient, square),
+                              hn::Set(kFloats, step.second_decay), square),
+          state + width);
+    if (step.rule == UpdateRule::kAmsgrad)
+      store(square = hn::Max(load(state + 2 * width), square),
+            state + 2 * width);
+    change = hn::Div(hn::Mul(mean, rate), hn::Add(hn::Sqrt(square), epsilon));
+  }
+  store(hn::Sub(load(values), change), values);
+}
+
+struct WholeVector {
+  HWY_INLINE Vector operator()(const float* at) const {
+    return hn::LoadU(kFloats, at);
+  }
+  HWY_INLINE void operator()(Vector values, float* at) const {
+    hn::StoreU(values, kFloats, at);
+  }
+};
+
+struct PartOfVector {
+  HWY_INLINE Vector operator()(const float* at) const {
+    return hn::LoadN(kFloats, at, count);
+  }
+  HWY_INLINE void operator()(Vector values, float* at) const {
+    hn::StoreN(values, kFloats, at, count);
+  }
+  int64_t count;
+};
+
+void UpdateRow(const UpdateStep& given, int64_t width, const float* gradient,
+               float* record) {
+  const UpdateStep step = given;
+  int64_t at = 0;
+  for (; at + kLanes <= width; at += kLanes)
+    UpdateLanes(step, width, gradient + at, record + at, WholeVector(),
+                WholeVector());
+  const PartOfVector rest{width - at};
+  if (at < width)
+    UpdateLanes(step, width, gradient + at, record + at, rest, rest);
+}
+
 constexpr VectorKernels kKernels = {
-    HWY_STR(HWY_NAMESPACE), AddRows, DecodeRows, ScoreFew, ScorePanel<>,
-    kTileVectors * kLanes};
+    HWY_STR(HWY_NAMESPACE), AddRows,  DecodeRows, ScoreFew, ScorePanel<>,
+    kTileVectors * kLanes,  UpdateRow};
 
 }  // namespace ckpt::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

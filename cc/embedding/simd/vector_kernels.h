@@ -30,6 +30,28 @@ struct Scoring {
   const T* floors;
 };
 
+// Keras's formulas. Deltas store these numbers.
+enum class UpdateRule { kSgd, kMomentum, kNesterov, kAdagrad, kAdam, kAmsgrad };
+
+// How many vectors of state follow a row's values.
+inline int StateVectors(UpdateRule rule) {
+  return rule == UpdateRule::kSgd       ? 0
+         : rule == UpdateRule::kAdam    ? 2
+         : rule == UpdateRule::kAmsgrad ? 3
+                                        : 1;
+}
+
+struct UpdateStep {
+  UpdateRule rule;
+  // For Adam, with this step's correction of its bias.
+  float learning_rate;
+  float momentum;
+  // One minus Adam's betas.
+  float first_decay;
+  float second_decay;
+  float epsilon;
+};
+
 // The inner loops for one instruction set. No pointer needs any alignment.
 struct VectorKernels {
   const char* name;
@@ -49,6 +71,10 @@ struct VectorKernels {
   int (*score_few)(const Scoring<float>&, Hit* hits);
   int (*score_panel)(const Scoring<float>&, Hit* hits);
   int panel;
+
+  // `record` is a row's values, and then its state.
+  void (*update_row)(const UpdateStep&, int64_t width, const float* gradient,
+                     float* record);
 };
 
 // Those that this CPU runs, the fastest first.
