@@ -12,6 +12,7 @@ cc_library(
         "//cc/tf/serving",
         "//cc/tf/table",
         "//cc/tf/tensor",
+        "//cc/tf/training",
         "//tensorflow_ckpt_ops/_private:allowlist",
     ],
 )

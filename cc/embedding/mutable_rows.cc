@@ -7,6 +7,7 @@
 #include "cc/base/cast.h"
 #include "cc/read/stored_rows.h"
 #include "cc/table/packed_index.h"
+#include "tensorflow/core/framework/types.h"
 #include "tsl/platform/denormal.h"
 
 namespace ckpt {
@@ -69,10 +70,8 @@ StatusOr<std::unique_ptr<MutableRows>> MutableRows::Open(
 }
 
 MutableRows::Counts MutableRows::counts() const {
-  const tsl::tf_shared_lock lock(rows_mutex_);
-  Counts counts = counts_;
-  counts.private_bytes = rows_->private_bytes();
-  return counts;
+  const std::shared_lock lock(rows_mutex_);
+  return counts_;
 }
 
 Status MutableRows::FindInBase(const Keys& keys, int64_t* rows,
@@ -100,7 +99,7 @@ Status MutableRows::Lookup(const Keys& keys, float* out,
   TF_RETURN_IF_ERROR(FindInBase(keys, base_rows.data(), workers));
   std::atomic<bool> needs_base{false};
   {
-    const tsl::tf_shared_lock lock(rows_mutex_);
+    const std::shared_lock lock(rows_mutex_);
     // A signal's handler, which a stop would run, might use this table.
     TF_RETURN_IF_ERROR(workers.Unstoppable().ForRanges(
         keys.size, kKeysInTask, [&](int64_t begin, int64_t end) {
@@ -149,7 +148,7 @@ StatusOr<MutableRows::Touched> MutableRows::Touch(
       }));
   std::vector<int64_t> firsts;
   {
-    const tsl::mutex_lock lock(rows_mutex_);
+    const std::lock_guard lock(rows_mutex_);
     TF_ASSIGN_OR_RETURN(firsts, rows.Stage(keys, touched.slots.data()));
   }
   if ((touched.staged = firsts.size()) == 0) return touched;
@@ -226,7 +225,7 @@ Status MutableRows::Apply(const Keys& keys, const Gradients& gradients,
            (gradients.picks != nullptr ? gradients.picks[i] : i) * dim;
   };
 
-  const tsl::mutex_lock lock(rows_mutex_);
+  const std::lock_guard lock(rows_mutex_);
   Commit(touched);
   ++counts_.steps;
   TF_RETURN_IF_ERROR(workers.Unstoppable().ForEach(tasks, [&](int64_t task) {
@@ -268,7 +267,7 @@ Status MutableRows::Assign(const Keys& keys, const float* rows,
   const std::lock_guard change(change_mutex_);
   TF_ASSIGN_OR_RETURN(const Touched touched,
                       Touch(*rows_, keys, /*read_base=*/false, workers));
-  const tsl::mutex_lock lock(rows_mutex_);
+  const std::lock_guard lock(rows_mutex_);
   Commit(touched);
   for (int64_t i = 0; i < keys.size; ++i)
     std::copy_n(rows + i * options_.dim, options_.dim,
@@ -288,7 +287,7 @@ Status MutableRows::Remove(const Keys& given, const Workers& workers) {
   TF_ASSIGN_OR_RETURN(
       const Touched touched,
       Touch(*rows_, known.keys(), /*read_base=*/false, workers));
-  const tsl::mutex_lock lock(rows_mutex_);
+  const std::lock_guard lock(rows_mutex_);
   Commit(touched);
   for (const int64_t slot : touched.slots) {
     TouchedRows::Header& header = rows_->header(slot);

@@ -3,12 +3,12 @@
 
 #include <mutex>
 #include <optional>
+#include <shared_mutex>
 
 #include "cc/checkpoint/delta.h"
 #include "cc/embedding/simd/vector_kernels.h"
 #include "cc/embedding/touched_rows.h"
 #include "cc/read/row_source.h"
-#include "tsl/platform/mutex.h"
 
 namespace ckpt {
 
@@ -42,6 +42,26 @@ struct Shard {
   int64_t count = 1;
 };
 
+// A stream of readers would keep a writer waiting for std::shared_mutex
+// forever.
+class FairSharedMutex {
+ public:
+  void lock() {
+    const std::lock_guard turn(gate_);
+    mutex_.lock();
+  }
+  void unlock() { mutex_.unlock(); }
+  void lock_shared() {
+    const std::lock_guard turn(gate_);
+    mutex_.lock_shared();
+  }
+  void unlock_shared() { mutex_.unlock_shared(); }
+
+ private:
+  std::mutex gate_;
+  std::shared_mutex mutex_;
+};
+
 // A table of float vectors that training changes. It holds only the rows that
 // were touched, and reads the rest from a base. Thread-safe: a look-up sees
 // each change whole or not at all, and a change that fails changes nothing.
@@ -61,7 +81,6 @@ class MutableRows {
     int64_t steps = 0;
     // 0 until it first changes.
     int64_t version = 0;
-    int64_t private_bytes = 0;
   };
   Counts counts() const;
   const TrainingOptions& options() const { return options_; }
@@ -121,7 +140,7 @@ class MutableRows {
   // Changes and saves take turns through the first. They take the second only
   // while they write what a look-up reads.
   mutable std::mutex change_mutex_;
-  mutable tsl::mutex rows_mutex_;
+  mutable FairSharedMutex rows_mutex_;
   std::unique_ptr<TouchedRows> rows_;
   Counts counts_;
   // Records that are marked as removed.

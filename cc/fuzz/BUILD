@@ -8,8 +8,8 @@ cc_library(
     linkstatic = True,
     deps = [
         "//cc/checkpoint",
+        "//cc/embedding",
         "//cc/literal",
-        "//cc/table",
     ],
 )
 
@@ -25,7 +25,7 @@ cc_binary(
 
 cc_binary(
     name = "stress",
-    srcs = ["stress.cc"],
+    srcs = ["changing.cc", "changing.h", "stress.cc"],
     copts = COPTS,
     deps = [":targets"],
 )

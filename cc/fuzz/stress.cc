@@ -11,6 +11,7 @@
 #include <thread>
 
 #include "cc/formats/v2_writer.h"
+#include "cc/fuzz/changing.h"
 #include "cc/fuzz/targets.h"
 #include "cc/table/checkpoint_source.h"
 #include "cc/table/packed_writer.h"
@@ -104,7 +105,8 @@ Status Run(const fs::path& directory) {
     }
     std::cout << "threads: " << format.path().filename().string() << "\n";
   }
-  return OkStatus();
+  TF_RETURN_IF_ERROR(ReloadUnderLoad(directory, Workers().Waiting(3)));
+  return TrainUnderLoad(directory, Workers().Waiting(3));
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 """Every op, with one argument of a valid call changed to what Python would never pass."""
 
+import functools
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -63,6 +65,20 @@ def valid_calls(prefix):
         initializer = ckpt.CheckpointInitializer(prefix, "words", "m")
         return ckpt.StaticHashTable(initializer, 0).resource_handle
 
+    def embedding(opened=True):
+        handle = ops.ckpt_mutable_embedding()
+        if opened:
+            ops.ckpt_open_embedding(
+                handle, [reader()], "", "m", key_dtype=tf.int64, dim=4, rule="adam"
+            )
+        return handle
+
+    @functools.cache
+    def delta():
+        ops.ckpt_embedding_save(embedding(), "delta", [""] * 5, "{}")
+        return ["delta"]
+
+    ids = {"Tkeys": tf.int64}
     floats, lines = {"dtype": tf.float32}, {"Tkeys": tf.string, "Tvalues": tf.int64}
     return {
         "BindTensor": lambda: ([ops.ckpt_unbound_tensor(**floats), reader(), "m"], {}),
@@ -109,7 +125,7 @@ def valid_calls(prefix):
         "GroupIntoBags": lambda: (int64([1, 0, 1], 3), {}),
         "Pool": lambda: (
             [tensor(), *int64([1, 2], [0, 1, 2]), [1.0, 2.0]],
-            {**floats, "ragged": 1, "weighted": 1, "combiner": "mean"},
+            {**floats, "ragged": 1, "Tweights": [tf.float32], "combiner": "mean"},
         ),
         "TableTopK": lambda: (
             [table(), [[1.0] * 4], *int64(2)],
@@ -119,6 +135,26 @@ def valid_calls(prefix):
         "Pin": lambda: ([tensor(), table()], {}),
         "Replace": lambda: ([tensor(), tensor(), table(), table()], {"tensors": 1, "tables": 1}),
         "SuccessorName": lambda: ([reader(), "m"], {"role": "ids"}),
+        "EmbeddingApply": lambda: (
+            [embedding(), *int64([1, 1]), [[1.0] * 4], *int64([0, 0]), [1.0, 2.0], 0.1],
+            ids,
+        ),
+        "EmbeddingAssign": lambda: ([embedding(), *int64([1]), [[1.0] * 4]], ids),
+        "EmbeddingCounts": lambda: ([embedding()], {}),
+        "EmbeddingLookup": lambda: ([embedding(), *int64([1, 99])], {**ids, "dim": 4}),
+        "EmbeddingRemove": lambda: ([embedding(), *int64([1, 99])], ids),
+        "EmbeddingRestore": lambda: ([embedding(), delta(), [""]], {}),
+        "EmbeddingSave": lambda: ([embedding(), "out", [""] * 5, "{}"], {}),
+        "MutableEmbedding": lambda: ([], {}),
+        "OpenEmbedding": lambda: (
+            [embedding(False), reader(), "words", "m"],
+            {"bases": 1, "key_dtype": tf.string, "dim": 4},
+        ),
+        "PoolVectors": lambda: (
+            [[[1.0], [2.0]], *int64([1, -1], [0, 1, 2]), [1.0, 2.0]],
+            {"ragged": 1, "Tweights": [tf.float32]},
+        ),
+        "StoredSource": lambda: ([table()], {"is_table": True}),
         "Prefetch": lambda: ([tensor(), *int64([1])], {"N": 1}),
         "Read": lambda: ([tensor()], floats),
         "ReadTextLiteral": lambda: (["literal"], floats),
@@ -155,6 +191,7 @@ def other_scalars(prefix):
         tf.raw_ops.AnonymousMutableHashTable(key_dtype=tf.int64, value_dtype=tf.int64),
         ops.ckpt_unbound_tensor(dtype=tf.float32),
         ops.ckpt_record_reader(),
+        ops.ckpt_mutable_embedding(),
         tf.Variable(1.0).handle,
     ]
     datasets = [

@@ -35,13 +35,14 @@ REGISTER_OP("Ckpt>Pool")
     .Input("tensor: resource")
     .Input("ids: int64")
     .CKPT_BAG_INPUTS.Output("pooled: dtype")
-    .Output("divisors: Tweights")
+    .Output("divisors: weight_dtype")
     .Attr("dtype: type")
     .Attr("skipped: list(int) = []")
     .Attr("allow_missing: bool = false")
     .SetShapeFn([](InferenceContext* c) {
       ShapeHandle row;
       TF_RETURN_IF_ERROR(RowShape(c, &row));
+      TF_RETURN_IF_ERROR(ScalarInputs(c, {0}));
       return SetPooledShapes(c, row);
     });
 

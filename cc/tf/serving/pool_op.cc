@@ -5,11 +5,11 @@
 namespace ckpt {
 
 StatusOr<BagInputs> BagInputs::Of(OpKernelContext* ctx) {
-  int ragged, weighted;
+  int ragged;
   std::string combiner;
-  TF_RETURN_IF_ERROR(ReadAttrs(ctx, "ragged", ragged, "weighted", weighted,
-                               "combiner", combiner));
+  TF_RETURN_IF_ERROR(ReadAttrs(ctx, "ragged", ragged, "combiner", combiner));
   const Tensor& ids = ctx->input(1);
+  const int weighted = ctx->num_inputs() - 2 - ragged;
   if (ragged > 1 || weighted > 1 || ids.dims() == 0 ||
       (ragged && ids.dims() > 1))
     return InvalidArgument(
@@ -36,6 +36,8 @@ StatusOr<BagInputs> BagInputs::Of(OpKernelContext* ctx) {
       return InvalidArgument("weights of shape ", weights.shape().DebugString(),
                              " do not match ids of shape ",
                              ids.shape().DebugString());
+    if (weights.dtype() != ctx->expected_output_dtype(1))
+      return InvalidArgument("the weights must have the type weight_dtype");
     inputs.weights_ = weights.data();
   }
   return inputs;
@@ -68,7 +70,7 @@ Status SetPooledShapes(InferenceContext* c, ShapeHandle row) {
   c->set_output(1, bags);
   TF_RETURN_IF_ERROR(c->Concatenate(bags, row, &bags));
   c->set_output(0, bags);
-  return ScalarInputs(c, {0});
+  return OkStatus();
 }
 
 }  // namespace ckpt

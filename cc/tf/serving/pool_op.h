@@ -7,14 +7,14 @@
 
 namespace ckpt {
 
-// What every pooling op shares. After its resource it takes ids or keys, then
+// What every pooling op shares. After its rows it takes ids, then
 // `splits` and `weights`, which are lists of at most one tensor.
-#define CKPT_BAG_INPUTS                             \
-  Input("splits: ragged * int64")                   \
-      .Input("weights: weighted * Tweights")        \
-      .Attr("ragged: int >= 0")                     \
-      .Attr("weighted: int >= 0")                   \
-      .Attr("Tweights: {float, double} = DT_FLOAT") \
+#define CKPT_BAG_INPUTS                                 \
+  Input("splits: ragged * int64")                       \
+      .Input("weights: Tweights")                       \
+      .Attr("ragged: int >= 0")                         \
+      .Attr("Tweights: list({float, double}) >= 0")     \
+      .Attr("weight_dtype: {float, double} = DT_FLOAT") \
       .Attr("combiner: {'sum', 'mean', 'sqrtn'} = 'sum'")
 
 // Without splits, the bags are the last axis of the ids.

@@ -61,7 +61,9 @@ Status InitializeFromCheckpoint(OpKernelContext* ctx) {
     return TableContents{std::move(rows),
                          std::move(ignored),
                          {},
-                         Replay(ctx, ReaderRecipe(checkpoint))};
+                         Replay(ctx, ReaderRecipe(checkpoint)),
+                         checkpoint,
+                         std::string(keys)};
   });
 }
 

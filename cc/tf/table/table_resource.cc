@@ -58,6 +58,11 @@ StatusOr<std::shared_ptr<const TableResource::Filled>> TableResource::Build(
   if (filled->table->has_vectors_on_disk() ||
       filled->table->memory_bytes() > kMaxInlinedBytes)
     filled->recipe = std::move(contents.recipe);
+  if (filled->table->has_vectors_on_disk() &&
+      filled->table->size() == filled->table->source_rows()) {
+    filled->checkpoint = std::move(contents.checkpoint);
+    filled->keys_name = std::move(contents.keys_name);
+  }
   return filled;
 }
 

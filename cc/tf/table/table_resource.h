@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "cc/base/snapshot.h"
+#include "cc/checkpoint/checkpoint.h"
 #include "cc/table/table.h"
 #include "cc/tf/common/graph_nodes.h"
 #include "cc/tf/common/kernel.h"
@@ -22,6 +23,9 @@ struct TableContents {
   Column ignored_keys;
   OnDuplicate on_duplicate = OnDuplicate::kError;
   AddInitializer recipe;
+  // Where both keys and values are tensors of a checkpoint.
+  CheckpointPtr checkpoint;
+  std::string keys_name;
 };
 
 // Takes the rows out of `contents`.
@@ -44,6 +48,9 @@ class TableResource : public tensorflow::lookup::LookupInterface,
     std::unique_ptr<const Table> table;
     // Null where the table travels by value.
     AddInitializer recipe;
+    // Set where the values stay in it, and every row is in the table.
+    CheckpointPtr checkpoint;
+    std::string keys_name;
   };
 
   TableResource(DataType key_dtype, DataType value_dtype,
