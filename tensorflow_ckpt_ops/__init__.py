@@ -21,6 +21,7 @@ from tensorflow_ckpt_ops._tables.initializers import (
 )
 from tensorflow_ckpt_ops._tables.packed import load_table, pack
 from tensorflow_ckpt_ops._tables.table import StaticHashTable
+from tensorflow_ckpt_ops._training.mutable_embedding import MutableEmbedding
 from tensorflow_ckpt_ops._vocabulary.vocabulary import Vocabulary
 from tensorflow_ckpt_ops._warm_start.embedding import warm_start_embedding
 from tensorflow_ckpt_ops._warm_start.variables import assign_variables
@@ -37,6 +38,7 @@ __all__ = [
     "CheckpointTensor",
     "CheckpointTensorSpec",
     "DatasetInitializer",
+    "MutableEmbedding",
     "StaticHashTable",
     "TextFileInitializer",
     "VectorFileInitializer",

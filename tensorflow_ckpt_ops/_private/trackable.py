@@ -9,20 +9,26 @@ from google.protobuf import wrappers_pb2
 # Stock's tables save an initializer, and ask it for a name, only if it has this base.
 from tensorflow.python.ops.lookup_ops import TableInitializerBase
 
-# Without it, an object comes back from a SavedModel as a bag of functions.
-from tensorflow.python.saved_model.registration import register_serializable
+# Without it, an object comes back from a SavedModel as a bag of functions. Without the
+# saver, all of its state would pass through memory on its way to a checkpoint.
+from tensorflow.python.saved_model.registration import (
+    register_checkpoint_saver,
+    register_serializable,
+)
 
 # A resource's initializer is traced for the SavedModel, and must then read the saved data.
 from tensorflow.python.saved_model.save_context import in_save_context
 from tensorflow.python.trackable.base import Trackable
 
 __all__ = [
+    "Resource",
     "Revivable",
     "RevivableResource",
     "SavesChildren",
     "TableInitializer",
     "Trackable",
     "in_save_context",
+    "register_checkpoint_saver",
     "register_serializable",
 ]
 
@@ -34,10 +40,16 @@ class SavesChildren:
         """`cache` is a mapping that lives as long as the save, or None."""
         raise NotImplementedError
 
+    def _checkpointed_children(self) -> Mapping[str, Any]:
+        """The other way round."""
+        return {}
+
     def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
         children = dict(super()._trackable_children(save_type, **kwargs))  # type: ignore[misc]
         if save_type == "savedmodel":
             children |= self._saved_children(kwargs.get("cache"))
+        else:
+            children |= self._checkpointed_children()
         return children
 
 
@@ -71,7 +83,7 @@ class Revivable(SavesChildren):
         """Drops the restored functions and files, which the revived object does not need."""
 
 
-class RevivableResource(Revivable, tf.saved_model.experimental.TrackableResource):
+class Resource(SavesChildren, tf.saved_model.experimental.TrackableResource):
     """A resource on the CPU, whose handle its owner makes."""
 
     def __init__(self) -> None:
@@ -91,6 +103,10 @@ class RevivableResource(Revivable, tf.saved_model.experimental.TrackableResource
         view = object.__new__(type(self))
         vars(view).update(vars(self), _resource_handle_value=handle)
         return view
+
+
+class RevivableResource(Revivable, Resource):
+    """One that comes back from a SavedModel as its own class."""
 
 
 class TableInitializer(SavesChildren, TableInitializerBase):

@@ -51,14 +51,17 @@ class CheckpointReader:
     ) -> None:
         self._open(path, verify=bool(verify), mmap=bool(mmap), shared_name=shared_name or "")
 
-    def _open(self, path: Path, shared_name: str = "", **options: Any) -> None:
-        self._path = path = path_argument(path)
+    def _start(self, path: bytes | tf.Tensor, options: dict[str, Any]) -> None:
+        self._path = path
         self._graph = tf.compat.v1.get_default_graph() if tf.inside_function() else None
         self._verifies, self._maps = options.get("verify", True), options.get("mmap", True)
         self._layout: bytes | None = None
         self._catalog: dict[str, tuple[int, list[int]]] | None = None
         # An eager handle, which answers questions while tracing.
         self._eager: tf.Tensor | None = None
+
+    def _open(self, path: Path, shared_name: str = "", **options: Any) -> None:
+        self._start(path := path_argument(path), options)
         if not isinstance(path, bytes):
             self._handle = ops.ckpt_reader(path, reader_name=shared_name, **options)
             return
@@ -81,6 +84,21 @@ class CheckpointReader:
         """Refuses a checkpoint with another fingerprint."""
         reader = cls.__new__(cls)
         reader._open(files.path, **files.options())
+        return reader
+
+    @classmethod
+    def _of_handle(cls, handle: tf.Tensor) -> Self:
+        """A reader of the same files as an eager handle, which closes on its own."""
+        reader = cls.__new__(cls)
+        reader._start(ops.ckpt_identify(handle)[0].numpy(), {})
+        reader._handle = reader._eager = ops.ckpt_copy_reader(handle)
+        return reader
+
+    @classmethod
+    def _as_stored(cls, path: Path) -> Self:
+        """Shows a delta's own tensors, and needs no base."""
+        reader = cls.__new__(cls)
+        reader._open(path, as_stored=True)
         return reader
 
     def __tf_tracing_type__(self, context: Any) -> ReaderType:

@@ -14,7 +14,7 @@ from tensorflow_ckpt_ops._runtime.graphs import Path, graph_shared_name
 from tensorflow_ckpt_ops._runtime.handle_data import NOT_A_VARIABLE, set_handle_shape_and_type
 from tensorflow_ckpt_ops._runtime.ids import Ids, as_int64, as_integers, map_values
 from tensorflow_ckpt_ops._runtime.library import ops
-from tensorflow_ckpt_ops._saving.saving import Copy, Reference, SavedResource
+from tensorflow_ckpt_ops._saving.saving import Copy, Reference, SavedResource, version_of
 from tensorflow_ckpt_ops._saving.source import CheckpointFiles, TensorSource
 from tensorflow_ckpt_ops._saving.stored_json import (
     PACKAGE,
@@ -90,7 +90,9 @@ class CheckpointTensor(SavedResource, ResourceValue):
         # Signatures and tf.cond drop handle data, so it is set again from the type.
         set_handle_shape_and_type(handle, [tf.TensorSpec(self.shape, self.dtype), NOT_A_VARIABLE])
         self._saving = Copy(
-            lambda prefix: ops.ckpt_save_tensor(handle, prefix, dtype=dtype), TensorSource, [handle]
+            lambda prefix: ops.ckpt_save_tensor(handle, prefix, dtype=dtype),
+            TensorSource,
+            version_of(handle),
         )
 
     @classmethod
@@ -167,7 +169,9 @@ class CheckpointTensor(SavedResource, ResourceValue):
 
     def _pool(self, bags: Bags, combiner: str, dtype: tf.DType, **attributes: Any) -> tf.Tensor:
         inputs = self.handle, as_int64(bags.ids), bags.splits, bags.weights
-        return ops.ckpt_pool(*inputs, dtype=dtype, combiner=combiner, **attributes)[0]
+        return ops.ckpt_pool(
+            *inputs, dtype=dtype, weight_dtype=float_type(dtype), combiner=combiner, **attributes
+        )[0]
 
     def top_k(self, queries: Any, k: Any, metric: str = "dot") -> tuple[tf.Tensor, tf.Tensor]:
         """The scores and the numbers of the `k` best rows for each query, the best first.

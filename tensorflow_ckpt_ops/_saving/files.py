@@ -24,8 +24,10 @@ def cannot_save(reason: str) -> Exception:
 class ScratchDirectory:
     """A temporary directory that is removed with this object, or at exit."""
 
-    def __init__(self) -> None:
-        self.path = tempfile.mkdtemp(prefix="ckpt_ops_")
+    PREFIX = "ckpt_ops_"
+
+    def __init__(self, parent: str | None = None) -> None:
+        self.path = os.path.abspath(tempfile.mkdtemp(prefix=self.PREFIX, dir=parent))
         weakref.finalize(self, self._remove, self.path, os.getpid())
 
     @staticmethod

@@ -3,7 +3,7 @@
 import os
 import uuid
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +21,10 @@ _NEEDED_BY_GRAPH: "weakref.WeakKeyDictionary[tf.Graph, list[SavedFiles]]" = (
 )
 
 
+def version_of(handle: tf.Tensor) -> Callable[[], object]:
+    return lambda: None if tf.is_symbolic_tensor(handle) else int(ops.ckpt_version(handle))
+
+
 class Copy(SavesChildren, Trackable):
     """Saves what the live object serves, by streaming it into a checkpoint of its own.
 
@@ -31,14 +35,15 @@ class Copy(SavesChildren, Trackable):
     def __init__(
         self,
         stream_to: Callable[[str], object],
-        source_in: Callable[[CheckpointFiles], Source],
-        handles: Sequence[tf.Tensor] = (),
+        source_in: Callable[[CheckpointFiles], Any],
+        version: Callable[[], object] = tuple,
     ) -> None:
         """`stream_to` writes the data under a prefix, and `source_in` describes such a copy.
 
-        `handles` are the resources that hold the data, if it can change.
+        `version` differs once the data has changed.
         """
-        self._handles, self._versions = handles, [0]
+        self._version = version
+        self._written_version: object = None
         self._stream_to, self._source_in = stream_to, source_in
         self._temporary: Callable[[], SavedFiles | None] = lambda: None
 
@@ -67,17 +72,15 @@ class Copy(SavesChildren, Trackable):
 
     def _files(self) -> SavedFiles:
         with run_now():
-            versions = [
-                int(ops.ckpt_version(h)) for h in self._handles if not tf.is_symbolic_tensor(h)
-            ]
-        if (files := self._temporary()) is None or versions != self._versions:
+            version = self._version()
+        if (files := self._temporary()) is None or version != self._written_version:
             directory = ScratchDirectory()
             # Assets share one folder, where a renamed duplicate would lose its other half.
             prefix = os.path.join(directory.path, f"ckpt_{uuid.uuid4().hex}")
             self.write(prefix)
             assets = {part: tf.saved_model.Asset(prefix + end) for part, end in SUFFIXES.items()}
             files = SavedFiles(assets, directory)
-            self._temporary, self._versions = weakref.ref(files), versions
+            self._temporary, self._written_version = weakref.ref(files), version
         return files
 
 

@@ -1,6 +1,7 @@
 """Packed tables: writing one, and opening it in constant time."""
 
 import warnings
+from contextlib import AbstractContextManager
 from typing import Any
 
 import tensorflow as tf
@@ -15,6 +16,13 @@ from tensorflow_ckpt_ops._tables.table import StaticHashTable
 from tensorflow_ckpt_ops._vocabulary.vocabulary import Vocabulary, as_vocabulary
 
 _BITS = {None: 0, "int8": 8, "int4": 4}
+
+
+class Packable:
+    """What is packed by way of an initializer that it makes for the purpose."""
+
+    def _merged(self) -> AbstractContextManager[CheckpointInitializer]:
+        raise NotImplementedError
 
 
 def _table_of(source: Any, destination: bytes) -> StaticHashTable:
@@ -64,7 +72,7 @@ def pack(
     """Writes a table with its key index, in bounded memory. It appears whole or not at all.
 
     Args:
-        source: An initializer, a StaticHashTable or a CheckpointTensor.
+        source: An initializer, a StaticHashTable, a CheckpointTensor or a MutableEmbedding.
         destination: The prefix of the new checkpoint.
         vocabulary: For a CheckpointTensor, the Vocabulary of its rows, or any source that one
             takes. Without it, the table has no keys, and its rows have only numbers.
@@ -80,6 +88,9 @@ def pack(
         raise ValueError("pass `dtype` or `quantize`, not both")
     if not tf.executing_eagerly():
         raise ValueError("pack runs eagerly, not in a tf.function or a v1 graph")
+    if isinstance(source, Packable):
+        with source._merged() as merged:
+            return pack(merged, destination, vocabulary=vocabulary, dtype=dtype, quantize=quantize)
     prefix, first_row = path_argument(destination), 0
     tables, tensors = [], []
     if isinstance(source, CheckpointTensor):
@@ -100,7 +111,7 @@ def pack(
 
 
 def load_table(path: PathOrReader, default_value: Any) -> StaticHashTable:
-    """Opens a packed table, without reading it. Processes share its pages.
+    """Opens a packed table, or a delta over its base, without reading it.
 
     Args:
         path: What `pack` wrote, or an open reader of that.

@@ -17,7 +17,7 @@ from tensorflow_ckpt_ops._runtime.ids import Ids, map_values
 from tensorflow_ckpt_ops._runtime.interrupts import interruptible
 from tensorflow_ckpt_ops._runtime.library import ops
 from tensorflow_ckpt_ops._saving.files import cannot_save
-from tensorflow_ckpt_ops._saving.saving import Copy, Reference, SavedResource
+from tensorflow_ckpt_ops._saving.saving import Copy, Reference, SavedResource, version_of
 from tensorflow_ckpt_ops._saving.source import CheckpointFiles, CheckpointTableSource, TableSource
 from tensorflow_ckpt_ops._saving.stored_json import (
     PACKAGE,
@@ -137,7 +137,7 @@ class StaticHashTable(SavedResource):
         return Copy(
             functools.partial(ops.ckpt_save_table, self.resource_handle),
             functools.partial(CheckpointTableSource, *self._dtypes),
-            [self.resource_handle],
+            version_of(self.resource_handle),
         )
 
     def _describe_handle(self) -> None:

@@ -1,0 +1,1 @@
+"""Training the rows of a table that stays on disk."""

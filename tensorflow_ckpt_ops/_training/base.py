@@ -1,0 +1,181 @@
+"""The read-only rows under a MutableEmbedding, which are always tensors of a checkpoint."""
+
+import os
+import weakref
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import tensorflow as tf
+
+from tensorflow_ckpt_ops._reading.reader import CheckpointReader, as_reader
+from tensorflow_ckpt_ops._reading.tensor import CheckpointTensor
+from tensorflow_ckpt_ops._runtime.library import ops
+from tensorflow_ckpt_ops._saving.files import ScratchDirectory
+from tensorflow_ckpt_ops._saving.stored_json import Json, from_json, to_json
+from tensorflow_ckpt_ops._tables.initializers import CheckpointInitializer
+from tensorflow_ckpt_ops._tables.packed import pack
+from tensorflow_ckpt_ops._tables.table import StaticHashTable
+
+# By identity, so that a clone of a layer needs no file that may be gone.
+_OPEN: "weakref.WeakValueDictionary[str, Base]" = weakref.WeakValueDictionary()
+
+
+def delta_part(path: Any, name: str) -> list[bytes]:
+    """The strings `base` or `settings` of a delta."""
+    reader = CheckpointReader._as_stored(path)
+    if f"_DELTA/{name}" not in reader:
+        raise ValueError(f"{to_json(path)!r} is not a delta; MutableEmbedding.save writes one")
+    return list(reader.read(f"_DELTA/{name}").numpy())
+
+
+@dataclass(frozen=True, eq=False)
+class Base:
+    reader: CheckpointReader
+    path: bytes
+    keys: bytes
+    """Empty where the keys are the row numbers."""
+    values: bytes
+    identity: str
+    """As BaseIdentity in cc/checkpoint/delta.h gives it."""
+    earlier_identities: tuple[str, ...] = ()
+    """Those of the bases that it is a copy of."""
+    scratch: ScratchDirectory | None = None
+
+    @classmethod
+    def at(cls, path: Any, keys: bytes, values: bytes, **others: Any) -> Self:
+        reader = CheckpointReader._of_handle(as_reader(path).handle)
+        parts = [
+            ops.ckpt_identify_tensor(reader.handle, name).numpy() for name in (keys, values) if name
+        ]
+        base = cls(reader, reader._path, keys, values, b"".join(parts).decode(), **others)
+        _OPEN[base.identity] = base
+        return base
+
+    @classmethod
+    def packed_at(cls, path: Any, **others: Any) -> Self:
+        reader = as_reader(path)
+        values = ops.ckpt_successor_name(reader.handle, "", role="values").numpy()
+        keys = b"keys" if values and "keys" in reader.names() else b""
+        return cls.at(
+            reader, keys, values or bytes(ops.ckpt_describe(reader.handle, "")[0].numpy()), **others
+        )
+
+    @classmethod
+    def of(cls, given: Any, directory: str | None) -> "Base | None":
+        """Rows that are not just tensors of a checkpoint are packed under `directory` first."""
+        if given is None or isinstance(given, Base):
+            return given
+        if not (
+            isinstance(given, CheckpointTensor | StaticHashTable) or hasattr(given, "initialize")
+        ):
+            return cls.packed_at(given)
+        if isinstance(given, CheckpointTensor | StaticHashTable):
+            try:
+                is_table = isinstance(given, StaticHashTable)
+                handle, keys, values = ops.ckpt_stored_source(
+                    given.resource_handle, is_table=is_table
+                )
+                return cls.at(CheckpointReader._of_handle(handle), keys.numpy(), values.numpy())
+            except tf.errors.NotFoundError:
+                pass
+        scratch = ScratchDirectory(directory)
+        pack(given, prefix := os.path.join(scratch.path, "base"))
+        return cls.packed_at(prefix, scratch=scratch)
+
+    @classmethod
+    def find(cls, stored: Json, *other_paths: bytes) -> "Base | None":
+        """The base that `json` described, if it is open already or at one of the paths."""
+        found = None
+        for path in (*other_paths, from_json(stored["path"])):
+            found = found or cls._with_identity(path, stored)
+        found = found or _OPEN.get(stored["identity"])
+        return found and replace(
+            found, earlier_identities=tuple(stored.get("earlier_identities", ()))
+        )
+
+    @classmethod
+    def _with_identity(cls, path: bytes, stored: Json) -> "Base | None":
+        if cls._is_temporary(path):
+            return None
+        errors = tf.errors
+        try:
+            base = cls.at(path, from_json(stored["keys"]), from_json(stored["values"]))
+        except (
+            errors.NotFoundError,
+            errors.DataLossError,
+            errors.InvalidArgumentError,
+            errors.FailedPreconditionError,
+        ):
+            return None
+        return base if base.identity == stored["identity"] else None
+
+    @staticmethod
+    def _is_temporary(path: bytes) -> bool:
+        return os.path.basename(os.path.dirname(path)).startswith(ScratchDirectory.PREFIX.encode())
+
+    def json(self) -> Json:
+        names = {
+            name: to_json(getattr(self, name)) for name in ("path", "keys", "values", "identity")
+        }
+        return names | {"earlier_identities": list(self.earlier_identities)}
+
+    @property
+    def identities(self) -> tuple[str, ...]:
+        return self.identity, *self.earlier_identities
+
+    def key_dtype(self) -> tf.DType:
+        return self.reader.spec(self.keys).dtype if self.keys else tf.int64
+
+    def dim(self) -> int:
+        spec = self.reader.spec(self.values)
+        if spec.shape.rank != 2 or spec.dtype == tf.string:
+            raise ValueError(
+                f"a base must be a matrix of numbers, not {spec.dtype.name} of shape {spec.shape}"
+            )
+        return int(spec.shape[1])
+
+    def is_on_disk(self) -> bool:
+        """Whether a later process will find it at its path."""
+        return self._with_identity(self.path, self.json()) is not None
+
+    def write(self, prefix: Any) -> None:
+        """Copies the rows that are open, whatever is at the path by now."""
+        pack(
+            CheckpointInitializer(self.reader, self.keys, self.values)
+            if self.keys
+            else self.reader[self.values],
+            prefix,
+        )
+
+    def lasting(self, directory: bytes) -> "Base":
+        """Itself, or else a copy in `directory`, which is written once."""
+        if self.is_on_disk():
+            return self
+        prefix = os.path.join(directory, f"base-{self.identity}".encode())
+        if not tf.io.gfile.exists(prefix + b".index"):
+            self.write(prefix)
+        return self.packed_at(prefix + b".index")
+
+    def paths(self) -> Iterator[bytes]:
+        """Its own, and if it is a delta those of the bases under it."""
+        yield (path := self.path)
+        while (
+            tf.io.gfile.exists(path) and "_DELTA/base" in CheckpointReader._as_stored(path).names()
+        ):
+            if not (path := delta_part(path, "base")[0]):
+                return
+            yield path
+
+
+def described(base: Base | None, delta_prefix: bytes = b"") -> list[bytes]:
+    """The five strings that a delta stores of its base."""
+    if base is None:
+        return [b""] * 5
+    local = delta_prefix.startswith(b"/") and base.path.startswith(b"/")
+    relative = (
+        os.path.relpath(base.path, os.path.dirname(delta_prefix))
+        if local
+        else os.path.basename(base.path)
+    )
+    return [base.path, relative, base.keys, base.values, base.identity.encode()]
