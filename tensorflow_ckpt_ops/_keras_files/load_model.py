@@ -17,8 +17,9 @@ from tensorflow_ckpt_ops._private.keras_loading import load_state, lookup_within
 from tensorflow_ckpt_ops._private.keras_names import layers_within
 from tensorflow_ckpt_ops._reading.reader import CheckpointReader
 from tensorflow_ckpt_ops._tables.table import StaticHashTable
+from tensorflow_ckpt_ops._training.tap import ANCHOR_SHAPE
 from tensorflow_ckpt_ops._vocabulary.vocabulary import Vocabulary
-from tensorflow_ckpt_ops.layers import _loaded
+from tensorflow_ckpt_ops.layers import _loaded, _loaded_trainable
 
 _LARGE_BYTES = 16 << 20
 _WHAT_STAYS = (
@@ -80,9 +81,33 @@ def _give_table(archive: KerasArchive, layer: Any, layer_path: str) -> None:
     layer.lookup_table = table
 
 
+def _optimizer_state(
+    model: Any, path: str, arrays: dict[str, Any], on_disk: set[Any]
+) -> dict[str, Any]:
+    """The saved state without that of the rows on disk. Our layers' own weights start anew."""
+    saved = [arrays[name] for name in sorted(arrays, key=int) if arrays[name].shape not in on_disk]
+    optimizer = functools.reduce(
+        lambda owner, name: getattr(owner, name, None), path.split("/"), model
+    )
+    for position, variable in enumerate(getattr(optimizer, "variables", [])):
+        if variable.shape == ANCHOR_SHAPE and "anchor" in variable.name:
+            saved.insert(position, variable.numpy())
+    return {str(position): array for position, array in enumerate(saved)}
+
+
+def _row_optimizer(model: Any, trainable: Any, compile_config: Any) -> Any:
+    """The model's own, so that a callback which changes its learning rate changes the rows' too."""
+    if trainable is not True:
+        return trainable
+    optimizer = getattr(model, "optimizer", None) or (compile_config or {}).get("optimizer")
+    if optimizer is None:
+        raise ValueError("the model was saved without an optimizer, so pass one as `trainable`")
+    return keras.optimizers.get(optimizer)
+
+
 def _load(archive: KerasArchive, model: Any, embeddings: list[Any], lookups: list[Any]) -> None:
-    reader, groups = CheckpointReader(archive.weights_path), archive.weights()
-    frozen = {(layer.input_dim, layer.output_dim) for layer in embeddings}
+    groups = archive.weights()
+    on_disk = {(layer.input_dim, layer.output_dim) for layer in embeddings}
     # A listed vocabulary is in the config, so Keras has loaded it already.
     adapted = [layer for layer in lookups if layer.input_vocabulary is None]
     paths: dict[int, str] = {}
@@ -90,9 +115,7 @@ def _load(archive: KerasArchive, model: Any, embeddings: list[Any], lookups: lis
     def weights(path: str) -> LayerWeights:
         arrays = groups.get(path, {})
         if path.partition("/")[0] == "optimizer" and all(map(str.isdigit, arrays)):
-            # It has no state for the layers that are now frozen.
-            state = [arrays[name] for name in sorted(arrays, key=int)]
-            arrays = {str(i): a for i, a in enumerate(a for a in state if a.shape not in frozen)}
+            arrays = _optimizer_state(model, path, arrays, on_disk)
         return LayerWeights(path, arrays)
 
     def give_table(layer: Any, saved: LayerWeights) -> None:
@@ -115,8 +138,6 @@ def _load(archive: KerasArchive, model: Any, embeddings: list[Any], lookups: lis
             ) or archive.has_assets(path)
 
         load_state(model, weights, assets if archive.has_assets() else None, has_path)
-    for layer in embeddings:
-        layer.become_loaded(reader, archive)
 
 
 def _guard_source(model: Any, archive: KerasArchive) -> None:
@@ -140,22 +161,28 @@ def _guard_source(model: Any, archive: KerasArchive) -> None:
 
 
 def load_model(
-    path: Any, on_disk: str | Iterable[str] | None = None, **keras_options: Any
+    path: Any,
+    on_disk: str | Iterable[str] | None = None,
+    *,
+    trainable: Any = False,
+    **keras_options: Any,
 ) -> keras.Model:
     """`keras.models.load_model`, except that large embeddings stay on disk and are never allocated.
 
-    Names, outputs and masks are the same. Those layers are frozen. Lookup layers get our compact
-    table, straight from the file. Keep the file unchanged while the model is in use.
+    Names, outputs and masks are the same. Lookup layers get our compact table, straight from the
+    file. Keep the file unchanged while the model is in use.
 
     Args:
         path: A `.keras` file, or its directory.
         on_disk: The names of Embedding, lookup or FeatureSpace layers. By default, every Embedding
             of 16 MiB or more, and with those the lookup layers.
+        trainable: By default the embeddings on disk are frozen. True makes them TrainableEmbeddings
+            with the saved optimizer's settings, and a Keras optimizer does so with its own.
         keras_options: `custom_objects`, `compile` and `safe_mode`.
     """
     names = None if on_disk is None else {on_disk} if isinstance(on_disk, str) else set(on_disk)
     archive = KerasArchive.at(path)
-    config = archive and archive.config()
+    config: Any = archive and archive.config()
     chosen = [
         layer
         for layer in skeleton.plain_embeddings(config)
@@ -169,11 +196,15 @@ def load_model(
         model = keras.models.load_model(path, **keras_options)
         _report_the_rest(model, names, [])
         return model
-    model = skeleton.build_skeleton(config, chosen, _loaded.Embedding, **keras_options)
-    embeddings = [layer for layer in layers_within(model) if isinstance(layer, _loaded.Embedding)]
+    stand_in = _loaded_trainable.Embedding if trainable else _loaded.Embedding
+    compile_config, reader = config.get("compile_config"), CheckpointReader(archive.weights_path)
+    model = skeleton.build_skeleton(config, chosen, stand_in, **keras_options)
+    embeddings = [layer for layer in layers_within(model) if isinstance(layer, stand_in)]
     lookups = _chosen_lookups(model, names)
     _report_the_rest(model, names, embeddings + lookups)
     _load(archive, model, embeddings, lookups)
+    for layer in embeddings:
+        layer.become_loaded(reader, archive, _row_optimizer(model, trainable, compile_config))
     if embeddings:
         _guard_source(model, archive)
     return model

@@ -114,6 +114,10 @@ class Base:
     def _is_temporary(path: bytes) -> bool:
         return os.path.basename(os.path.dirname(path)).startswith(ScratchDirectory.PREFIX.encode())
 
+    @classmethod
+    def was_temporary(cls, stored: Json | None) -> bool:
+        return stored is not None and cls._is_temporary(from_json(stored["path"]))
+
     def json(self) -> Json:
         names = {
             name: to_json(getattr(self, name)) for name in ("path", "keys", "values", "identity")

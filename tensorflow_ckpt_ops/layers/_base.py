@@ -6,18 +6,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
-import keras
 import tensorflow as tf
 
-from tensorflow_ckpt_ops._private.keras_names import in_safe_mode, is_guess, take_inputs_as_given
-from tensorflow_ckpt_ops._private.trackable import SavesChildren
+from tensorflow_ckpt_ops._private.keras_names import in_safe_mode
 from tensorflow_ckpt_ops._reading.reader import CheckpointReader
 from tensorflow_ckpt_ops._runtime.graphs import path_argument
-from tensorflow_ckpt_ops._runtime.ids import map_values
 from tensorflow_ckpt_ops._saving.stored_json import FORMAT_VERSION, Json, check_format, to_json
-from tensorflow_ckpt_ops._vocabulary.numbering import as_tokens
 from tensorflow_ckpt_ops.layers._data import LayerData
 from tensorflow_ckpt_ops.layers._identity import DataIdentity
+from tensorflow_ckpt_ops.layers._keyed import KeyedLayer
 from tensorflow_ckpt_ops.layers._saved import SavedLayer
 from tensorflow_ckpt_ops.layers._source import LayerSource
 
@@ -66,21 +63,14 @@ def _unsafe(name: Any) -> ValueError:
     )
 
 
-class StoredLayer(SavesChildren, keras.layers.Layer):
+class StoredLayer(KeyedLayer):
     """A layer without weights, whose data lives in files."""
 
     def __init__(
         self, arguments: dict[str, Any], stored: dict[str, Any] | None = None, **kwargs: Any
     ) -> None:
         """`arguments` are the subclass's own, as JSON. `stored` comes only from a config."""
-        if keras.backend.backend() != "tensorflow":
-            raise RuntimeError(
-                f"{type(self).__name__} runs TensorFlow ops, so it needs Keras's TensorFlow "
-                f"backend, not {keras.backend.backend()}. Set KERAS_BACKEND=tensorflow."
-            )
-        super().__init__(**{**kwargs, "autocast": False})
-        self.supports_jit = False
-        take_inputs_as_given(self)
+        super().__init__(**kwargs)
         self._state = state = _State(arguments)
         self._data_identity = DataIdentity(self.name, state.identity)
         if stored is None or not _describes(stored, arguments):
@@ -154,56 +144,8 @@ class StoredLayer(SavesChildren, keras.layers.Layer):
             f"and its source is gone or different: {reason}",
         )
 
-    @property
-    def compute_dtype(self) -> str:
-        """The type of the inputs, since a Sequential without an Input casts them to this."""
-        if not hasattr(self, "_state"):
-            return str(super().compute_dtype)
-        return "string" if self._source.input_dtype == tf.string else "int64"
-
-    @property
-    def variable_dtype(self) -> str:
-        """The same, or Keras would try to cast weights from one to the other."""
-        return self.compute_dtype
-
-    def _output_dtype(self) -> str:
-        raise NotImplementedError
-
-    def _apply(self, inputs: Any) -> Any:
-        """The layer's work, on dense, ragged or sparse strings or int64."""
-        raise NotImplementedError
-
-    def call(self, inputs: Any) -> Any:
-        return self._checked_call(inputs, self._apply)
-
-    def _checked_call(self, inputs: Any, apply: Callable[[Any], Any]) -> Any:
-        if not is_guess(inputs):
-            if tf.is_symbolic_tensor(inputs) and inputs.dtype.is_floating:
-                raise TypeError(
-                    f"{self.name} takes {self.compute_dtype} inputs, not {inputs.dtype.name}. "
-                    "To export a subclassed model, pass an input_signature."
-                )
-            return apply(map_values(lambda dense: as_tokens(dense, self.compute_dtype), inputs))
-        # Only the result's type and shape matter, and the data may not be loaded yet.
-        message = f"{self.name} takes {self.compute_dtype} inputs; export with an input_signature"
-        with tf.control_dependencies([tf.debugging.Assert(False, [message])]):
-            shape = self.compute_output_shape(tuple(inputs.shape))
-            result = tf.identity(
-                tf.zeros([1 if dim is None else dim for dim in shape], self._output_dtype())
-            )
-        return tf.compat.v1.placeholder_with_default(result, shape)
-
-    def _check_symbolic_input(self, inputs: keras.KerasTensor) -> None:
-        if not (
-            inputs.dtype == "string" if self.compute_dtype == "string" else "int" in inputs.dtype
-        ):
-            raise TypeError(
-                f"{self.name} takes {self.compute_dtype} inputs, not {inputs.dtype}; "
-                f"pass dtype={self.compute_dtype!r} to keras.Input"
-            )
-
-    def build(self, input_shape: Any = None) -> None:
-        self.built = True
+    def _input_dtype(self) -> tf.DType | None:
+        return self._source.input_dtype if hasattr(self, "_state") else None
 
     def get_config(self) -> dict[str, Any]:
         if self._state.data is not None:

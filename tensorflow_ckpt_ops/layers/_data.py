@@ -26,20 +26,22 @@ from tensorflow_ckpt_ops.layers._source import LayerSource
 _FACTS_FILE = "facts.json"
 
 
-def _take_file(source: str, target: str) -> None:
-    if not os.path.exists(source):
-        raise FileNotFoundError(
-            f"the saved model lacks the layer's file {os.path.basename(source)}"
-        )
-    try:
-        os.link(os.path.realpath(source), target)
-    except OSError:
-        shutil.copyfile(source, target)
+def take_files(prefix: str, target: str) -> None:
+    """Gives a saved copy another prefix, since Keras deletes its assets once it has loaded."""
+    for suffix in SUFFIXES.values():
+        if not os.path.exists(source := prefix + suffix):
+            raise FileNotFoundError(
+                f"the saved model lacks the layer's file {os.path.basename(source)}"
+            )
+        try:
+            os.link(os.path.realpath(source), target + suffix)
+        except OSError:
+            shutil.copyfile(source, target + suffix)
 
 
-def _warn_if_discarded(directory: Path) -> None:
+def warn_if_discarded(directory: str) -> None:
     """With zipped=False, Keras puts the assets of a relative path under a temporary directory."""
-    roots = [folder.parent for folder in directory.parents if folder.name == "assets"]
+    roots = [folder.parent for folder in Path(directory).parents if folder.name == "assets"]
     temporary = Path(tempfile.gettempdir()).resolve()
     if roots and not any(
         root.resolve().parent == temporary or (root / "config.json").exists() for root in roots
@@ -117,7 +119,7 @@ class LayerData:
         return {name: getattr(self, name) for name in self.source.part_names()}
 
     def save(self, directory: str) -> None:
-        _warn_if_discarded(Path(directory))
+        warn_if_discarded(directory)
         with self._reloading:
             for name, part in self.parts().items():
                 assert isinstance(part._saving, Copy)
@@ -127,7 +129,7 @@ class LayerData:
 
     @classmethod
     def load(cls, source: LayerSource, directory: str | None, from_config: bool) -> Self:
-        """Opens what `save` wrote, from a copy: Keras deletes `directory` once it has loaded."""
+        """Opens what `save` wrote."""
         if directory is None:
             raise FileNotFoundError("the saved model lacks the layer's files")
         scratch, copies = ScratchDirectory(), {}
@@ -136,8 +138,7 @@ class LayerData:
         saved = LayerSource.parse(facts.get("sources", source.sources_json()), facts)
         for name in source.part_names():
             prefix = os.path.join(scratch.path, name)
-            for suffix in SUFFIXES.values():
-                _take_file(os.path.join(directory, name + suffix), prefix + suffix)
+            take_files(os.path.join(directory, name), prefix)
             like = getattr(getattr(saved, name), "files", CheckpointFiles(b""))
             with run_now():
                 copies[name] = CheckpointReader(prefix, like.verify, like.mmap)._files()

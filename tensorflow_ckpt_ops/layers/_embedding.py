@@ -1,13 +1,12 @@
 """CheckpointEmbedding: ids or tokens to vectors that stay on disk."""
 
-import functools
+import warnings
 from dataclasses import replace
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from tensorflow_ckpt_ops._private.keras_names import is_guess
 from tensorflow_ckpt_ops._reading.reader import CheckpointReader, PathOrReader, as_reader
 from tensorflow_ckpt_ops._runtime.arguments import check_choice
 from tensorflow_ckpt_ops._runtime.graphs import run_now
@@ -15,37 +14,17 @@ from tensorflow_ckpt_ops._runtime.ids import map_values
 from tensorflow_ckpt_ops._saving.source import TableSource, TensorSource
 from tensorflow_ckpt_ops._saving.stored_json import PACKAGE, from_json, to_json
 from tensorflow_ckpt_ops._serving.bags import COMBINERS, float_type, pool_last_axis
-from tensorflow_ckpt_ops._vocabulary.numbering import PADDING, Numbering, as_tokens
+from tensorflow_ckpt_ops._vocabulary.numbering import PADDING, Numbering
 from tensorflow_ckpt_ops._vocabulary.vocabulary import Vocabulary
 from tensorflow_ckpt_ops.layers import _stock, _successors, _vocabulary
 from tensorflow_ckpt_ops.layers._base import StoredLayer, source_path
 from tensorflow_ckpt_ops.layers._data import LayerData
+from tensorflow_ckpt_ops.layers._keyed import VectorLayer
 from tensorflow_ckpt_ops.layers._source import LayerSource
 
 
 @keras.saving.register_keras_serializable(PACKAGE)
-class DiffersFrom(keras.Operation):
-    """A mask. In a Functional model it becomes part of the graph, so it must be saveable."""
-
-    def __init__(self, token: str | int | None, name: str | None = None) -> None:
-        super().__init__(name=name)
-        self.token = token
-
-    def call(self, inputs: Any) -> Any:
-        if self.token is None:
-            return tf.ones_like(inputs, tf.bool)
-        dtype = "string" if isinstance(self.token, str) else "int64"
-        return map_values(lambda dense: as_tokens(dense, dtype) != from_json(self.token), inputs)
-
-    def compute_output_spec(self, inputs: keras.KerasTensor) -> keras.KerasTensor:
-        return keras.KerasTensor(inputs.shape, "bool", ragged=inputs.ragged)
-
-    def get_config(self) -> dict[str, Any]:
-        return {"token": self.token, "name": self.name}
-
-
-@keras.saving.register_keras_serializable(PACKAGE)
-class CheckpointEmbedding(StoredLayer):
+class CheckpointEmbedding(StoredLayer, VectorLayer):
     """A frozen embedding that reads its rows from a checkpoint as it needs them.
 
     Vectors come out in the dtype policy's compute dtype.
@@ -90,6 +69,12 @@ class CheckpointEmbedding(StoredLayer):
         **kwargs: Any,
     ) -> None:
         check_choice("combiner", combiner, (None, *COMBINERS))
+        if kwargs.get("trainable") and "stored" not in kwargs:
+            warnings.warn(
+                "a CheckpointEmbedding is frozen, so trainable=True trains nothing; "
+                "ckpt.layers.TrainableEmbedding trains rows that stay on disk",
+                stacklevel=2,
+            )
         if keys is not None and vocabulary is not None:
             raise ValueError("pass `keys` or `vocabulary`, not both")
         options = _vocabulary.token_options(
@@ -168,15 +153,6 @@ class CheckpointEmbedding(StoredLayer):
         if self.mask_zero and self._numbering.oov_row == 0 < self._numbering.oov_count:
             raise ValueError("unknown tokens take row 0, so it is no padding; pass mask_token")
 
-    def _output_dtype(self) -> str:
-        return str(self.dtype_policy.compute_dtype)
-
-    def call(self, inputs: Any, weights: Any = None) -> Any:
-        """With a combiner, `weights` may give a factor for each id, in the same structure."""
-        if weights is not None and self.combiner is None:
-            raise ValueError(f"{self.name} has no combiner, so it takes no weights")
-        return self._checked_call(inputs, functools.partial(self._apply, weights=weights))
-
     def _apply(self, ids: Any, weights: Any = None) -> Any:
         rows, table = self._data().pinned()
         assert rows is not None
@@ -206,28 +182,12 @@ class CheckpointEmbedding(StoredLayer):
 
         return map_values(read, ids)
 
-    def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+    def _masked_tokens(self) -> list[Any]:
         tokens = [to_json(self._source.padding)] * self.mask_zero
-        tokens += [] if self.mask_token is None else [self.mask_token]
-        if not tokens or self.combiner is not None or isinstance(inputs, tf.SparseTensor):
-            return None
-        masks = [DiffersFrom(None if is_guess(inputs) else token)(inputs) for token in tokens]
-        return keras.ops.logical_and(*masks) if len(masks) > 1 else masks[0]
+        return tokens + ([] if self.mask_token is None else [self.mask_token])
 
-    def compute_output_shape(self, input_shape: Any) -> tuple[Any, ...]:
-        return (*input_shape[: -1 if self.combiner else None], *self._source.shape[1:])
-
-    def compute_output_spec(
-        self, inputs: keras.KerasTensor, weights: Any = None
-    ) -> keras.KerasTensor:
-        self._check_symbolic_input(inputs)
-        pooled = self.combiner is not None
-        return keras.KerasTensor(
-            self.compute_output_shape(inputs.shape),
-            self._output_dtype(),
-            sparse=inputs.sparse and not pooled,
-            ragged=inputs.ragged and len(inputs.shape) > 1 + pooled,
-        )
+    def _row_shape(self) -> tuple[int, ...]:
+        return self._source.shape[1:]
 
     def reload(self, path: PathOrReader | None = None, *, vocabulary: Any = None) -> None:
         """Switches to the embedding at `path`, or at the original path again.
