@@ -51,7 +51,8 @@ format: $(VENV)/ready
 demo: build
 	$(PY) examples/demo.py $(if $(CKPT),"$(CKPT)")
 
-bench: build
+bench: build-tests
+	$(PY) -m pip install --quiet -r requirements-bench.txt
 	$(PY) -m benchmarks $(BENCH_FLAGS)
 
 soak: build-tests

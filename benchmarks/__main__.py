@@ -5,12 +5,12 @@ import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from benchmarks import SUITES, report, run_suite
+from benchmarks import OPT_IN, SUITES, report, run_suite
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="*", choices=SUITES, default=SUITES)
+    parser.add_argument("--only", nargs="*", choices=SUITES + OPT_IN, default=SUITES)
     parser.add_argument("--scale", type=float, default=1, help="multiplies the size of the data")
     parser.add_argument("--chart", type=Path, help="an image to draw the headline rows in")
     parser.add_argument("--page", type=Path, help="a Markdown file whose tables to replace")
@@ -24,9 +24,9 @@ def main() -> None:
         missed += sum(row.missed for row in rows)
         print(report.table(name, 1 if options.scale == report.LARGE else options.scale), flush=True)
     if options.chart:
-        report.draw_chart([row for name in SUITES for row in report.kept(name, 1)], options.chart)
+        report.draw_chart([row for name in SUITES + OPT_IN for row in report.kept(name, 1)], options.chart)
     if options.page:
-        report.replace_tables(options.page, SUITES)
+        report.replace_tables(options.page, SUITES + OPT_IN)
     print(f"{missed} rows missed their target")
 
 

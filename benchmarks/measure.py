@@ -31,6 +31,16 @@ def digest(result: Any) -> Any:
     return array.shape, array.dtype, words.sum(0).tobytes(), words.sum(1).tobytes()
 
 
+class Near:
+    """A check for floats whose sums may be taken in any order."""
+
+    def __init__(self, result: Any) -> None:
+        self.values = np.asarray(result)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Near) and np.allclose(self.values, other.values, 1e-4, 1e-5)
+
+
 def race(
     jobs: dict[str, Job], rounds: int = 5, check: Callable[[Any], Any] = digest
 ) -> dict[str, float]:
@@ -64,7 +74,7 @@ def relay(
     return {name: statistics.median(leg[name] for leg in legs) for name in jobs}
 
 
-def per_batch(functions: dict[str, Callable[[Any], Any]], batches: list[Any]) -> dict[str, float]:
+def per_batch(functions: dict[str, Callable[[Any], Any]], batches: list[Any], check: Callable[[Any], Any] = digest) -> dict[str, float]:
     """The seconds of one call of each function, over several batches in turn."""
 
     def each_batch(function: Callable[[Any], Any]) -> Any:
@@ -74,8 +84,8 @@ def per_batch(functions: dict[str, Callable[[Any], Any]], batches: list[Any]) ->
         return function(batches[0])
 
     for batch in batches:
-        race({name: partial(function, batch) for name, function in functions.items()}, 0)
-    times = relay({name: partial(each_batch, function) for name, function in functions.items()}, 5)
+        race({name: partial(function, batch) for name, function in functions.items()}, 0, check)
+    times = relay({name: partial(each_batch, function) for name, function in functions.items()}, 5, check)
     return {name: seconds / len(batches) for name, seconds in times.items()}
 
 

@@ -11,7 +11,17 @@ import tensorflow as tf
 import tensorflow_ckpt_ops as ckpt
 import tfckpt
 from benchmarks import data, peers
-from benchmarks.measure import added_memory, cold, digest, evict, per_batch, race, relay, rounds_at
+from benchmarks.measure import (
+    added_memory,
+    cold,
+    digest,
+    evict,
+    per_batch,
+    prefetched,
+    race,
+    relay,
+    rounds_at,
+)
 from benchmarks.report import Row
 
 
@@ -68,7 +78,7 @@ def _first_gather(prefix: str, file: str, ids: np.ndarray, rounds: int) -> Itera
 
 
 def _steady(prefix: str, rows: int, rng: np.random.Generator) -> Iterator[Row]:
-    tensor = ckpt.CheckpointReader(prefix)["m"]
+    tensor = ckpt.CheckpointReader(prefetched(prefix))["m"]
     variable = tf.Variable(0.0, shape=tf.TensorShape(None))
     variable.assign(data.restore(prefix))
     # Several sets of ids, so that the rows are not in the CPU's cache.
@@ -83,7 +93,9 @@ def _steady(prefix: str, rows: int, rng: np.random.Generator) -> Iterator[Row]:
     yield Row.of(
         "Gather 65,536 rows, steady, in tf.function",
         per_batch({name: tf.function(gather) for name, gather in gathers.items()}, batches),
+        "tf.gather in RAM",
         at_least=1.1,
+        usual_at_least=1.5,
         headline="Gather 65,536 rows (peer: from RAM)",
     )
     few = batches[0][:8]

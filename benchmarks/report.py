@@ -54,6 +54,8 @@ class Row:
         )
 
     def amount(self, value: float) -> str:
+        if not self.unit:
+            return f"{value:,.0f}"
         if self.unit == "B":
             return f"{value / 1e6:,.0f} MB"
         factor, unit = (1, "s") if value >= 1 else (1e3, "ms") if value >= 1e-3 else (1e6, "µs")
@@ -74,7 +76,7 @@ class Row:
             self.amount(self.ours),
             self.peer and f"{self.peer}: {self.amount(self.theirs)}",
             self.ratio_text(self.peer, self.theirs),
-            self.usual and f"{self.usual}: {self.amount(self.usual_cost)}",
+            "the same" if self.usual == self.peer != "" else self.usual and f"{self.usual}: {self.amount(self.usual_cost)}",
             self.ratio_text(self.usual, self.usual_cost),
             ", ".join(filter(None, targets)) + " **missed**" * self.missed,
         ]
@@ -99,6 +101,10 @@ def kept(suite: str, scale: float) -> list[Row]:
     return [Row(**row) for row in json.loads(path.read_text())] if path.exists() else []
 
 
+def _heading(suite: str) -> str:
+    return suite.capitalize().replace("_", " ")
+
+
 def table(suite: str, scale: float = 1) -> str:
     """The suite's last results. At the usual scale, those of the large one stand beside them."""
     rows, large = kept(suite, scale), kept(suite, LARGE * scale)
@@ -115,13 +121,16 @@ def table(suite: str, scale: float = 1) -> str:
     text = "".join(
         f"| {' | '.join(line[i] for i in used)} |\n" for line in [headings, rules, *lines]
     )
-    return f"## {suite.capitalize().replace('_', ' ')}\n\n{text}"
+    return f"## {_heading(suite)}\n\n{text}"
 
 
 def replace_tables(page: Path, suites: Sequence[str]) -> None:
     """The tables end the page, from the first suite's heading on."""
-    before = page.read_text().partition(f"## {suites[0].capitalize().replace('_', ' ')}\n")[0]
-    page.write_text(before + "\n".join(map(table, suites)))
+    before = page.read_text().partition(f"## {_heading(suites[0])}\n")[0]
+    earlier = {part.partition("\n")[0]: f"## {part.rstrip()}\n" for part in page.read_text().split("\n## ")}
+    # A suite that has not been run here keeps its table.
+    tables = [table(name) if kept(name, 1) else earlier.get(_heading(name), "") for name in suites]
+    page.write_text(before + "\n".join(filter(None, tables)))
 
 
 def draw_chart(rows: list[Row], path: Path) -> None:
@@ -138,7 +147,7 @@ def draw_chart(rows: list[Row], path: Path) -> None:
         xlabel="Times faster than the best code without this package (log scale)",
     )
     axes.axvline(1, color="black", linewidth=0.8)
-    axes.set_xticks([x for x in (1, 2, 5, 10, 20, 50) if x < axes.get_xlim()[1]])
+    axes.set_xticks([x for x in (1, 2, 5, 10, 20, 50, 100, 500) if x < axes.get_xlim()[1]])
     axes.minorticks_off()
     axes.xaxis.set_major_formatter("{x:,.0f}x")
     axes.spines[["top", "right"]].set_visible(False)
