@@ -24,7 +24,9 @@ def main() -> None:
         missed += sum(row.missed for row in rows)
         print(report.table(name, 1 if options.scale == report.LARGE else options.scale), flush=True)
     if options.chart:
-        report.draw_chart([row for name in SUITES + OPT_IN for row in report.kept(name, 1)], options.chart)
+        report.draw_chart(
+            [row for name in SUITES + OPT_IN for row in report.kept(name, 1)], options.chart
+        )
     if options.page:
         report.replace_tables(options.page, SUITES + OPT_IN)
     print(f"{missed} rows missed their target")

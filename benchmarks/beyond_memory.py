@@ -39,8 +39,21 @@ def _ids_of(rows: tf.Tensor) -> tf.Tensor:
 
 
 def _disk(file: str, *options: str) -> dict[str, float]:
-    command = ["fio", "--name=disk", f"--filename={file}", "--readonly", "--direct=1", "--ioengine=io_uring"]
-    command += ["--runtime=8", "--ramp_time=3", "--group_reporting", "--output-format=json", *options]
+    command = [
+        "fio",
+        "--name=disk",
+        f"--filename={file}",
+        "--readonly",
+        "--direct=1",
+        "--ioengine=io_uring",
+    ]
+    command += [
+        "--runtime=8",
+        "--ramp_time=3",
+        "--group_reporting",
+        "--output-format=json",
+        *options,
+    ]
     return json.loads(subprocess.check_output(command))["jobs"][0]["read"]
 
 
@@ -56,22 +69,35 @@ def _latencies(tensor: ckpt.CheckpointTensor, batches: np.ndarray) -> np.ndarray
 
 def _cold(prefix: str, rows: int, rng: np.random.Generator) -> Iterator[Row]:
     evict(file := prefix + data.SHARD)
-    rate = _disk(file, "--rw=randread", "--bs=4k", "--iodepth=128", "--iodepth_batch=32", f"--numjobs={os.cpu_count()}")["iops"]
-    ours = _latencies(ckpt.CheckpointReader(prefix)["m"], rng.integers(0, rows, (150, _BATCH)))[50:].mean()
+    rate = _disk(
+        file,
+        "--rw=randread",
+        "--bs=4k",
+        "--iodepth=128",
+        "--iodepth_batch=32",
+        f"--numjobs={os.cpu_count()}",
+    )["iops"]
+    ours = _latencies(ckpt.CheckpointReader(prefix)["m"], rng.integers(0, rows, (150, _BATCH)))[
+        50:
+    ].mean()
     yield Row("4,096 cold random rows", ours, "the disk, by fio", _BATCH / rate, at_least=0.8)
     evict(file)
     start, batches = time.perf_counter(), rng.integers(0, rows, (30, _BATCH))
     for ids in batches:
         np.testing.assert_array_equal(_ids_of(peers.pread_rows(file, ids, announce=True)), ids)
     theirs = (time.perf_counter() - start) / len(batches)
-    yield Row("The same", ours, "fadvise, pread", theirs, headline="Cold rows of a file beyond memory")
+    yield Row(
+        "The same", ours, "fadvise, pread", theirs, headline="Cold rows of a file beyond memory"
+    )
 
 
 def _pass(prefix: str, rows: int, shuffle: bool | str) -> tuple[float, int]:
     dataset = ckpt.CheckpointDataset(prefix, batch_size=_BATCH, shuffle=shuffle, seed=0)
     with MemoryPeak() as peak:
         start = time.perf_counter()
-        total = dataset.reduce(np.int64(0), lambda total, batch: total + tf.reduce_sum(_ids_of(batch)))
+        total = dataset.reduce(
+            np.int64(0), lambda total, batch: total + tf.reduce_sum(_ids_of(batch))
+        )
         seconds = time.perf_counter() - start
     if total != rows * (rows - 1) // 2:
         raise AssertionError("the pass did not give each row once")
@@ -90,15 +116,30 @@ def _passes(prefix: str, rows: int, rng: np.random.Generator) -> Iterator[Row]:
     in_order, _ = _pass(prefix, rows, shuffle=False)
     after = _latencies(tensor, skewed(300))
     for percent in (50, 99):
-        yield Row(f"p{percent} of 4,096 skewed ids, after a pass", np.percentile(after, percent), "before it", np.percentile(before, percent))
-    yield Row("In-order pass, verified", in_order, "the disk, by fio", rows * _ROW_BYTES / rate, at_least=0.7)
+        yield Row(
+            f"p{percent} of 4,096 skewed ids, after a pass",
+            np.percentile(after, percent),
+            "before it",
+            np.percentile(before, percent),
+        )
+    yield Row(
+        "In-order pass, verified",
+        in_order,
+        "the disk, by fio",
+        rows * _ROW_BYTES / rate,
+        at_least=0.7,
+    )
     seconds, memory = _pass(prefix, rows, shuffle="blocks")
     yield Row("Block-shuffled pass", seconds, "ours in order", in_order, at_least=0.5)
     yield Row("Its private memory", memory, unit="B", under=512e6)
     for shuffle in ("blocks", True):
         batch = next(iter(ckpt.CheckpointDataset(prefix, batch_size=_BATCH, shuffle=shuffle)))
         seen = len(np.unique(_ids_of(batch) * _LABELS // rows))
-        yield Row(f"Of {_LABELS:,} sorted labels, those in a batch with shuffle={shuffle!r}", seen, unit="")
+        yield Row(
+            f"Of {_LABELS:,} sorted labels, those in a batch with shuffle={shuffle!r}",
+            seen,
+            unit="",
+        )
 
 
 def _train(prefix: str, rows: int, rng: np.random.Generator) -> Iterator[Row]:
@@ -106,7 +147,10 @@ def _train(prefix: str, rows: int, rng: np.random.Generator) -> Iterator[Row]:
     batches, times = rng.integers(0, rows, (48, 65_536)), []
     with MemoryPeak() as peak:
         table = ckpt.MutableEmbedding(
-            ckpt.CheckpointReader(prefix)["m"], optimizer=keras.optimizers.Adagrad(), memory_limit=10**9, directory=os.path.dirname(prefix)
+            ckpt.CheckpointReader(prefix)["m"],
+            optimizer=keras.optimizers.Adagrad(),
+            memory_limit=10**9,
+            directory=os.path.dirname(prefix),
         )
         for ids in batches:
             start = time.perf_counter()

@@ -13,6 +13,8 @@ from typing import Any, Self
 
 import numpy as np
 
+import tensorflow_ckpt_ops as ckpt
+
 Job = Callable[[], Any]
 
 
@@ -74,7 +76,11 @@ def relay(
     return {name: statistics.median(leg[name] for leg in legs) for name in jobs}
 
 
-def per_batch(functions: dict[str, Callable[[Any], Any]], batches: list[Any], check: Callable[[Any], Any] = digest) -> dict[str, float]:
+def per_batch(
+    functions: dict[str, Callable[[Any], Any]],
+    batches: list[Any],
+    check: Callable[[Any], Any] = digest,
+) -> dict[str, float]:
     """The seconds of one call of each function, over several batches in turn."""
 
     def each_batch(function: Callable[[Any], Any]) -> Any:
@@ -85,7 +91,9 @@ def per_batch(functions: dict[str, Callable[[Any], Any]], batches: list[Any], ch
 
     for batch in batches:
         race({name: partial(function, batch) for name, function in functions.items()}, 0, check)
-    times = relay({name: partial(each_batch, function) for name, function in functions.items()}, 5, check)
+    times = relay(
+        {name: partial(each_batch, function) for name, function in functions.items()}, 5, check
+    )
     return {name: seconds / len(batches) for name, seconds in times.items()}
 
 
@@ -144,6 +152,17 @@ def warm(file: str) -> None:
     with open(file, "rb") as opened:
         while opened.read(1 << 22):
             pass
+
+
+def prefetched(prefix: str) -> str:
+    """Loads a checkpoint's tensor as a server would: from a cold cache, through `prefetch`."""
+    evict(prefix + ".data-00000-of-00001")
+    ckpt.CheckpointReader(prefix).tensor().prefetch()
+    read = [-1]
+    while len(set(read[-3:])) > 1 or len(read) < 3:
+        time.sleep(0.2)
+        read.append(_field("/proc/self/io", "\nread_bytes:"))
+    return prefix
 
 
 def cold(job: Job, file: str) -> tuple[float, int, Any]:

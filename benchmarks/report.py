@@ -47,7 +47,7 @@ class Row:
 
     @property
     def missed(self) -> bool:
-        return (
+        return bool(
             self.ratio < self.at_least
             or self._ratio(self.usual_cost) < self.usual_at_least
             or 0 < self.under <= self.ours
@@ -76,7 +76,9 @@ class Row:
             self.amount(self.ours),
             self.peer and f"{self.peer}: {self.amount(self.theirs)}",
             self.ratio_text(self.peer, self.theirs),
-            "the same" if self.usual == self.peer != "" else self.usual and f"{self.usual}: {self.amount(self.usual_cost)}",
+            "the same"
+            if self.usual == self.peer != ""
+            else self.usual and f"{self.usual}: {self.amount(self.usual_cost)}",
             self.ratio_text(self.usual, self.usual_cost),
             ", ".join(filter(None, targets)) + " **missed**" * self.missed,
         ]
@@ -127,7 +129,9 @@ def table(suite: str, scale: float = 1) -> str:
 def replace_tables(page: Path, suites: Sequence[str]) -> None:
     """The tables end the page, from the first suite's heading on."""
     before = page.read_text().partition(f"## {_heading(suites[0])}\n")[0]
-    earlier = {part.partition("\n")[0]: f"## {part.rstrip()}\n" for part in page.read_text().split("\n## ")}
+    earlier = {
+        part.partition("\n")[0]: f"## {part.rstrip()}\n" for part in page.read_text().split("\n## ")
+    }
     # A suite that has not been run here keeps its table.
     tables = [table(name) if kept(name, 1) else earlier.get(_heading(name), "") for name in suites]
     page.write_text(before + "\n".join(filter(None, tables)))

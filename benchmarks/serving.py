@@ -15,14 +15,18 @@ import tensorflow as tf
 import tensorflow_ckpt_ops as ckpt
 import tfckpt
 from benchmarks import data, peers, torch_peer
-from benchmarks.measure import Near, per_batch, race, warm
+from benchmarks.measure import Near, per_batch, prefetched, race
 from benchmarks.report import Row
 
 
 def _pool(prefix: str, matrix: tf.Tensor, batches: np.ndarray) -> Iterator[Row]:
-    tensor, sums, usual = ckpt.CheckpointReader(prefix)["m"], "gather, sum", "embedding_lookup_sparse"
-    variable = tf.Variable(0.0, shape=tf.TensorShape(None))
-    variable.assign(matrix)
+    tensor, sums, usual = (
+        ckpt.CheckpointReader(prefix)["m"],
+        "gather, sum",
+        "embedding_lookup_sparse",
+    )
+    # A variable that is gathered from is copied for every dense read, so segment_sum takes a tensor.
+    variable = tf.Variable(matrix)
 
     def gathered(ids: tf.Tensor) -> tf.Tensor:
         return tf.raw_ops.ResourceGather(resource=variable.handle, indices=ids, dtype=tf.float32)
@@ -37,34 +41,60 @@ def _pool(prefix: str, matrix: tf.Tensor, batches: np.ndarray) -> Iterator[Row]:
         "ours": tensor.pool,
         "ours, ragged": lambda ids: tensor.pool(ragged(ids)),
         sums: lambda ids: tf.reduce_sum(gathered(ids), 1),
-        "sparse.segment_sum": lambda ids: tf.sparse.segment_sum(variable, tf.reshape(ids, [-1]), bag_of_id),
+        "sparse.segment_sum": lambda ids: tf.sparse.segment_sum(
+            matrix, tf.reshape(ids, [-1]), bag_of_id
+        ),
         usual: lambda ids: tf.nn.embedding_lookup_sparse(variable, ragged(ids), None, "sum"),
     }
-    times = per_batch({name: tf.function(call) for name, call in calls.items()}, [*map(tf.constant, batches)], Near)
+    times = per_batch(
+        {name: tf.function(call) for name, call in calls.items()},
+        [*map(tf.constant, batches)],
+        Near,
+    )
     for layout, name in [("dense", "ours"), ("ragged", "ours, ragged")]:
         costs, work = times | {"ours": times[name]}, f"Pool {layout} ids in tf.function"
-        yield Row.of(work, costs, sums, usual_at_least=3.5, headline="Pool in tf.function (peer: from RAM)" * (layout == "dense"))
+        yield Row.of(
+            work,
+            costs,
+            sums,
+            usual_at_least=3.5,
+            headline="Pool in tf.function (peer: from RAM)" * (layout == "dense"),
+        )
         yield Row.of("The same", costs, usual, usual_at_least=8)
 
 
 def _against_torch(prefix: str, batches: np.ndarray) -> Iterator[Row]:
     quantized = data.cached(
-        Path(prefix).name + "-int8", lambda path: ckpt.pack(ckpt.CheckpointReader(prefix)["m"], path, quantize="int8")
+        Path(prefix).name + "-int8",
+        lambda path: ckpt.pack(ckpt.CheckpointReader(prefix)["m"], path, quantize="int8"),
     )
     for kind, path, target in [("float32", prefix, 1), ("int8", quantized, 1.1)]:
-        warm(path + data.SHARD)
+        prefetched(path)
         (array,) = tfckpt.open(path).values()
         with torch_peer.started(kind, prefix + data.SHARD, batches) as (result, their_turn):
             # The two quantizers may round a value that lies between two codes either way.
-            np.testing.assert_allclose(array.pool(batches[0]), result, atol=1e-2 if kind == "int8" else 1e-4)
-            ours, theirs = torch_peer.alternate(lambda array=array: torch_peer.turn(array.pool, batches), their_turn)
+            np.testing.assert_allclose(
+                array.pool(batches[0]), result, atol=1e-2 if kind == "int8" else 1e-4
+            )
+            ours, theirs = torch_peer.alternate(
+                lambda array=array: torch_peer.turn(array.pool, batches), their_turn
+            )
         headline = f"Pool {kind} in NumPy (peer: PyTorch, from RAM)"
-        yield Row(f"Pool {kind} rows, NumPy", ours, "torch embedding_bag", theirs, at_least=target, headline=headline)
+        yield Row(
+            f"Pool {kind} rows, NumPy",
+            ours,
+            "torch embedding_bag",
+            theirs,
+            at_least=target,
+            headline=headline,
+        )
 
 
 def _top_k(prefix: str, matrix: tf.Tensor, rng: np.random.Generator) -> Iterator[Row]:
     search = tf.function(ckpt.CheckpointReader(prefix)["m"].top_k)
-    stock = tf.function(lambda rows, queries: tf.math.top_k(tf.matmul(queries, rows, transpose_b=True), 10))
+    stock = tf.function(
+        lambda rows, queries: tf.math.top_k(tf.matmul(queries, rows, transpose_b=True), 10)
+    )
     index = faiss.IndexFlatIP(peers.WIDTH)
     index.add(np.asarray(matrix))
     for count, target in [(1, 2), (64, 3)]:
@@ -86,12 +116,21 @@ def _remote(prefix: str, ids: np.ndarray) -> Row:
     store = RemoteStore(data.DIRECTORY)
     tensor = ckpt.CheckpointReader(store.url(Path(prefix).name))["m"]
     store.set_latency(0.02)
-    times = race({"ours": lambda: tensor.gather(ids), "local": lambda: peers.mapped_rows(prefix + data.SHARD, ids)}, 3)
+    times = race(
+        {
+            "ours": lambda: tensor.gather(ids),
+            "local": lambda: peers.mapped_rows(prefix + data.SHARD, ids),
+        },
+        3,
+    )
     return Row("1,024 scattered remote rows, at 20 ms a request", times["ours"], under=1)
 
 
 def _reload(prefix: str, batches: np.ndarray) -> Iterator[Row]:
-    tensor, ids = ckpt.CheckpointReader(prefix)["m"], [tf.constant(batch.ravel()[:4096]) for batch in batches]
+    tensor, ids = (
+        ckpt.CheckpointReader(prefix)["m"],
+        [tf.constant(batch.ravel()[:4096]) for batch in batches],
+    )
     gather = tf.function(tensor.gather)
     expected = [gather(batch).numpy()[::64] for batch in ids]
 
@@ -115,14 +154,20 @@ def _reload(prefix: str, batches: np.ndarray) -> Iterator[Row]:
     starts, ends = np.array(calls).T
     during = np.any([(ends > begin) & (starts < end + 0.05) for begin, end in spans], 0)
     ours, usual = (np.percentile((ends - starts)[chosen], 99) for chosen in (during, ~during))
-    yield Row("p99 of 4,096 rows, during a reload and 50 ms after", ours, "between reloads", usual, at_least=0.5)
+    yield Row(
+        "p99 of 4,096 rows, during a reload and 50 ms after",
+        ours,
+        "between reloads",
+        usual,
+        at_least=0.5,
+    )
     yield Row("The reload itself", float(np.median(np.diff(spans))))
 
 
 def run(scale: float) -> Iterator[Row]:
     # The peers hold the matrix three times.
     rows, rng = int(4_000_000 * min(scale, 4)), np.random.default_rng(0)
-    matrix = data.restore(prefix := data.matrix(rows))
+    matrix = data.restore(prefix := prefetched(data.matrix(rows)))
     batches = rng.integers(0, rows, (16, 2048, 32))
     yield from _pool(prefix, matrix, batches)
     if "TORCH_PYTHON" in os.environ:

@@ -26,12 +26,16 @@ def turn(job: Callable[[np.ndarray], object], batches: np.ndarray) -> float:
 
 
 @contextlib.contextmanager
-def started(kind: str, matrix_file: str, batches: np.ndarray) -> Iterator[tuple[np.ndarray, Callable[[], float]]]:
+def started(
+    kind: str, matrix_file: str, batches: np.ndarray
+) -> Iterator[tuple[np.ndarray, Callable[[], float]]]:
     """Its result for the first batch, and a function that has it take a turn."""
     with tempfile.TemporaryDirectory() as folder:
         np.save(f"{folder}/batches.npy", batches)
         command = [os.environ["TORCH_PYTHON"], "-P", __file__, kind, matrix_file, folder]
-        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as peer:
+        with subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        ) as peer:
 
             def take_turn() -> float:
                 print(file=peer.stdin, flush=True)
