@@ -50,9 +50,8 @@ TEST("each instruction set decodes quantized rows at any alignment") {
                            decoded(width), sums(width);
         ASSERT(EncodeRow(bits, expected.data(), width, row));
         DecodeRow(bits, row, width, expected.data());
-        const float weight = 1;
         kernels.decode_rows(coding, width, row, 0, 1, false, decoded.data());
-        kernels.add_rows(coding, width, &row, &weight, 1, sums.data());
+        kernels.add_rows({coding, width, &row, nullptr, 1}, sums.data());
         EXPECT((Agree(decoded, expected) && Agree(sums, expected)));
       }
     }

@@ -110,10 +110,12 @@ Status MutableRows::Lookup(const Keys& keys, float* out,
           for (int64_t i = begin - kRowsAhead; i < end; ++i) {
             if (const int64_t later = i + kRowsAhead;
                 later < end && slots[later - begin] != kNoRow)
-              rows_->Prefetch(slots[later - begin], dim);
+              PrefetchRow(rows_->record(slots[later - begin]),
+                          dim * sizeof(float));
             if (i < begin) continue;
             // A record that is marked as removed holds its initial row.
             if (slots[i - begin] != kNoRow) {
+              PrefetchOutput(out + i * dim, dim * sizeof(float));
               std::memcpy(out + i * dim, rows_->record(slots[i - begin]),
                           dim * sizeof(float));
               base_rows[i] = kNoRow;
@@ -238,9 +240,9 @@ Status MutableRows::Apply(const Keys& keys, const Gradients& gradients,
     float* const sum = &sums[task * (dim + 16)];
     for (const auto* at = first; at < last; ++at) {
       if (at + kRowsAhead < last) {
-        rows_->Prefetch(at[kRowsAhead].first, floats);
-        for (int64_t j = 0; j < std::min<int64_t>(dim, 128); j += 16)
-          __builtin_prefetch(gradient_of(at[kRowsAhead].second) + j, 0, 2);
+        PrefetchRow(rows_->record(at[kRowsAhead].first),
+                    floats * sizeof(float));
+        PrefetchRow(gradient_of(at[kRowsAhead].second), dim * sizeof(float));
       }
       const bool starts = at == first || at[-1].first != at->first,
                  ends = at + 1 == last || at[1].first != at->first;
@@ -252,7 +254,7 @@ Status MutableRows::Apply(const Keys& keys, const Gradients& gradients,
         if (starts) std::fill_n(sum, dim, 0);
         const char* row =
             reinterpret_cast<const char*>(std::exchange(gradient, sum));
-        kernels.add_rows(RowCoding::kFloat32, dim, &row, &share, 1, sum);
+        kernels.add_rows({RowCoding::kFloat32, dim, &row, &share, 1}, sum);
       }
       if (ends)
         kernels.update_row(step, dim, gradient, rows_->record(at->first));

@@ -42,41 +42,39 @@ class Pooler {
   }
 
  private:
-  // Short bursts of arithmetic keep the prefetches flowing.
-  static constexpr int kBurst = 8;
-
   void AddInOrder(const RowMap& map, absl::Span<const int64_t> places,
                   int64_t first) const {
     const tsl::port::ScopedDontFlushDenormal keep_subnormals;
-    const int64_t width = rows_.width();
     const int64_t* bag_end = absl::c_upper_bound(bags_.splits, first);
-    const char* rows[kBurst];
-    T weights[kBurst];
-    int count = 0;
-    const auto flush = [&]() __attribute__((always_inline)) {
-      T* sums = out_ + (bag_end - bags_.splits.data() - 1) * width;
-      if constexpr (std::is_same_v<T, float>) {
-        kernels_.add_rows(rows_.coding(), width, rows, weights, count, sums);
-      } else {
-        for (int i = 0; i < count; ++i) {
-          for (int64_t at = 0; at < width; ++at)
-            sums[at] += weights[i] * Load<T>(rows[i] + at * sizeof(T));
+    map.VisitRuns(places, [&](int64_t begin, int64_t end, const char** rows) {
+      begin += first, end += first;
+      for (const int64_t skipped : bags_.skipped) {
+        for (int64_t i = begin; i < end; ++i) {
+          if (bags_.ids[i] == skipped) rows[i - begin] = nullptr;
         }
       }
-      count = 0;
-    };
-    map.Visit(
-        places, [&, given = weights_, skipped = bags_.skipped](
-                    int64_t i, const char* row) __attribute__((always_inline)) {
-          i += first;
-          if (count == kBurst || i >= *bag_end) flush();
-          while (i >= *bag_end) ++bag_end;
-          if (!skipped.empty() && absl::c_linear_search(skipped, bags_.ids[i]))
-            return;
-          rows[count] = row;
-          weights[count++] = given != nullptr ? given[i] : 1;
-        });
-    flush();
+      for (int64_t count; begin < end; begin += count, rows += count) {
+        while (begin >= *bag_end) ++bag_end;
+        count = std::min(end, *bag_end) - begin;
+        AddRows(rows, weights_ != nullptr ? weights_ + begin : nullptr, count,
+                out_ + (bag_end - bags_.splits.data() - 1) * width_);
+      }
+    });
+  }
+
+  void AddRows(const char* const* rows, const T* weights, int count,
+               T* sums) const {
+    if constexpr (std::is_same_v<T, float>) {
+      kernels_.add_rows(
+          {rows_.coding(), width_, rows, weights, count, rows + RowMap::kAhead},
+          sums);
+    } else {
+      for (int i = 0; i < count; ++i) {
+        for (int64_t at = 0; rows[i] != nullptr && at < width_; ++at)
+          sums[at] += (weights != nullptr ? weights[i] : 1) *
+                      Load<T>(rows[i] + at * sizeof(T));
+      }
+    }
   }
 
   const CodedRows& rows_;
@@ -84,6 +82,7 @@ class Pooler {
   const T* const weights_;
   T* const out_;
   const VectorKernels& kernels_;
+  const int64_t width_ = rows_.width();
 };
 
 template <typename T>

@@ -72,11 +72,6 @@ class TouchedRows {
                                     (sizeof(Header) << chunk_bits_)) +
            (slot & chunk_mask()) * record_floats_;
   }
-  // Starts loading the first floats of a record.
-  [[gnu::always_inline]] void Prefetch(int64_t slot, int64_t floats) const {
-    for (int64_t at = 0; at < std::min<int64_t>(floats, 256); at += 16)
-      __builtin_prefetch(record(slot) + at, 0, 2);
-  }
 
   // Sets slots[i] to that of keys[i], or to kNoRow.
   void Find(const Keys& keys, int64_t* slots) const;

@@ -47,6 +47,8 @@ class ColdCacheDetector {
     return cold;
   }
 
+  int64_t next_check() const { return next_check_; }
+
  private:
   std::chrono::steady_clock::time_point last_time_ =
       std::chrono::steady_clock::now();

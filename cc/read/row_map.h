@@ -8,6 +8,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "absl/types/span.h"
+#include "cc/base/prefetch.h"
 #include "cc/io/page_cache.h"
 #include "cc/io/ranges.h"
 
@@ -54,30 +55,43 @@ class RowMap {
     return true;
   }
 
-  // Calls visit(i, bytes) for each ids[i] in turn that is a row, while later
-  // rows are on their way from memory or from disk.
+  // How many rows ahead of its use a row is prefetched.
+  static constexpr size_t kAhead = 32;
+
+  // Calls use(begin, end, rows) for consecutive runs of the ids, where rows[i]
+  // is the address of ids[begin + i] or null. kAhead more addresses follow, for
+  // `use` to prefetch. Rows that turn out to be on disk are requested all at
+  // once.
+  template <typename User>
+  void VisitRuns(absl::Span<const int64_t> ids, User use) const {
+    constexpr size_t kRun = 512;
+    const char* rows[kRun + kAhead];
+    ColdCacheDetector detector;
+    for (size_t begin = 0, end; begin < ids.size(); begin = end) {
+      end = std::min(begin + kRun, ids.size());
+      if (files_[0] != nullptr) {
+        if (detector.TurnedCold(begin)) Request(ids.subspan(begin));
+        end = std::min<size_t>(end, detector.next_check());
+      }
+      const auto located = ids.subspan(begin, end - begin + kAhead);
+      Locate(located, rows);
+      std::fill(rows + located.size(), rows + end - begin + kAhead, nullptr);
+      for (size_t i = 0; begin == 0 && i < kAhead; ++i)
+        PrefetchRow(rows[i], row_bytes_);
+      use(begin, end, rows);
+    }
+  }
+
+  // Calls visit(i, bytes) for each ids[i] in turn that is a row.
   template <typename Visitor>
   void Visit(absl::Span<const int64_t> ids, Visitor visit) const {
-    constexpr size_t kAhead = 64;
-    // That many rows would crowd the first-level cache.
-    constexpr int kToL2 = 2;
-    const int64_t prefetched = std::min<int64_t>(row_bytes_, 512);
-    const bool on_disk = files_[0] != nullptr;
-    const char* upcoming[kAhead];
-    ColdCacheDetector detector;
-    for (size_t i = 0; i < ids.size() + kAhead; ++i) {
-      const char*& row = upcoming[i % kAhead];
-      if (i >= kAhead) {
-        const size_t done = i - kAhead;
-        if (on_disk && detector.TurnedCold(done)) Request(ids.subspan(done));
-        if (row != nullptr) visit(done, row);
+    VisitRuns(ids, [&](size_t begin, size_t end, const char* const* rows) {
+      const int64_t bytes = row_bytes_;
+      for (size_t i = 0; i < end - begin; ++i) {
+        PrefetchRow(rows[i + kAhead], bytes);
+        if (rows[i] != nullptr) visit(begin + i, rows[i]);
       }
-      row = i < ids.size() ? Row(ids[i]) : nullptr;
-      if (row == nullptr) continue;
-      for (int64_t at = 0; at < prefetched; at += 64)
-        __builtin_prefetch(row + at, 0, kToL2);
-      __builtin_prefetch(row + prefetched - 1, 0, kToL2);
-    }
+    });
   }
 
   // The rows from `begin` to before `end`, if they follow each other and none
@@ -105,6 +119,16 @@ class RowMap {
     return data_[piece] +
            (interleaved_ ? id / data_.size() : id - first_rows_[piece]) *
                row_bytes_;
+  }
+
+  void Locate(absl::Span<const int64_t> ids, const char** out) const {
+    if (data_.size() > 1)
+      return void(std::transform(ids.begin(), ids.end(), out,
+                                 [this](int64_t id) { return Row(id); }));
+    const char* const data = data_[0];
+    const int64_t rows = rows_, bytes = row_bytes_;
+    for (const int64_t id : ids)
+      *out++ = IsRow(id, rows) ? data + id * bytes : nullptr;
   }
 
   // Brings the rows into the page cache. A failure shows when they are touched.

@@ -20,6 +20,7 @@ Status CopyMapped(const RowMap& map, Size row_bytes,
     map.Visit(
         ids.subspan(begin, end - begin),
         [to = out + begin * row_bytes, row_bytes](size_t i, const char* row) {
+          if (row_bytes >= 64) PrefetchOutput(to + i * row_bytes, row_bytes);
           std::memcpy(to + i * row_bytes, row, row_bytes);
         });
     return OkStatus();

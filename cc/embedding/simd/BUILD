@@ -10,5 +10,8 @@ cc_library(
     linkstatic = True,
     textual_hdrs = ["vector_kernels.cc"],
     visibility = ["//cc/embedding:__pkg__"],
-    deps = ["@installed_highway//:highway"],
+    deps = [
+        "//cc/base:prefetch",
+        "@installed_highway//:highway",
+    ],
 )

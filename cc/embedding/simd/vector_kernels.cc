@@ -7,6 +7,8 @@
 #include <cmath>
 #include <cstring>
 
+#include "cc/base/prefetch.h"
+
 #define HWY_IS_DEBUG_BUILD 0
 #if defined(__x86_64__)
 #define HWY_DISABLED_TARGETS ~(HWY_AVX3 | HWY_AVX2 | HWY_SSE2)
@@ -45,6 +47,10 @@ class Row {
     const char* numbers = bytes + (width * kBits + 7) / 8;
     scale_ = hn::Set(kFloats, kBits <= 8 ? FloatAt(numbers) : 1);
     offset_ = hn::Set(kFloats, kBits <= 8 ? FloatAt(numbers + 4) : 0);
+  }
+
+  static int64_t Size(int64_t width) {
+    return (width * kBits + 7) / 8 + (kBits <= 8 ? 8 : 0);
   }
 
   HWY_INLINE Vector At(int64_t column) const {
@@ -93,40 +99,45 @@ class Row {
   Vector scale_, offset_;
 };
 
+// With no whole vector, it adds the columns that are left.
 template <RowCoding kCoding, int kVectors>
-HWY_INLINE void AddColumns(int64_t column, int64_t width,
-                           const char* const* rows, const float* weights,
-                           int count, float* sums) {
-  Vector held[kVectors];
+HWY_INLINE void AddColumns(const Addends& job, int64_t column, float* sums) {
+  const auto [coding, width, rows, weights, count, upcoming] = job;
+  const int64_t rest = width - column, bytes = Row<kCoding>::Size(width);
+  Vector held[std::max(kVectors, 1)];
+  if (kVectors == 0) held[0] = hn::LoadN(kFloats, sums + column, rest);
   HWY_UNROLL(8)
   for (int v = 0; v < kVectors; ++v)
     held[v] = hn::LoadU(kFloats, sums + column + v * kLanes);
+  const bool prefetches = upcoming != nullptr && column == 0;
   for (int i = 0; i < count; ++i) {
+    if (prefetches) PrefetchRow(upcoming[i], bytes);
+    if (rows[i] == nullptr) continue;
     const Row<kCoding> row(rows[i], width);
-    const Vector weight = hn::Set(kFloats, weights[i]);
+    const Vector weight = hn::Set(kFloats, weights != nullptr ? weights[i] : 1);
+    if (kVectors == 0)
+      held[0] = hn::MulAdd(row.Part(column, rest), weight, held[0]);
     HWY_UNROLL(8)
     for (int v = 0; v < kVectors; ++v)
       held[v] = hn::MulAdd(row.At(column + v * kLanes), weight, held[v]);
   }
+  if (kVectors == 0) hn::StoreN(held[0], kFloats, sums + column, rest);
   HWY_UNROLL(8)
   for (int v = 0; v < kVectors; ++v)
     hn::StoreU(held[v], kFloats, sums + column + v * kLanes);
 }
 
 template <RowCoding kCoding>
-void AddCodedRows(int64_t width, const char* const* rows, const float* weights,
-                  int count, float* sums) {
+void AddCodedRows(const Addends& job, float* sums) {
+  constexpr int kMost = kLanes == 16 ? 4 : 8;
   int64_t column = 0;
-  for (; column + 4 * kLanes <= width; column += 4 * kLanes)
-    AddColumns<kCoding, 4>(column, width, rows, weights, count, sums);
-  for (; column + kLanes <= width; column += kLanes)
-    AddColumns<kCoding, 1>(column, width, rows, weights, count, sums);
-  if (column == width) return;
-  Vector held = hn::LoadN(kFloats, sums + column, width - column);
-  for (int i = 0; i < count; ++i)
-    held = hn::MulAdd(Row<kCoding>(rows[i], width).Part(column, width - column),
-                      hn::Set(kFloats, weights[i]), held);
-  hn::StoreN(held, kFloats, sums + column, width - column);
+  for (; column + kMost * kLanes <= job.width; column += kMost * kLanes)
+    AddColumns<kCoding, kMost>(job, column, sums);
+  for (; column + 2 * kLanes <= job.width; column += 2 * kLanes)
+    AddColumns<kCoding, 2>(job, column, sums);
+  for (; column + kLanes <= job.width; column += kLanes)
+    AddColumns<kCoding, 1>(job, column, sums);
+  if (column < job.width) AddColumns<kCoding, 0>(job, column, sums);
 }
 
 template <RowCoding kCoding>
@@ -162,11 +173,10 @@ void DecodeCodedRows(int64_t width, const char* rows, int64_t stride, int count,
    function<RowCoding::kBfloat16>, function<RowCoding::kInt8>,   \
    function<RowCoding::kInt4>}
 
-void AddRows(RowCoding coding, int64_t width, const char* const* rows,
-             const float* weights, int count, float* sums) {
+void AddRows(const Addends& job, float* sums) {
   static constexpr decltype(&AddCodedRows<RowCoding::kInt8>) kAdd[] =
       CKPT_FOR_EACH_CODING(AddCodedRows);
-  kAdd[static_cast<int>(coding)](width, rows, weights, count, sums);
+  kAdd[static_cast<int>(job.coding)](job, sums);
 }
 
 void DecodeRows(RowCoding coding, int64_t width, const char* rows,

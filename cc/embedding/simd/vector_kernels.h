@@ -52,13 +52,25 @@ struct UpdateStep {
   float epsilon;
 };
 
+// Rows to be added up.
+struct Addends {
+  RowCoding coding;
+  int64_t width;
+  // A null one is left out.
+  const char* const* rows;
+  // Null for ones.
+  const float* weights;
+  int count;
+  // If not null, upcoming[i] is prefetched with rows[i].
+  const char* const* upcoming = nullptr;
+};
+
 // The inner loops for one instruction set. No pointer needs any alignment.
 struct VectorKernels {
   const char* name;
 
   // Adds weights[i] times rows[i] to `sums`, for each i in turn.
-  void (*add_rows)(RowCoding, int64_t width, const char* const* rows,
-                   const float* weights, int count, float* sums);
+  void (*add_rows)(const Addends&, float* sums);
 
   // Decodes rows that lie `stride` bytes apart. With `normalize`, each is then
   // scaled to length 1, unless it is zero.
