@@ -51,6 +51,11 @@ class Loop {
   }
 
   Status Wait() {
+    // The last task usually ends sooner than a sleeping thread could be woken.
+    const auto patience =
+        std::chrono::steady_clock::now() + std::chrono::microseconds(200);
+    while (finished_ != count_ && std::chrono::steady_clock::now() < patience)
+      std::this_thread::yield();
     std::unique_lock lock(mutex_);
     all_finished_.wait(lock, [&] { return finished_ == count_; });
     return std::move(error_);
@@ -63,7 +68,7 @@ class Loop {
   std::atomic<int64_t> first_failed_;
   std::mutex mutex_;
   std::condition_variable all_finished_;
-  int64_t finished_ = 0;
+  std::atomic<int64_t> finished_{0};
   Status error_;
 };
 
@@ -84,16 +89,17 @@ Status Workers::CheckStop() const {
   return stop_->ask();
 }
 
+void StartThread(std::function<void()> work) {
+  try {
+    std::thread(std::move(work)).detach();
+  } catch (const std::system_error&) {
+  }
+}
+
 Workers Workers::Waiting(int threads) const {
   Workers waiting = *this;
   waiting.threads_ = threads;
-  waiting.schedule_ = [](std::function<void()> work) {
-    try {
-      std::thread(std::move(work)).detach();
-    } catch (const std::system_error&) {
-      // The caller does what no helper takes.
-    }
-  };
+  waiting.schedule_ = StartThread;
   return waiting;
 }
 

@@ -14,6 +14,9 @@
 
 namespace ckpt {
 
+// Runs `work` on a thread of its own, or not at all if none can be started.
+void StartThread(std::function<void()> work);
+
 // Threads that may help with a loop: TensorFlow's pool in a kernel. The default
 // has none, and runs everything on the caller.
 class Workers {

@@ -76,6 +76,12 @@ class File {
   // Starts loading a range into the page cache, without waiting.
   virtual void WillNeed(uint64_t /*offset*/, uint64_t /*length*/) const {}
 
+  // Loads a large range and waits for it, in huge pages where the kernel can.
+  // Scattered reads of a mapping then miss the TLB far less.
+  virtual void Load(uint64_t offset, uint64_t length) const {
+    WillNeed(offset, length);
+  }
+
   StatusOr<std::string> ReadString(uint64_t offset, size_t length) const;
 
  protected:

@@ -187,6 +187,17 @@ class LocalFile : public File {
     }
   }
 
+  void Load(uint64_t offset, uint64_t length) const override {
+    const size_t bytes = offset + length - PageStart(offset);
+    void* own = mmap(nullptr, bytes, PROT_READ, MAP_SHARED, descriptor_,
+                     PageStart(offset));
+    const bool loaded = own != MAP_FAILED &&
+                        madvise(own, bytes, MADV_HUGEPAGE) == 0 &&
+                        madvise(own, bytes, kPopulateRead) == 0;
+    if (own != MAP_FAILED) munmap(own, bytes);
+    if (!loaded) WillNeed(offset, length);
+  }
+
  private:
   // A descriptor of the same file with settings of its own, or -1.
   int OpenAgain(int flags) const {

@@ -1,5 +1,6 @@
 #include "cc/io/page_cache.h"
 
+#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -82,6 +83,8 @@ void MapCachedPages(std::string_view mapped) {
     // A second try tells a busy moment from a disk.
     const std::string_view part = mapped.substr(step * kStep, kStep);
     cold += !TouchIfCached(part) && !TouchIfCached(part);
+    // Look-ups that are being served come first.
+    sched_yield();
   }
 }
 

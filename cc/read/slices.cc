@@ -236,6 +236,19 @@ void MapCachedPages(const Entry& entry) {
 
 Status Prefetch(const Entry& entry) {
   TF_RETURN_IF_ERROR(entry.error);
+  static constexpr uint64_t kStep = 32 << 20;
+  const auto load = [pieces = entry.pieces] {
+    for (const Piece& piece : pieces) {
+      for (uint64_t at = 0; piece.file && at < piece.size; at += kStep)
+        piece.file->Load(piece.offset + at, std::min(kStep, piece.size - at));
+    }
+  };
+  // What cannot fit would only push itself out again.
+  if (IsBeyondMemory(entry)) return OkStatus();
+  if (StoredBytes(entry) > static_cast<int64_t>(kStep)) {
+    StartThread(load);
+    return OkStatus();
+  }
   for (const Piece& piece : entry.pieces) {
     if (piece.file) piece.file->WillNeed(piece.offset, piece.size);
   }
