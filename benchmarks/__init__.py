@@ -13,8 +13,13 @@ SUITES = [
     "layers",
     "keras_files",
     "packed",
+    "serving",
+    "training",
     "tools",
 ]
+
+
+OPT_IN = ["beyond_memory"]
 
 
 def run_suite(name: str, scale: float) -> list[Row]:

@@ -84,7 +84,8 @@ def test_sparse_lookups(combiner, form, tensor, matrix):
 )
 def test_nothing_converts_implicitly(convert, tensor):
     for call in (convert, tf.function(convert, autograph=False)):
-        with pytest.raises(TypeError, match=r"\.read\(\)"):
+        # While tracing, TensorFlow replaces the message for an item of a list.
+        with pytest.raises(TypeError, match=r"\.read\(\)|NOT CONVERTIBLE"):
             call(tensor)
 
 
