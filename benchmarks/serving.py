@@ -25,7 +25,7 @@ def _pool(prefix: str, matrix: tf.Tensor, batches: np.ndarray) -> Iterator[Row]:
         "gather, sum",
         "embedding_lookup_sparse",
     )
-    # A variable that is gathered from is copied for every dense read, so segment_sum takes a tensor.
+    # A variable that is gathered from is copied for every dense read, so one peer takes a tensor.
     variable = tf.Variable(matrix)
 
     def gathered(ids: tf.Tensor) -> tf.Tensor:

@@ -11,6 +11,7 @@ from tensorflow_ckpt_ops._runtime.handle_data import (
     get_handle_shape_and_type,
     set_handle_shape_and_type,
 )
+from tensorflow_ckpt_ops._shipping.export import export_stock
 from tensorflow_ckpt_ops._streaming.dataset import CheckpointDataset
 from tensorflow_ckpt_ops._streaming.record_reader import CheckpointRecordReader
 from tensorflow_ckpt_ops._tables.initializers import (
@@ -46,6 +47,7 @@ __all__ = [
     "__version__",
     "assign_variables",
     "copy_handle_shape_and_type",
+    "export_stock",
     "extract",
     "get_handle_shape_and_type",
     "layers",

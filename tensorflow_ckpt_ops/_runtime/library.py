@@ -11,6 +11,7 @@ from tensorflow_ckpt_ops._private.tensorflow_names import (
     register_read_only_resource_op,
 )
 from tensorflow_ckpt_ops._runtime.interrupts import interruptible
+from tensorflow_ckpt_ops._runtime.lowering import lowerable
 from tfckpt._loader import check_build
 
 check_build(tf.__version__)
@@ -24,7 +25,11 @@ keep_from_autograph("tensorflow_ckpt_ops")
 
 _loaded = vars(tf.load_op_library(str(_LIBRARY)))
 ops: Any = SimpleNamespace(
-    **{name: interruptible(op) for name, op in _loaded.items() if name.startswith("ckpt_")}
+    **{
+        name: lowerable(name, interruptible(op))
+        for name, op in _loaded.items()
+        if name.startswith("ckpt_")
+    }
 )
 
 # Within one tf.function, these may run side by side on the same resource.

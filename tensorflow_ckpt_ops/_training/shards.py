@@ -15,6 +15,7 @@ from tensorflow_ckpt_ops._private.trackable import (
 from tensorflow_ckpt_ops._runtime.graphs import graph_shared_name
 from tensorflow_ckpt_ops._runtime.handle_data import set_handle_shape_and_type
 from tensorflow_ckpt_ops._runtime.library import ops
+from tensorflow_ckpt_ops._runtime.lowering import stand_ins
 from tensorflow_ckpt_ops._saving.saving import Copy
 from tensorflow_ckpt_ops._saving.source import CheckpointFiles
 from tensorflow_ckpt_ops._saving.stored_json import PACKAGE
@@ -90,6 +91,8 @@ class Shards(Trackable):
         return zip(self.handles, *parts, strict=True)
 
     def lookup(self, keys: tf.Tensor) -> tf.Tensor:
+        if (stock := stand_ins()) is not None:
+            return stock.trained_rows(self, keys)
         dim = self.attributes["dim"]
         if len(self.handles) == 1:
             return ops.ckpt_embedding_lookup(self.handles[0], keys, dim=dim)

@@ -1,11 +1,13 @@
 """The repository, the corpus of real files, and other processes."""
 
+import contextlib
 import json
 import os
 import socket
 import subprocess
 import sys
 import textwrap
+import threading
 from pathlib import Path
 
 import pytest
@@ -41,6 +43,23 @@ def holds_on(path, process="self"):
 def private_bytes():
     status = Path("/proc/self/status").read_text()
     return int(status.split("RssAnon:")[1].split()[0]) * 1024
+
+
+@contextlib.contextmanager
+def peak_private_bytes():
+    """Gives a list, which fills with samples of the private memory that the block has added."""
+    samples, before, done = [0], private_bytes(), threading.Event()
+
+    def sample():
+        while not done.wait(0.01):
+            samples.append(private_bytes() - before)
+
+    (thread := threading.Thread(target=sample)).start()
+    try:
+        yield samples
+    finally:
+        done.set()
+        thread.join()
 
 
 def free_port():

@@ -170,14 +170,16 @@ Status SaveTensor(OpKernelContext* ctx) {
   TF_ASSIGN_OR_RETURN(const StoredTensor stored, TensorInput(ctx));
   TF_ASSIGN_OR_RETURN(const std::string_view prefix, StringInput(ctx, 1));
   TF_ASSIGN_OR_RETURN(const auto dtype, Attr<DataType>(ctx, "dtype"));
-  if (stored.entry->codes != nullptr && dtype == stored.entry->dtype)
+  TF_ASSIGN_OR_RETURN(const auto name, Attr<std::string>(ctx, "tensor_name"));
+  if (stored.entry->codes != nullptr && dtype == stored.entry->dtype &&
+      name == "values")
     return WritePacked(prefix, nullptr, StoredRows(*stored.entry), {},
                        WorkersOf(ctx))
         .status();
   TF_ASSIGN_OR_RETURN(
       const TensorStream stream,
-      StreamOf(*stored.entry, "values", dtype,
-               stored.checkpoint->options().verify, WorkersOf(ctx)));
+      StreamOf(*stored.entry, name, dtype, stored.checkpoint->options().verify,
+               WorkersOf(ctx)));
   return WriteBundle(prefix, {stream});
 }
 

@@ -136,11 +136,13 @@ REGISTER_OP("Ckpt>VerifyTensor")
     .Input("tensor: resource")
     .SetShapeFn(AllScalars);
 
-// Streams the tensor into a new checkpoint, under the name "values".
+// Streams the tensor into a new checkpoint, under `tensor_name`. Under
+// "values", quantized rows stay as they are.
 REGISTER_OP("Ckpt>SaveTensor")
     .Input("tensor: resource")
     .Input("prefix: string")
     .Attr("dtype: type")
+    .Attr("tensor_name: string = 'values'")
     .SetShapeFn(AllScalars);
 
 }  // namespace ckpt

@@ -1,0 +1,1 @@
+"""SavedModels of stock ops, for servers that cannot load the plugin."""

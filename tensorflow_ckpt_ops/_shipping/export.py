@@ -1,0 +1,109 @@
+"""export_stock: a SavedModel that any TensorFlow runtime can load."""
+
+import os
+import uuid
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+import tfckpt
+from tensorflow_ckpt_ops._private.exporting import captured_resources, export_signature
+from tensorflow_ckpt_ops._reading.tensor import CheckpointTensor
+from tensorflow_ckpt_ops._runtime.graphs import Path, path_argument
+from tensorflow_ckpt_ops._runtime.lowering import lowered_by
+from tensorflow_ckpt_ops._shipping.stock_ops import StockOps
+from tensorflow_ckpt_ops._shipping.stored import stream
+
+
+def _refuse_our_ops(serialized: bytes) -> None:
+    if b"Ckpt>" in serialized:
+        raise ValueError(
+            "the model holds our ops where export_stock cannot replace them: in a tf.function that "
+            "was traced before, or in the initializer of a stock table"
+        )
+
+
+def _save_graph(
+    model: keras.Model, directory: str, signature: Any, stock: StockOps
+) -> dict[str, CheckpointTensor]:
+    """Returns the tensors that belong in its checkpoint, by key."""
+    root, tensors = tf.Module(), {}
+    with lowered_by(stock):
+        root.serve = tf.function(model.__call__, input_signature=signature, autograph=False)
+        traced = root.serve.get_concrete_function()
+    _refuse_our_ops(traced.graph.as_graph_def().SerializeToString())
+    for number, (holder, tensor) in enumerate(stock.loaded):
+        setattr(root, f"table_{number}", holder.rows)
+        tensors[f"table_{number}/.ATTRIBUTES/VARIABLE_VALUE"] = tensor
+    root.weights, root.resources = list(traced.variables), captured_resources(traced)
+    options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+    tf.saved_model.save(root, directory, {"serve": traced, "serving_default": traced}, options)
+    _refuse_our_ops(tf.io.read_file(f"{directory}/saved_model.pb").numpy())
+    return tensors
+
+
+def _fill_variables(directory: str, tensors: dict[str, CheckpointTensor]) -> None:
+    """Streams each tensor into a checkpoint of its own, and makes those the shards of one."""
+    parts = [f"{directory}/parts/{number}" for number in range(len(tensors) + 1)]
+    with tfckpt.open(f"{directory}/variables") as saved, tfckpt.create(parts[0]) as out:
+        for key, array in saved.items():
+            if key not in tensors:
+                out.write(key, array.shape, array.dtype_name, array.blocks())
+    for prefix, (key, tensor) in zip(parts[1:], tensors.items(), strict=True):
+        stream(tensor, prefix, key)
+    tf.io.gfile.rmtree(f"{directory}/variables")
+    tf.raw_ops.MergeV2Checkpoints(
+        checkpoint_prefixes=parts, destination_prefix=f"{directory}/variables/variables"
+    )
+    # It describes the empty variables.
+    tf.io.gfile.remove(f"{directory}/fingerprint.pb")
+
+
+def _sync(directory: str) -> None:
+    for folder, _, names in os.walk(directory):
+        for name in [*names, "."]:
+            os.fsync(descriptor := os.open(os.path.join(folder, name), os.O_RDONLY))
+            os.close(descriptor)
+
+
+def export_stock(
+    model: keras.Model, directory: Path, *, input_signature: Any = None, mapped_at: Any = None
+) -> None:
+    """Writes a SavedModel of stock ops only, with a `serve` function and signature.
+
+    Each table is streamed in bounded memory. The server holds vocabularies in memory, as stock
+    tables, and quantized rows as float32.
+
+    Args:
+        model: A Keras model, with any of this package's layers.
+        directory: Where it goes. An earlier SavedModel there is replaced once the new one is whole.
+        input_signature: As for `model.export`.
+        mapped_at: The absolute path where `directory` will be deployed. The server then maps the
+            rows from there instead of loading them.
+    """
+    target, files = os.fsdecode(path_argument(directory)).rstrip("/"), tf.io.gfile
+    if mapped_at is not None and not os.path.isabs(mapped_at := os.fsdecode(mapped_at)):
+        raise ValueError(f"mapped_at must be an absolute path on the server; got {mapped_at!r}")
+    if (
+        files.exists(target)
+        and not tf.saved_model.contains_saved_model(target)
+        and (not files.isdir(target) or files.listdir(target))
+    ):
+        raise ValueError(f"{target!r} holds other files than a SavedModel, so it is not replaced")
+    parent, name = os.path.split(target)
+    files.makedirs(draft := f"{parent}/.{name}.{uuid.uuid4().hex}")
+    try:
+        stock = StockOps(f"{draft}/new", f"{draft}/scratch", mapped_at)
+        if tensors := _save_graph(
+            model, f"{draft}/new", export_signature(model, input_signature), stock
+        ):
+            _fill_variables(f"{draft}/new", tensors)
+        _sync(draft)
+        if files.exists(target):
+            files.rename(target, f"{draft}/old")
+        files.rename(f"{draft}/new", target)
+    finally:
+        if files.exists(f"{draft}/old") and not files.exists(target):
+            files.rename(f"{draft}/old", target)
+        files.rmtree(draft)

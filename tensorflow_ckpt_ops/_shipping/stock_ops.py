@@ -1,0 +1,167 @@
+"""Stock ops that compute what ours do. Each method stands in for the op of its name."""
+
+import posixpath
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from tensorflow_ckpt_ops._reading.reader import CheckpointReader
+from tensorflow_ckpt_ops._reading.tensor import CheckpointTensor
+from tensorflow_ckpt_ops._runtime.graphs import run_now
+from tensorflow_ckpt_ops._runtime.handle_data import get_handle_shape_and_type
+from tensorflow_ckpt_ops._runtime.library import ops
+from tensorflow_ckpt_ops._serving.bags import Bags, float_type
+from tensorflow_ckpt_ops._shipping.initial_rows import initial_rows
+from tensorflow_ckpt_ops._shipping.stored import KeyRows, LoadedRows, MappedRows
+
+
+def _where(chosen: tf.Tensor, rows: tf.Tensor, others: Any) -> tf.Tensor:
+    """`chosen` has an element for each row."""
+    ones = tf.ones([tf.rank(rows) - tf.rank(chosen)], tf.int32)
+    result = tf.where(tf.reshape(chosen, tf.concat([tf.shape(chosen), ones], 0)), rows, others)
+    return tf.ensure_shape(result, rows.shape)
+
+
+def _gather(matrix: tf.Tensor, ids: tf.Tensor, dtype: tf.DType, fallback: Any = None) -> tf.Tensor:
+    if fallback is None:
+        return tf.cast(tf.gather(matrix, ids), dtype)
+    ids, count = tf.cast(ids, tf.int64), tf.shape(matrix, tf.int64)[0]
+    known = (ids >= 0) & (ids < count)
+    return _where(
+        known, tf.cast(tf.gather(matrix, tf.where(known, ids, tf.zeros_like(ids))), dtype), fallback
+    )
+
+
+def _pool(
+    matrix: tf.Tensor,
+    bags: Bags,
+    combiner: str,
+    dtype: tf.DType,
+    skipped: Sequence[int],
+    lenient: bool,
+) -> Any:
+    summed = float_type(dtype) if matrix.dtype != tf.float64 else tf.float64
+    ids, bag_of_id = tf.reshape(bags.ids, [-1]), bags.bag_of_id()
+    shape = tf.shape(bags.splits[0]) - 1 if bags.splits else tf.shape(bags.ids)[:-1]
+    weights = (
+        tf.cast(tf.reshape(bags.weights[0], [-1]), summed)
+        if bags.weights
+        else tf.ones_like(ids, summed)
+    )
+    if skipped:
+        kept = tf.reduce_all(ids[:, tf.newaxis] != tf.constant(skipped, tf.int64), 1)
+        ids, bag_of_id, weights = (
+            tf.boolean_mask(part, kept) for part in (ids, bag_of_id, weights)
+        )
+    rows = _gather(matrix, ids, summed, tf.zeros([], summed) if lenient else None)
+    spread = (..., *[tf.newaxis] * (matrix.shape.rank - 1))
+    pooled = tf.math.unsorted_segment_sum(rows * weights[spread], bag_of_id, tf.reduce_prod(shape))
+    divisors = tf.math.unsorted_segment_sum(
+        weights if combiner == "mean" else weights**2, bag_of_id, tf.reduce_prod(shape)
+    )
+    if combiner != "sum":
+        pooled = tf.math.divide_no_nan(
+            pooled, (divisors if combiner == "mean" else tf.sqrt(divisors))[spread]
+        )
+    pooled = tf.reshape(tf.cast(pooled, dtype), tf.concat([shape, tf.shape(pooled)[1:]], 0))
+    known = tf.TensorShape([None]) if bags.splits else bags.ids.shape[:-1]
+    return tf.ensure_shape(pooled, known.concatenate(matrix.shape[1:])), divisors
+
+
+class StockOps:
+    def __init__(self, directory: str, scratch: str, mapped_at: str | None) -> None:
+        self._directory, self._scratch, self._mapped_at = directory, scratch, mapped_at
+        self._made: dict[int, tuple[Any, Any]] = {}
+        self.loaded: list[tuple[LoadedRows, CheckpointTensor]] = []
+        """The variables that have yet to get their rows."""
+
+    def _once(self, owner: Any, make: Callable[[], Any]) -> Any:
+        if tf.is_symbolic_tensor(owner):
+            raise ValueError(
+                "export_stock needs tensors and tables that were made before the model's call"
+            )
+        if id(owner) not in self._made:
+            with run_now():
+                self._made[id(owner)] = owner, make()
+        return self._made[id(owner)][1]
+
+    def _store(self, tensor: CheckpointTensor) -> LoadedRows | MappedRows:
+        if not tensor.shape.num_elements():
+            raise ValueError(f"export_stock cannot export an empty table, of shape {tensor.shape}")
+        if self._mapped_at is None or tensor.dtype == tf.string:
+            self.loaded.append((LoadedRows(tensor), tensor))
+            return self.loaded[-1][0]
+        name = f"assets.extra/rows_{len(self._made)}"
+        return MappedRows(
+            tensor, f"{self._directory}/{name}", posixpath.join(self._mapped_at, name)
+        )
+
+    def _matrix(self, handle: tf.Tensor) -> tf.Tensor:
+        def make() -> Any:
+            (spec,) = get_handle_shape_and_type(handle)
+            return self._store(CheckpointTensor(handle, ops.ckpt_shape(handle).numpy(), spec.dtype))
+
+        return self._once(handle, make).value()
+
+    def _table_of(self, reader: CheckpointReader, keys: Any, values: Any) -> tuple[KeyRows, Any]:
+        return KeyRows(reader[keys], self._scratch), self._store(reader[values])
+
+    def _packed_table(self, write: Callable[[str], object]) -> tuple[KeyRows, Any]:
+        write(prefix := f"{self._scratch}/table_{len(self._made)}")
+        return self._table_of(CheckpointReader(prefix), "keys", "values")
+
+    def trained_rows(self, shards: Any, keys: tf.Tensor) -> tf.Tensor:
+        table, rows = self._once(
+            shards, lambda: self._packed_table(shards.resources[0].saving.write)
+        )
+        return _gather(
+            rows.value(), table.find(keys), tf.float32, initial_rows(keys, shards.attributes)
+        )
+
+    def ckpt_table_find(
+        self, handle: tf.Tensor, keys: tf.Tensor, fallback: tf.Tensor, name: Any = None
+    ) -> tf.Tensor:
+        def make() -> Any:
+            try:
+                reader, *names = ops.ckpt_stored_source(handle, is_table=True)
+            except tf.errors.NotFoundError:
+                return self._packed_table(lambda prefix: ops.ckpt_save_table(handle, prefix))
+            return self._table_of(CheckpointReader._of_handle(reader), *names)
+
+        table, rows = self._once(handle, make)
+        return _gather(rows.value(), table.find(keys), fallback.dtype, fallback)
+
+    def ckpt_pin(self, tensor: tf.Tensor, table: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        return tensor, table
+
+    def ckpt_shape(self, handle: tf.Tensor, name: Any = None) -> tf.Tensor:
+        with run_now():
+            shape = ops.ckpt_shape(handle).numpy()
+        return tf.constant(shape)
+
+    def ckpt_gather(
+        self, handle: tf.Tensor, ids: tf.Tensor, fallback: Sequence[tf.Tensor], dtype: tf.DType
+    ) -> tf.Tensor:
+        return _gather(self._matrix(handle), ids, dtype, *fallback)
+
+    def ckpt_pool(
+        self, handle: tf.Tensor, *bags: Any, combiner: str, dtype: tf.DType, **others: Any
+    ) -> Any:
+        return _pool(
+            self._matrix(handle),
+            Bags(*bags),
+            combiner,
+            dtype,
+            others.get("skipped", []),
+            others.get("allow_missing", False),
+        )
+
+    def ckpt_pool_vectors(self, vectors: tf.Tensor, *bags: Any, combiner: str) -> Any:
+        return _pool(vectors, Bags(*bags), combiner, tf.float32, [-1], lenient=False)
+
+    def ckpt_group_into_bags(
+        self, bag_of_id: tf.Tensor, count: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        sizes = tf.math.unsorted_segment_sum(tf.ones_like(bag_of_id), bag_of_id, count)
+        return tf.argsort(bag_of_id, stable=True), tf.pad(tf.cumsum(sizes), [[1, 0]])

@@ -1,0 +1,100 @@
+"""The rows and keys of an export: stock resources, whose files are written beside the graph."""
+
+import os
+import uuid
+from typing import Any
+
+import tensorflow as tf
+
+from tensorflow_ckpt_ops._private.exporting import keep_from_folding
+from tensorflow_ckpt_ops._reading.tensor import CheckpointTensor
+from tensorflow_ckpt_ops._runtime.library import ops
+from tensorflow_ckpt_ops._saving.files import SUFFIXES
+
+_Resource = tf.saved_model.experimental.TrackableResource
+
+
+def stream(tensor: CheckpointTensor, prefix: str, name: str) -> None:
+    ops.ckpt_save_tensor(tensor.handle, prefix, dtype=tensor.dtype, tensor_name=name)
+
+
+class LoadedRows(tf.Module):
+    """A variable that is saved empty. The export then puts the rows in its place."""
+
+    def __init__(self, tensor: CheckpointTensor) -> None:
+        row = tensor.shape[1:].as_list()
+        self.rows = tf.Variable(tf.zeros([0, *row], tensor.dtype), False, shape=[None, *row])
+
+    def value(self) -> tf.Tensor:
+        return self.rows.value()
+
+
+class MappedRows(_Resource):
+    """A variable that no checkpoint knows. The init op maps a file of raw rows into it."""
+
+    def __init__(self, tensor: CheckpointTensor, written_to: str, deployed_at: str) -> None:
+        super().__init__(device="CPU")
+        self._spec, self._deployed_at = tf.TensorSpec(tensor.shape, tensor.dtype), deployed_at
+        # The data file of a checkpoint of one tensor is just its rows.
+        stream(tensor, written_to, "rows")
+        tf.io.gfile.rename(written_to + SUFFIXES["data"], written_to)
+        tf.io.gfile.remove(written_to + SUFFIXES["index"])
+        self.resource_handle  # noqa: B018
+
+    def _create_resource(self) -> tf.Tensor:
+        name = uuid.uuid4().hex
+        return tf.raw_ops.VarHandleOp(
+            dtype=self._spec.dtype, shape=self._spec.shape, shared_name=name
+        )
+
+    def _initialize(self) -> Any:
+        rows = tf.raw_ops.ImmutableConst(
+            dtype=self._spec.dtype, shape=self._spec.shape, memory_region_name=self._deployed_at
+        )
+        keep_from_folding(rows)
+        return tf.raw_ops.AssignVariableOp(resource=self.resource_handle, value=rows)
+
+    def value(self) -> tf.Tensor:
+        """Only gather from it, since an op that works in place would write to the mapping."""
+        rows = tf.raw_ops.ReadVariableOp(resource=self.resource_handle, dtype=self._spec.dtype)
+        rows.set_shape(self._spec.shape)
+        return rows
+
+
+class KeyRows(_Resource):
+    """Stock's table from each key to its row, which the init op fills from two assets."""
+
+    def __init__(self, keys: CheckpointTensor, scratch: str) -> None:
+        super().__init__(device="CPU")
+        self._stored, self._key_type = (
+            keys.dtype,
+            tf.string if keys.dtype == tf.string else tf.int64,
+        )
+        stream(keys, prefix := os.path.join(scratch, f"keys_{uuid.uuid4().hex}"), "keys")
+        self.index, self.data = (tf.saved_model.Asset(prefix + end) for end in SUFFIXES.values())
+        self.resource_handle  # noqa: B018
+
+    def _create_resource(self) -> tf.Tensor:
+        return tf.raw_ops.HashTableV2(
+            key_dtype=self._key_type, value_dtype=tf.int64, shared_name=uuid.uuid4().hex
+        )
+
+    def _initialize(self) -> Any:
+        prefix = tf.strings.regex_replace(self.index.asset_path, r"\.index$", "")
+        (keys,) = tf.raw_ops.RestoreV2(
+            prefix=prefix, tensor_names=["keys"], shape_and_slices=[""], dtypes=[self._stored]
+        )
+        rows = tf.range(tf.size(keys, tf.int64))
+        return tf.raw_ops.LookupTableImportV2(
+            table_handle=self.resource_handle, keys=tf.cast(keys, self._key_type), values=rows
+        )
+
+    def find(self, keys: tf.Tensor) -> tf.Tensor:
+        """Each key's row, or -1."""
+        rows = tf.raw_ops.LookupTableFindV2(
+            table_handle=self.resource_handle,
+            keys=tf.cast(keys, self._key_type),
+            default_value=tf.constant(-1, tf.int64),
+        )
+        rows.set_shape(keys.shape)
+        return rows
