@@ -8,7 +8,7 @@ PY := $(VENV)/bin/python
 BAZEL := $(PY) bazel/find_bazel.py
 export TF_CPP_MIN_LOG_LEVEL ?= 2
 
-.PHONY: build build-tests test lint format demo bench wheel check-wheel check-git check-manual install sanitize tsan fuzz soak clean
+.PHONY: build build-tests test lint format demo bench wheel release check-release check-wheel check-git check-manual install sanitize tsan fuzz soak clean
 .NOTPARALLEL:
 
 build: $(VENV)/ready
@@ -30,7 +30,7 @@ build-tests: build
 
 test: build-tests
 	$(BAZEL) test //cc/...
-	$(PY) -m pytest $(PYTEST_FLAGS)
+	$(PY) -m pytest -n 2 --dist loadfile $(PYTEST_FLAGS)
 
 CC_FILES = $(shell find cc python tensorflow_ckpt_ops examples -name "*.cc" -o -name "*.h")
 
@@ -61,6 +61,14 @@ soak: build-tests
 wheel: $(VENV)/ready
 	rm -rf dist *.egg-info
 	$(PY) -m build --no-isolation --skip-dependency-check
+
+release: build
+	$(PY) -m pip install --quiet auditwheel patchelf
+	$(PY) bazel/release.py
+
+# Runs the suite from the release in dist/, on each TensorFlow that it supports.
+check-release: build-tests
+	PYTEST_FLAGS='$(PYTEST_FLAGS)' tests/check_release.sh dist/*manylinux*.whl
 
 check-wheel: wheel
 	PYTHON=$(PY) tests/check_install.sh dist/*.whl

@@ -1,5 +1,7 @@
 """Runs the Bazel build for pip. The rest of the packaging is in pyproject.toml."""
 
+import os
+import shutil
 import sys
 import tempfile
 from importlib import metadata
@@ -14,11 +16,17 @@ sys.path.insert(0, str(ROOT / "bazel"))
 from build_libraries import build_libraries  # noqa: E402
 from configure import CONFIGURATION, configure  # noqa: E402
 
+# For a release, bazel/release.py names a tree with the libraries for every supported TensorFlow.
+RELEASE = os.environ.get("CKPT_RELEASE_LIBRARIES")
+
 
 class BazelBuild(build_ext):
     def run(self) -> None:
         in_place = self.editable_mode or self.inplace
         built = Path(self.build_lib)
+        if RELEASE:
+            shutil.copytree(RELEASE, built, dirs_exist_ok=True)
+            return
         # pip's build environment is about to vanish, so the checkout keeps its own settings.
         earlier = CONFIGURATION.read_bytes() if CONFIGURATION.exists() else None
         try:
@@ -52,5 +60,12 @@ def tensorflow_requirement() -> str:
 setup(
     cmdclass={"build_ext": BazelBuild},
     distclass=BinaryDistribution,
-    install_requires=[tensorflow_requirement(), "keras>=3.14", "ml_dtypes", "numpy", "rich"],
+    # No requirement can say "either distribution", so a release leaves the choice to the user.
+    install_requires=[
+        *([] if RELEASE else [tensorflow_requirement()]),
+        "keras>=3.14",
+        "ml_dtypes",
+        "numpy",
+        "rich",
+    ],
 )

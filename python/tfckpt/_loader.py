@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import importlib.util
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,26 +13,37 @@ if TYPE_CHECKING:
 _BUILT_AGAINST = Path(__file__).with_name("built_against.txt")
 
 
-def check_build(installed: str) -> None:
-    """Raises ImportError unless the libraries exist and were built for this minor version."""
+def library_folder(installed: str) -> str:
+    """Where in each package its library for this TensorFlow is. ImportError if there is none.
+
+    A release has folders such as tf_2_20, beside the libraries for the latest version.
+    """
     if not _BUILT_AGAINST.exists():
         raise ImportError(
             "tensorflow_ckpt_ops is not built. Run `make build` in the checkout and use "
             ".venv/bin/python, or run `pip install .` and import from another directory."
         )
-    built = _BUILT_AGAINST.read_text().strip()
-    if built.split(".")[:2] != installed.split(".")[:2]:
-        raise ImportError(
-            f"tensorflow_ckpt_ops was built against TensorFlow {built}, but TensorFlow "
-            f"{installed} is installed. Rebuild it with `make install` in its source tree, "
-            f"or install TensorFlow {built}."
-        )
+    latest = _BUILT_AGAINST.read_text().strip()
+    folders = {
+        path.name[3:].replace("_", "."): path.name for path in _BUILT_AGAINST.parent.glob("tf_*")
+    }
+    folders[latest] = "."
+    for built, folder in folders.items():
+        if built.split(".")[:2] == installed.split(".")[:2]:
+            return folder
+    raise ImportError(
+        f"tensorflow_ckpt_ops was built against TensorFlow {', '.join(sorted(folders))}, "
+        f"but TensorFlow {installed} is installed. Rebuild it with `make install` in its "
+        f"source tree, or install TensorFlow {latest}."
+    )
 
 
 def _tensorflow_directory() -> Path:
     spec = importlib.util.find_spec("tensorflow")
     if spec is None or spec.origin is None:
-        raise ImportError("tfckpt needs TensorFlow's framework library: pip install tensorflow")
+        raise ImportError(
+            "this package needs TensorFlow: pip install tensorflow, or tensorflow-cpu"
+        )
     return Path(spec.origin).parent
 
 
@@ -47,7 +59,12 @@ def _installed_version(directory: Path) -> str:
 def native_module() -> Any:
     """The C++ library. Loaded on first use, so that the command can first silence TensorFlow."""
     ctypes.CDLL(str(_TENSORFLOW / "libtensorflow_framework.so.2"))
-    return importlib.import_module("tfckpt._native")
+    spec = importlib.util.spec_from_file_location("tfckpt._native", _LIBRARY)
+    assert spec is not None
+    assert spec.loader is not None
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
 
 
 def open_native(path: bytes, verify: bool, mmap: bool, fingerprint: str = "") -> "Checkpoint":
@@ -57,4 +74,4 @@ def open_native(path: bytes, verify: bool, mmap: bool, fingerprint: str = "") ->
 
 
 _TENSORFLOW = _tensorflow_directory()
-check_build(_installed_version(_TENSORFLOW))
+_LIBRARY = _BUILT_AGAINST.parent / library_folder(_installed_version(_TENSORFLOW)) / "_native.so"

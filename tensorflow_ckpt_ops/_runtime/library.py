@@ -12,13 +12,13 @@ from tensorflow_ckpt_ops._private.tensorflow_names import (
 )
 from tensorflow_ckpt_ops._runtime.interrupts import interruptible
 from tensorflow_ckpt_ops._runtime.lowering import lowerable
-from tfckpt._loader import check_build
+from tfckpt._loader import library_folder
 
-check_build(tf.__version__)
-_LIBRARY = Path(__file__).parents[1] / "_ckpt_ops.so"
+_PACKAGE = Path(__file__).parents[1]
+_LIBRARY = _PACKAGE / library_folder(tf.__version__) / "_ckpt_ops.so"
 if not _LIBRARY.exists():
     raise ImportError(
-        f"{_LIBRARY.parent} is not built. Run `make build` in the checkout and use "
+        f"{_PACKAGE} is not built. Run `make build` in the checkout and use "
         ".venv/bin/python, or import the installed package from another directory."
     )
 keep_from_autograph("tensorflow_ckpt_ops")
@@ -33,7 +33,7 @@ ops: Any = SimpleNamespace(
 )
 
 # Within one tf.function, these may run side by side on the same resource.
-for _name in (_LIBRARY.parent / "_private/read_only_ops.txt").read_text().split():
+for _name in (_PACKAGE / "_private/read_only_ops.txt").read_text().split():
     register_read_only_resource_op(_name)
     if not _name.endswith("Pool"):
         tf.no_gradient(_name)

@@ -69,7 +69,7 @@ def test_unbuilt_or_mismatched(package, built, expected, tmp_path):
         shutil.copytree(
             library.parent,
             tmp_path / library.parent.name,
-            ignore=shutil.ignore_patterns("*.so", "built_against.txt"),
+            ignore=shutil.ignore_patterns("*.so", "built_against.txt", "tf_2_*"),
         )
         if built:
             (tmp_path / library.parent.name / library.name).write_text("loading this would fail")
