@@ -85,9 +85,7 @@ def reference_rows():
 
 
 def test_the_reference_names_everything():
-    hooks = (
-        r"_.*|compute_.*|build|call|(get|from)_config|(load|save)_assets|value_type|variable_dtype"
-    )
+    hooks = r"_.*|compute_.*|build|call|(get|from)_config|(load|save)_(assets|own_variables)|value_type|variable_dtype"
     rows, missing = reference_rows(), []
     for name in signatures():
         name = name.replace("load_checkpoint()", "tensorflow_ckpt_ops.load_checkpoint")
@@ -127,3 +125,9 @@ def test_nearest_words():
     if "huggingface_hub.errors" in result.stderr:
         pytest.skip("the Hugging Face hub cannot be reached")
     assert "kings" in result.stdout.split(), result.stderr[-2000:]
+
+
+def test_recommender():
+    result = example("recommender.py")
+    assert "delta for 520 items" in result.stdout, result.stderr[-2000:]
+    assert min(map(float, re.findall(r"accuracy (\S+)", result.stdout))) > 0.9
