@@ -1,9 +1,8 @@
-"""From tokens to a shipped model, on an embedding that is never loaded.
+"""From a trained Keras model to a fine-tuned, reloaded and exported one, beside stock Keras.
 
 With a checkpoint's path as its argument, it reads rows of that checkpoint's largest tensor.
 """
 
-import shutil
 import sys
 import tempfile
 import time
@@ -20,7 +19,7 @@ import tensorflow_ckpt_ops as ckpt
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 from benchmarks.measure import MemoryPeak
 
-TOKENS, WIDTH = 2_000_000, 128
+ITEMS, WIDTH = 2_000_000, 128
 
 
 def measure(label: str, job: Callable[[], Any]) -> Any:
@@ -69,71 +68,69 @@ def compare_rows(path: str) -> None:
         print("   The rows are equal.")
 
 
-def write_inputs(directory: Path) -> tuple[str, str]:
-    """An embedding in which a token's first number tells its class."""
-    words = tf.strings.join(["token", tf.strings.as_string(tf.range(TOKENS))])
-    vectors = tf.Variable(tf.random.uniform([TOKENS, WIDTH], -1, 1), name="embedding")
-    variables = {
-        "embedding": vectors,
-        "words": tf.Variable(words),
-        "labels": tf.Variable(vectors[:, 0] > 0),
-    }
-    tf.io.write_file(
-        vocabulary := str(directory / "vocab.txt"), tf.strings.reduce_join(words, separator="\n")
-    )
-    return tf.train.Checkpoint(**variables).write(str(directory / "model")), vocabulary
+def train(path: str) -> None:
+    layers = [keras.layers.Embedding(ITEMS, WIDTH, name="items"), keras.layers.Dense(1)]
+    model = keras.Sequential([keras.Input([], dtype="int64"), *layers])
+    model.compile(keras.optimizers.SGD(0.5), "mse")
+    model.fit(np.arange(256), np.ones(256), verbose=0)
+    model.save(path)
 
 
-def compare_tables(vocabulary: str) -> None:
-    lines = (
-        vocabulary,
-        tf.string,
-        tf.lookup.TextFileIndex.WHOLE_LINE,
-        tf.int64,
-        tf.lookup.TextFileIndex.LINE_NUMBER,
-    )
-    ours = measure("ours", lambda: ckpt.StaticHashTable(ckpt.TextFileInitializer(*lines), -1))
-    stock = measure(
-        "stock", lambda: tf.lookup.StaticHashTable(tf.lookup.TextFileInitializer(*lines), -1)
-    )
-    probes = tf.constant(["token42", "unheard of"])
-    print(f"   {probes.numpy()} -> ours {ours.lookup(probes)}, stock {stock.lookup(probes)}")
+def both(step: str, ours: Callable[[], Any], stock: Callable[[], Any]) -> tuple[Any, Any]:
+    print(step)
+    return measure("ours", ours), measure("stock", stock)
 
 
-def tell_the_story(directory: Path) -> None:
-    print(
-        f"1. Stock TensorFlow writes {TOKENS:,} tokens and their "
-        f"{TOKENS * WIDTH * 4 / 1e9:.1f} GB embedding"
-    )
-    prefix, vocabulary = write_inputs(directory / "source")
-    print("2. A table from token to row")
-    compare_tables(vocabulary)
-    print("3. Rows from disk")
-    compare_rows(prefix)
+def tell_the_story(folder: Path) -> None:
+    print(f"Stock Keras trains and saves a model with a {ITEMS * WIDTH * 4 / 1e9:.1f} GB embedding")
+    train(path := str(folder / "trained.keras"))
+    ids = np.random.default_rng(0).integers(ITEMS, size=20_000)
 
-    print("4. A tf.data pipeline, shuffled over all rows")
-    examples = ckpt.CheckpointDataset(prefix, ("words", "labels"), batch_size=1024, shuffle=True)
-    measure(f"{len(examples):,} batches", lambda: sum(1 for _ in examples))
+    def predicted(model: keras.Model) -> keras.Model:
+        model(ids[:8])
+        return model
 
-    print("5. A Keras model on top, from raw tokens")
-    embedding = ckpt.layers.CheckpointEmbedding(prefix, "embedding", vocabulary=vocabulary)
-    model = keras.Sequential(
-        [keras.Input([], dtype="string"), embedding, keras.layers.Dense(1, "sigmoid")]
-    )
-    model.compile(keras.optimizers.Adam(0.05), "binary_crossentropy", metrics=["accuracy"])
-    model.fit(examples.take(300), verbose=0, shuffle=False)
-    print(
-        f"   accuracy {model.evaluate(examples.take(20), verbose=0)[1]:.1%}, "
-        f"with {model.count_params()} weights in memory"
+    live, stock_live = both(
+        "1. Open it, and predict",
+        lambda: predicted(ckpt.load_model(path)),
+        lambda: predicted(keras.models.load_model(path)),
     )
 
-    print("6. Exported, its sources deleted, and reloaded")
-    measure("export", lambda: model.export(directory / "exported", verbose=False))
-    shutil.rmtree(directory / "source")
-    served = measure("load", lambda: tf.saved_model.load(directory / "exported"))
-    probes = tf.constant(["token1", "token1999999", "unheard of"])
-    np.testing.assert_allclose(served.serve(probes), model(probes), rtol=1e-5)
-    print(f"   It predicts the same: {served.serve(probes).numpy().ravel().round(3)}")
+    def fine_tuned(model: keras.Model) -> keras.Model:
+        # Only the rows train, so that a delta is the whole change.
+        model.layers[-1].trainable = False
+        model.compile(keras.optimizers.SGD(0.5), "mse")
+        model.fit(ids, np.zeros(len(ids)), batch_size=1000, shuffle=False, verbose=0)
+        return model
+
+    tuned, stock_tuned = both(
+        "2. Open it again, and fine-tune it on 20,000 clicks",
+        lambda: fine_tuned(ckpt.load_model(path, trainable=True)),
+        lambda: fine_tuned(keras.models.load_model(path)),
+    )
+    delta, weights = folder / "delta", folder / "tuned.weights.h5"
+    both(
+        "3. Save what changed",
+        lambda: tuned.get_layer("items").embedding.save(delta),
+        lambda: stock_tuned.save_weights(weights),
+    )
+    both(
+        "4. Reload that into the live model",
+        lambda: live.get_layer("items").reload(delta),
+        lambda: stock_live.load_weights(weights),
+    )
+    both(
+        "5. Export it for a server without this package",
+        lambda: ckpt.export_stock(live, folder / "ours", mapped_at=folder / "ours"),
+        lambda: stock_live.export(folder / "stock", verbose=False),
+    )
+    exports = both(
+        "6. Load the export",
+        lambda: tf.saved_model.load(folder / "ours"),
+        lambda: tf.saved_model.load(folder / "stock"),
+    )
+    np.testing.assert_allclose(*(export.serve(ids) for export in exports), atol=1e-5)
+    print("Both exports predict the same.")
 
 
 if __name__ == "__main__":
