@@ -92,3 +92,25 @@ def test_reader_state_and_literal(stored):
     assert_same(
         ckpt.read_text_literal(stored / "literal.txt", tf.float32), np.float32([[1 / 3, -np.inf]])
     )
+
+
+def test_packed_tables_deltas_and_block_shuffles(stored):
+    if stored.name == "format_1":
+        pytest.skip("it had none")
+    tables, keys = stored / "tables", write_stored.KEYS
+    found = ckpt.load_table(tables / "strings", -1).lookup(keys)
+    np.testing.assert_allclose(found, np.arange(120).reshape(40, 3), atol=0.07)
+    assert_same(
+        ckpt.load_table(tables / "numbers", -1).lookup(write_stored.NUMBERS),
+        np.arange(40, dtype="i4"),
+    )
+    restored = write_stored.trainable(tables / "strings")
+    tf.train.Checkpoint(t=restored).read(str(tables / "state"))
+    for table in (restored, ckpt.MutableEmbedding.load(tables / "delta")):
+        table.apply_gradients(["x", "newer"], tf.ones([2, 3]))
+        found = table.lookup(["x", "new", "newer", ""])
+        np.testing.assert_allclose(found, np.load(stored / "next_step.npy"), 1e-6)
+    assert (
+        b"".join(word.numpy() for word in write_stored.blocks())
+        == (stored / "blocks.txt").read_bytes()
+    )

@@ -16,6 +16,9 @@ import tensorflow_ckpt_ops as ckpt
 # States and references hold absolute paths. This one exists in any process that writes it.
 SOURCE = "ram://released/model"
 VOCABULARY = "ram://released/vocab.txt"
+TABLES = "ram://released/tables"
+KEYS = ["x" * length for length in range(40)]
+NUMBERS = np.arange(-20, 20) << 33
 
 
 def write_sources():
@@ -50,6 +53,30 @@ def model(copy_on_save):
     return keras.Model(tokens, [by_id, keras.layers.GlobalAveragePooling1D()(by_token)])
 
 
+def write_tables():
+    """Keys of every length that the hash tells apart, and a delta over them."""
+    rows = tf.reshape(tf.range(3.0 * len(KEYS)), [-1, 3])
+    ckpt.pack(tf.lookup.KeyValueTensorInitializer(KEYS, rows), f"{TABLES}/strings", quantize="int4")
+    ckpt.pack(
+        tf.lookup.KeyValueTensorInitializer(NUMBERS, tf.range(len(NUMBERS))), f"{TABLES}/numbers"
+    )
+    table = trainable(f"{TABLES}/strings")
+    table.apply_gradients(["x", "new"], tf.ones([2, 3]))
+    table.remove([""])
+    table.save(f"{TABLES}/delta")
+    tf.train.Checkpoint(t=table).write(f"{TABLES}/state")
+    table.apply_gradients(["x", "newer"], tf.ones([2, 3]))
+    np.save("next_step.npy", table.lookup(["x", "new", "newer", ""]))
+
+
+def trainable(base):
+    return ckpt.MutableEmbedding(base, optimizer="adam", initializer="normal", seed=5)
+
+
+def blocks():
+    return iter(ckpt.CheckpointDataset(SOURCE, "words", shuffle="blocks", seed=3))
+
+
 def main(directory):
     directory.mkdir()
     os.chdir(directory)
@@ -68,6 +95,11 @@ def main(directory):
     queue.enqueue(SOURCE)
     reader.read_up_to(queue, 3)
     tf.io.write_file("reader_state", reader.serialize_state())
+    Path("blocks.txt").write_bytes(b"".join(word.numpy() for word in blocks()))
+    write_tables()
+    for name in tf.io.gfile.listdir(TABLES):
+        Path("tables").mkdir(exist_ok=True)
+        tf.io.gfile.copy(f"{TABLES}/{name}", f"tables/{name}")
     ckpt.write_text_literal("literal.txt", np.float32([[1 / 3, -np.inf]]))
 
 
