@@ -149,7 +149,7 @@ class Array:
         if metric not in ("dot", "cosine", "l2"):
             raise ValueError(f"metric must be 'dot', 'cosine' or 'l2'; got {metric!r}")
         narrow = self.dtype == np.float32 or self.dtype.itemsize < 4
-        queries = np.require(queries, np.float32 if narrow else np.float64, "CA")
+        queries = np.require(queries, np.float32 if narrow else np.float64, ["C", "A"])
         return self._native.top_k(self._position, queries, operator.index(k), metric)
 
     def chunks(self, index: Any = ..., size: int | None = None) -> Iterator[NDArray[Any]]:

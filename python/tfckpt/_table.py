@@ -78,7 +78,7 @@ class Table(Mapping[Any, Any]):
         return (
             isinstance(key, int | np.integer)
             and not isinstance(key, bool)
-            and -(2**63) <= key < 2**63
+            and -(2**63) <= int(key) < 2**63
         )
 
     def __iter__(self) -> Iterator[Any]:

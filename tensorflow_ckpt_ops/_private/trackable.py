@@ -101,7 +101,7 @@ class Resource(SavesChildren, tf.saved_model.experimental.TrackableResource):
     def _through(self, handle: tf.Tensor) -> Self:
         """A passing view of this object, whose ops take another handle."""
         view = object.__new__(type(self))
-        vars(view).update(vars(self), _resource_handle_value=handle)
+        view.__dict__.update(self.__dict__, _resource_handle_value=handle)
         return view
 
 

@@ -109,11 +109,12 @@ def _pool_gradient(op: tf.Operation, upstream: Any, _: Any) -> list[Any]:
     handle, ids, *rest = op.inputs
     if not op.get_attr("Tweights"):
         return [None] * len(op.inputs)
-    dtype = op.outputs[1].dtype
+    pooled, divisors = op.outputs
+    dtype = divisors.dtype
     rows = ops.ckpt_gather(handle, ids, [tf.zeros([], dtype)], dtype=dtype)
     combiner = tf.compat.as_str(op.get_attr("combiner"))
     gradient = Bags(ids, rest[:-1], rest[-1:]).weight_gradient(
-        combiner, rows, *op.outputs, upstream
+        combiner, rows, pooled, divisors, upstream
     )
     for skipped in op.get_attr("skipped"):
         gradient = tf.where(ids == tf.constant(skipped, tf.int64), tf.zeros([], dtype), gradient)

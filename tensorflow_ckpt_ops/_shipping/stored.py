@@ -11,8 +11,6 @@ from tensorflow_ckpt_ops._reading.tensor import CheckpointTensor
 from tensorflow_ckpt_ops._runtime.library import ops
 from tensorflow_ckpt_ops._saving.files import SUFFIXES
 
-_Resource = tf.saved_model.experimental.TrackableResource
-
 
 def stream(tensor: CheckpointTensor, prefix: str, name: str) -> None:
     ops.ckpt_save_tensor(tensor.handle, prefix, dtype=tensor.dtype, tensor_name=name)
@@ -29,7 +27,7 @@ class LoadedRows(tf.Module):
         return self.rows.value()
 
 
-class MappedRows(_Resource):
+class MappedRows(tf.saved_model.experimental.TrackableResource):
     """A variable that no checkpoint knows. The init op maps a file of raw rows into it."""
 
     def __init__(self, tensor: CheckpointTensor, written_to: str, deployed_at: str) -> None:
@@ -61,7 +59,7 @@ class MappedRows(_Resource):
         return rows
 
 
-class KeyRows(_Resource):
+class KeyRows(tf.saved_model.experimental.TrackableResource):
     """Stock's table from each key to its row, which the init op fills from two assets."""
 
     def __init__(self, keys: CheckpointTensor, scratch: str) -> None:

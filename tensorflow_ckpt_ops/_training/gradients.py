@@ -52,8 +52,8 @@ def _pool_vectors_gradient(op: tf.Operation, upstream: Any, _: Any) -> list[Any]
     vectors, ids, *rest = op.inputs
     if not op.get_attr("Tweights"):
         return [None] * len(op.inputs)
-    combiner = tf.compat.as_str(op.get_attr("combiner"))
+    combiner, (pooled, divisors) = tf.compat.as_str(op.get_attr("combiner")), op.outputs
     gradient = Bags(ids, rest[:-1], rest[-1:]).weight_gradient(
-        combiner, vectors, *op.outputs, upstream
+        combiner, vectors, pooled, divisors, upstream
     )
     return [None] * (len(op.inputs) - 1) + [tf.where(ids < 0, 0.0, gradient)]

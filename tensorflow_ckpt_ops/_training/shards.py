@@ -72,7 +72,8 @@ class Shards(Trackable):
         self, devices: Sequence[str] | None, base: Base | None, attributes: dict[str, Any]
     ) -> None:
         self.base, self.attributes = base, attributes
-        self.resources = [Shard(device, base, attributes) for device in devices or [None]]
+        places: Sequence[str | None] = devices or [None]
+        self.resources = [Shard(device, base, attributes) for device in places]
         self.handles = [shard.resource_handle for shard in self.resources]
 
     def deal(self, keys: tf.Tensor, *others: tf.Tensor) -> Iterator[tuple[tf.Tensor, ...]]:

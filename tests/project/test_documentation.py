@@ -85,7 +85,8 @@ def reference_rows():
 
 
 def test_the_reference_names_everything():
-    hooks = r"_.*|compute_.*|build|call|(get|from)_config|(load|save)_(assets|own_variables)|value_type|variable_dtype"
+    hooks = r"_.*|compute_.*|build|call|(get|from)_config|value_type|variable_dtype"
+    hooks += r"|(load|save)_(assets|own_variables)"
     rows, missing = reference_rows(), []
     for name in signatures():
         name = name.replace("load_checkpoint()", "tensorflow_ckpt_ops.load_checkpoint")

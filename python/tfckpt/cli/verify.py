@@ -111,7 +111,8 @@ def run(options: argparse.Namespace) -> int:
     several = options.all_steps or len(paths) > 1
     if options.all_steps:
         paths = [step for directory in paths for step in _steps_in(directory)]
-    reports, code = [], 0
+    reports: list[dict[str, Any]] = []
+    code = 0
     for path in paths:
         try:
             checkpoint = inputs.open_checkpoint(path)
