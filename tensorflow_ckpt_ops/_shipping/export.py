@@ -1,7 +1,6 @@
 """export_stock: a SavedModel that any TensorFlow runtime can load."""
 
 import os
-import uuid
 from typing import Any
 
 import keras
@@ -12,6 +11,7 @@ from tensorflow_ckpt_ops._private.exporting import captured_resources, export_si
 from tensorflow_ckpt_ops._reading.tensor import CheckpointTensor
 from tensorflow_ckpt_ops._runtime.graphs import Path, path_argument
 from tensorflow_ckpt_ops._runtime.lowering import lowered_by
+from tensorflow_ckpt_ops._shipping.directory import replacing
 from tensorflow_ckpt_ops._shipping.stock_ops import StockOps
 from tensorflow_ckpt_ops._shipping.stored import stream
 
@@ -29,9 +29,14 @@ def _save_graph(
 ) -> dict[str, CheckpointTensor]:
     """Returns the tensors that belong in its checkpoint, by key."""
     root, tensors = tf.Module(), {}
-    with lowered_by(stock):
-        root.serve = tf.function(model.__call__, input_signature=signature, autograph=False)
-        traced = root.serve.get_concrete_function()
+
+    def serve(*args: Any) -> Any:
+        # Saving traces this again.
+        with lowered_by(stock):
+            return model(*args)
+
+    root.serve = tf.function(serve, input_signature=signature, autograph=False)
+    traced = root.serve.get_concrete_function()
     _refuse_our_ops(traced.graph.as_graph_def().SerializeToString())
     for number, (holder, tensor) in enumerate(stock.loaded):
         setattr(root, f"table_{number}", holder.rows)
@@ -60,13 +65,6 @@ def _fill_variables(directory: str, tensors: dict[str, CheckpointTensor]) -> Non
     tf.io.gfile.remove(f"{directory}/fingerprint.pb")
 
 
-def _sync(directory: str) -> None:
-    for folder, _, names in os.walk(directory):
-        for name in [*names, "."]:
-            os.fsync(descriptor := os.open(os.path.join(folder, name), os.O_RDONLY))
-            os.close(descriptor)
-
-
 def export_stock(
     model: keras.Model, directory: Path, *, input_signature: Any = None, mapped_at: Any = None
 ) -> None:
@@ -83,6 +81,7 @@ def export_stock(
             rows from there instead of loading them.
     """
     target, files = os.fsdecode(path_argument(directory)).rstrip("/"), tf.io.gfile
+    target = target if "://" in target else os.path.realpath(target)
     if mapped_at is not None and not os.path.isabs(mapped_at := os.fsdecode(mapped_at)):
         raise ValueError(f"mapped_at must be an absolute path on the server; got {mapped_at!r}")
     if (
@@ -91,19 +90,7 @@ def export_stock(
         and (not files.isdir(target) or files.listdir(target))
     ):
         raise ValueError(f"{target!r} holds other files than a SavedModel, so it is not replaced")
-    parent, name = os.path.split(target)
-    files.makedirs(draft := f"{parent}/.{name}.{uuid.uuid4().hex}")
-    try:
-        stock = StockOps(f"{draft}/new", f"{draft}/scratch", mapped_at)
-        if tensors := _save_graph(
-            model, f"{draft}/new", export_signature(model, input_signature), stock
-        ):
-            _fill_variables(f"{draft}/new", tensors)
-        _sync(draft)
-        if files.exists(target):
-            files.rename(target, f"{draft}/old")
-        files.rename(f"{draft}/new", target)
-    finally:
-        if files.exists(f"{draft}/old") and not files.exists(target):
-            files.rename(f"{draft}/old", target)
-        files.rmtree(draft)
+    with replacing(target) as (new, scratch):
+        stock = StockOps(new, scratch, mapped_at)
+        if tensors := _save_graph(model, new, export_signature(model, input_signature), stock):
+            _fill_variables(new, tensors)
