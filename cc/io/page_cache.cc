@@ -80,9 +80,7 @@ void MapCachedPages(std::string_view mapped) {
   constexpr size_t kStep = 1 << 20;
   for (size_t step = 0, cold = 0;
        step * kStep < mapped.size() && cold < 8 + step / 2; ++step) {
-    // A second try tells a busy moment from a disk.
-    const std::string_view part = mapped.substr(step * kStep, kStep);
-    cold += !TouchIfCached(part) && !TouchIfCached(part);
+    cold += !TouchIfCached(mapped.substr(step * kStep, kStep));
     // Look-ups that are being served come first.
     sched_yield();
   }

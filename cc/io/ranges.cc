@@ -1,5 +1,7 @@
 #include "cc/io/ranges.h"
 
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <memory>
 #include <vector>
@@ -58,6 +60,22 @@ Status VisitWave(const File& file, absl::Span<const ByteRange> ranges,
 }
 
 }  // namespace
+
+int64_t ColdCacheDetector::CountSleeps() {
+  rusage usage{};
+  getrusage(RUSAGE_THREAD, &usage);
+  return usage.ru_nvcsw + usage.ru_majflt;
+}
+
+bool ColdCacheDetector::Check(int64_t reads_done) {
+  const auto now = std::chrono::steady_clock::now();
+  const std::chrono::microseconds usual(40 + 5 * (reads_done - last_reads_));
+  const bool cold = now - last_time_ > usual && CountSleeps() > sleeps_;
+  last_time_ = now;
+  last_reads_ = reads_done;
+  next_check_ = cold ? INT64_MAX : reads_done * 4;
+  return cold;
+}
 
 Status VisitRanges(const File& file, absl::Span<const ByteRange> ranges,
                    absl::FunctionRef<Status(size_t, const char*)> visit) {

@@ -30,26 +30,23 @@ inline int64_t MergeBytes(const File& file) {
 Status VisitRanges(const File& file, absl::Span<const ByteRange> ranges,
                    absl::FunctionRef<Status(size_t, const char*)> visit);
 
-// Tells from the clock that small reads are waiting on the disk. The caller
-// then requests all the rest at once, instead of waiting for each in turn.
+// Tells that small reads are waiting on the disk: they are slow, and the thread
+// has slept, which a thread that merely lost its CPU has not. The caller then
+// requests all the rest at once, instead of waiting for each in turn.
 class ColdCacheDetector {
  public:
   // True at most once. Looks at the clock ever more rarely.
   bool TurnedCold(int64_t reads_done) {
-    if (reads_done < next_check_) return false;
-    const auto now = std::chrono::steady_clock::now();
-    const bool cold =
-        now - last_time_ >
-        std::chrono::microseconds(40 + 5 * (reads_done - last_reads_));
-    last_time_ = now;
-    last_reads_ = reads_done;
-    next_check_ = cold ? INT64_MAX : reads_done * 4;
-    return cold;
+    return reads_done >= next_check_ && Check(reads_done);
   }
 
   int64_t next_check() const { return next_check_; }
 
  private:
+  static int64_t CountSleeps();
+  bool Check(int64_t reads_done);
+
+  const int64_t sleeps_ = CountSleeps();
   std::chrono::steady_clock::time_point last_time_ =
       std::chrono::steady_clock::now();
   int64_t last_reads_ = 0;

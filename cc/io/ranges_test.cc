@@ -1,5 +1,7 @@
 #include "cc/io/ranges.h"
 
+#include <thread>
+
 #include "cc/testing/testing.h"
 
 namespace ckpt {
@@ -20,6 +22,14 @@ TEST("near ranges share a request, and far ones do not") {
   EXPECT(found == "abcde");
   EXPECT(testfs_count("read") == 2);
   EXPECT(testfs_count("bytes_read") == 491 + 2);
+}
+
+TEST("reads are cold where their thread slept") {
+  ColdCacheDetector detector;
+  std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  EXPECT(!detector.TurnedCold(1));
+  EXPECT(detector.TurnedCold(2));
+  EXPECT(!detector.TurnedCold(1000));
 }
 
 }  // namespace
