@@ -26,13 +26,45 @@ def _median_step(step: Callable[[Any], Any], batches: Iterable[Any]) -> float:
     return statistics.median(times[1:])
 
 
+def _by_hand(prefix: str) -> Callable[[Any], tf.Tensor]:
+    """The step of the model below, with the sparse update that Keras's Adagrad lacks.
+
+    It returns the rows as they were before it.
+    """
+    rows = tf.Variable(data.restore(prefix))
+    slots, head = tf.Variable(tf.fill(rows.shape, 0.1)), _head()
+    head.build([None, 64])
+    optimizer = keras.optimizers.Adagrad(1e-5)
+
+    @tf.function
+    def step(ids: tf.Tensor) -> tf.Tensor:
+        pooled = tf.reduce_sum(vectors := rows.sparse_read(ids), 1)
+        with tf.GradientTape() as tape:
+            tape.watch(pooled)
+            loss = tf.reduce_mean((head(pooled) - 1) ** 2)
+        of_bags, of_head = tape.gradient(loss, [pooled, head.weights])
+        optimizer.apply(of_head, head.weights)
+        distinct, places = tf.unique(tf.reshape(ids, [-1]))
+        sums = tf.math.unsorted_segment_sum(
+            tf.repeat(of_bags, ids.shape[1], 0), places, tf.size(distinct)
+        )
+        tf.raw_ops.ResourceSparseApplyAdagrad(
+            var=rows.handle, accum=slots.handle, lr=1e-5, grad=sums, indices=distinct
+        )
+        return vectors
+
+    return step
+
+
+def _head() -> keras.Layer:
+    return keras.layers.Dense(1, kernel_initializer=keras.initializers.Constant(0.01))
+
+
 def _keras_step(prefix: str, rows: int, batches: np.ndarray) -> Iterator[Row]:
     ids, targets = keras.Input([32], dtype="int64"), tf.ones([batches.shape[1], 1])
 
     def train(layer: keras.Layer, pooled: Any, optimizer: Any) -> float:
-        model = keras.Model(
-            ids, keras.layers.Dense(1, kernel_initializer=keras.initializers.Constant(0.01))(pooled)
-        )
+        model = keras.Model(ids, _head()(pooled))
         model.compile(optimizer, "mse", jit_compile=False)
         model.make_train_function()
         steps = iter(
@@ -40,7 +72,7 @@ def _keras_step(prefix: str, rows: int, batches: np.ndarray) -> Iterator[Row]:
         )
         return _median_step(lambda _: model.train_function(steps), batches)
 
-    times = {}
+    times, trained = {}, {}
     for kind in (keras.optimizers.Adagrad, keras.optimizers.SGD):
         ours = ckpt.layers.TrainableEmbedding(
             ckpt.CheckpointReader(prefix)["m"], optimizer=kind(1e-5), combiner="sum"
@@ -50,16 +82,15 @@ def _keras_step(prefix: str, rows: int, batches: np.ndarray) -> Iterator[Row]:
             train(ours, ours(ids), kind(1e-5)),
             train(stock, keras.ops.sum(stock(ids), 1), kind(1e-5)),
         )
-        np.testing.assert_allclose(
-            ours.embedding.lookup(batches[-1]), stock(batches[-1]), atol=2e-7
-        )
+        trained[kind] = ours.embedding.lookup(batches[-1])
+        np.testing.assert_allclose(trained[kind], stock(batches[-1]), atol=2e-7)
     (ours, adagrad), (_, sgd) = times.values()
-    work, headline = (
-        "A Keras step with Adagrad, on rows not touched before",
-        "Keras training step (peer: from RAM)",
-    )
-    yield Row(work, ours, "Embedding, Adagrad", adagrad, at_least=15, headline=headline)
-    yield Row("The same", ours, "Embedding, SGD", sgd, at_least=4)
+    costs = {"ours": ours, "a step by hand": _median_step(by_hand := _by_hand(prefix), batches)}
+    np.testing.assert_allclose(by_hand(batches[-1]), trained[keras.optimizers.Adagrad], atol=2e-7)
+    work = "A Keras step with Adagrad, on rows not touched before"
+    for usual, cost, target in [("Embedding, Adagrad", adagrad, 15), ("Embedding, SGD", sgd, 4)]:
+        yield Row.of(work, costs | {usual: cost}, usual, usual_at_least=target)
+        work = "The same"
 
 
 def _embedding(prefix: str) -> ckpt.MutableEmbedding:
@@ -92,7 +123,12 @@ def _update_and_save(prefix: str, rows: int, batches: np.ndarray) -> Iterator[Ro
         times = [_median_step(step, flat) for step in (ours, stock)]
         np.testing.assert_allclose(table.lookup(flat[0]), tf.gather(variable, flat[0]), atol=1e-5)
         yield Row(
-            f"Look up and update 65,536 rows {work}", times[0], peer, times[1], at_least=target
+            f"Look up and update 65,536 rows {work}",
+            times[0],
+            peer,
+            times[1],
+            at_least=target,
+            headline="Look up and update rows (peer: from RAM)" * bool(target),
         )
 
     changed, table = np.unique(batches)[: rows // 100], _embedding(prefix)
