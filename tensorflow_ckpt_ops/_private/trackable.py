@@ -38,7 +38,7 @@ class SavesChildren:
 
     def _saved_children(self, cache: Any) -> Mapping[str, Any]:
         """`cache` is a mapping that lives as long as the save, or None."""
-        raise NotImplementedError
+        return {}
 
     def _checkpointed_children(self) -> Mapping[str, Any]:
         """The other way round."""

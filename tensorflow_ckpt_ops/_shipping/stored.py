@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from tensorflow_ckpt_ops._private.exporting import keep_from_folding
+from tensorflow_ckpt_ops._private.trackable import Resource
 from tensorflow_ckpt_ops._reading.tensor import CheckpointTensor
 from tensorflow_ckpt_ops._runtime.library import ops
 from tensorflow_ckpt_ops._saving.files import SUFFIXES
@@ -27,11 +28,11 @@ class LoadedRows(tf.Module):
         return self.rows.value()
 
 
-class MappedRows(tf.saved_model.experimental.TrackableResource):
+class MappedRows(Resource):
     """A variable that no checkpoint knows. The init op maps a file of raw rows into it."""
 
     def __init__(self, tensor: CheckpointTensor, written_to: str, deployed_at: str) -> None:
-        super().__init__(device="CPU")
+        super().__init__()
         self._spec, self._deployed_at = tf.TensorSpec(tensor.shape, tensor.dtype), deployed_at
         # The data file of a checkpoint of one tensor is just its rows.
         stream(tensor, written_to, "rows")
@@ -59,17 +60,15 @@ class MappedRows(tf.saved_model.experimental.TrackableResource):
         return rows
 
 
-class KeyRows(tf.saved_model.experimental.TrackableResource):
+class KeyRows(Resource):
     """Stock's table from each key to its row, which the init op fills from two assets."""
 
     def __init__(self, keys: CheckpointTensor, scratch: str) -> None:
-        super().__init__(device="CPU")
-        self._stored, self._key_type = (
-            keys.dtype,
-            tf.string if keys.dtype == tf.string else tf.int64,
-        )
+        super().__init__()
+        self._stored = keys.dtype
+        self._key_type = tf.string if keys.dtype == tf.string else tf.int64
         stream(keys, prefix := os.path.join(scratch, f"keys_{uuid.uuid4().hex}"), "keys")
-        self.index, self.data = (tf.saved_model.Asset(prefix + end) for end in SUFFIXES.values())
+        self._files = {part: tf.saved_model.Asset(prefix + end) for part, end in SUFFIXES.items()}
         self.resource_handle  # noqa: B018
 
     def _create_resource(self) -> tf.Tensor:
@@ -78,7 +77,7 @@ class KeyRows(tf.saved_model.experimental.TrackableResource):
         )
 
     def _initialize(self) -> Any:
-        prefix = tf.strings.regex_replace(self.index.asset_path, r"\.index$", "")
+        prefix = tf.strings.regex_replace(self._files["index"].asset_path, r"\.index$", "")
         (keys,) = tf.raw_ops.RestoreV2(
             prefix=prefix, tensor_names=["keys"], shape_and_slices=[""], dtypes=[self._stored]
         )
@@ -86,6 +85,9 @@ class KeyRows(tf.saved_model.experimental.TrackableResource):
         return tf.raw_ops.LookupTableImportV2(
             table_handle=self.resource_handle, keys=tf.cast(keys, self._key_type), values=rows
         )
+
+    def _saved_children(self, cache: Any) -> dict[str, Any]:
+        return dict(self._files)
 
     def find(self, keys: tf.Tensor) -> tf.Tensor:
         """Each key's row, or -1."""
