@@ -22,12 +22,12 @@ class Table(Mapping[Any, Any]):
     def __init__(self, checkpoint: Checkpoint) -> None:
         self.checkpoint = checkpoint
         self._index: Any = checkpoint._native.key_index()
-        self._keys, self._values = checkpoint["keys"], checkpoint["values"]
+        self._stored_keys, self._stored_values = checkpoint["keys"], checkpoint["values"]
 
     def _rows(self, keys: Any) -> NDArray[np.int64]:
         if self._index is None:
             raise ValueError("the table is closed")
-        dtype = self._keys.dtype
+        dtype = self._stored_keys.dtype
         given = np.asarray(keys, object if dtype.kind == "O" else None)
         if dtype.kind == "O":
             return np.reshape(self._index.find(given.ravel().tolist()), given.shape)
@@ -47,33 +47,37 @@ class Table(Mapping[Any, Any]):
         rows = self._rows(keys)
         missing = rows < 0
         if not missing.any():
-            return np.asarray(self._values[rows.ravel()]).reshape(
-                rows.shape + self._values.shape[1:]
+            return np.asarray(self._stored_values[rows.ravel()]).reshape(
+                rows.shape + self._stored_values.shape[1:]
             )
         if default is None:
             raise KeyError(np.asarray(keys, object)[missing][0])
-        shape, dtype = rows.shape + self._values.shape[1:], self._values.dtype
-        values = self._values[np.maximum(rows, 0).ravel()] if len(self) else np.empty(shape, dtype)
+        shape, dtype = rows.shape + self._stored_values.shape[1:], self._stored_values.dtype
+        values = (
+            self._stored_values[np.maximum(rows, 0).ravel()]
+            if len(self)
+            else np.empty(shape, dtype)
+        )
         values = values.reshape(shape)
         values[missing] = _names.encode(default) if isinstance(default, str) else default
         return values
 
     def top_k(self, queries: Any, k: int, metric: str = "dot") -> tuple[NDArray[Any], NDArray[Any]]:
         """The scores and the keys of the `k` best values, as `Array.top_k` finds them."""
-        scores, rows = self._values.top_k(queries, k, metric)
-        keys = self._keys[rows]
+        scores, rows = self._stored_values.top_k(queries, k, metric)
+        keys = self._stored_keys[rows]
         return scores, np.frompyfunc(_names.decode, 1, 1)(keys) if keys.dtype.kind == "O" else keys
 
     def __getitem__(self, key: Any) -> Any:
         if not self._is_key(key) or (row := int(self._rows(key))) < 0:
             raise KeyError(key)
-        return self._values[row]
+        return self._stored_values[row]
 
     def __contains__(self, key: object) -> bool:
         return self._is_key(key) and bool(self._rows(key) >= 0)
 
     def _is_key(self, key: object) -> bool:
-        if self._keys.dtype.kind == "O":
+        if self._stored_keys.dtype.kind == "O":
             return isinstance(key, str | bytes)
         return (
             isinstance(key, int | np.integer)
@@ -82,11 +86,11 @@ class Table(Mapping[Any, Any]):
         )
 
     def __iter__(self) -> Iterator[Any]:
-        for chunk in self._keys.chunks():
+        for chunk in self._stored_keys.chunks():
             yield from map(_names.decode, chunk) if chunk.dtype.kind == "O" else chunk.tolist()
 
     def __len__(self) -> int:
-        return len(self._keys)
+        return len(self._stored_keys)
 
     # Mapping's would read every value.
     __eq__ = object.__eq__
@@ -106,7 +110,7 @@ class Table(Mapping[Any, Any]):
         return Table, (self.checkpoint,)
 
     def __repr__(self) -> str:
-        values = f"{self._values.dtype_name}{list(self._values.shape[1:])}"
+        values = f"{self._stored_values.dtype_name}{list(self._stored_values.shape[1:])}"
         return f"<tfckpt.Table {self.checkpoint.path!r}: {len(self):,} keys to {values}>"
 
 

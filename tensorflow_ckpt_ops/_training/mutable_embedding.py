@@ -131,12 +131,12 @@ class MutableEmbedding(SavesChildren, Packable, Trackable):
 
     def lookup(self, keys: Ids) -> Any:
         """The rows of dense, ragged or sparse keys. An unknown key reads as its initial row."""
-        return map_values(lambda dense: self._shards.lookup(self._keys(dense)), keys)
+        return map_values(lambda dense: self._shards.lookup(self._as_keys(dense)), keys)
 
     def pool(self, keys: Ids, weights: Any = None, combiner: str = "sum") -> Any:
         """Combines the rows of each bag of keys, as `CheckpointTensor.pool` does."""
         check_choice("combiner", combiner, COMBINERS)
-        keys = map_values(self._keys, keys)
+        keys = map_values(self._as_keys, keys)
         return pool_last_axis(lambda bags: self._pool(bags, combiner)[0], keys, weights, tf.float32)
 
     def apply_gradients(self, keys: Ids, gradients: Any) -> None:
@@ -151,7 +151,7 @@ class MutableEmbedding(SavesChildren, Packable, Trackable):
 
     def remove(self, keys: Ids) -> None:
         """Makes keys unknown again, also those of the base."""
-        for part in self._shards.deal(tf.reshape(self._keys(_flat(keys)), [-1])):
+        for part in self._shards.deal(tf.reshape(self._as_keys(_flat(keys)), [-1])):
             ops.ckpt_embedding_remove(*part)
 
     def save(self, prefix: Path) -> str:
@@ -216,7 +216,7 @@ class MutableEmbedding(SavesChildren, Packable, Trackable):
     def __repr__(self) -> str:
         return f"<MutableEmbedding of {self.key_dtype.name} keys and rows of {self.dim}>"
 
-    def _keys(self, given: Any) -> tf.Tensor:
+    def _as_keys(self, given: Any) -> tf.Tensor:
         keys = as_tokens(given, self.key_dtype.name)
         if self.key_dtype != tf.int32:
             return keys
@@ -226,7 +226,7 @@ class MutableEmbedding(SavesChildren, Packable, Trackable):
             return tf.identity(narrow)
 
     def _with_rows(self, keys: Ids, rows: Any) -> tuple[tf.Tensor, tf.Tensor]:
-        keys = self._keys(_flat(keys))
+        keys = self._as_keys(_flat(keys))
         rows = tf.cast(tf.convert_to_tensor(_flat(rows), dtype_hint=tf.float32), tf.float32)
         if not rows.shape.is_compatible_with(keys.shape.concatenate([self.dim])):
             raise ValueError(

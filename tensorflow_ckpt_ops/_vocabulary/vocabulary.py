@@ -278,10 +278,10 @@ class Vocabulary:
             return table, self._rows(table, pinned, invert)
 
     def __repr__(self) -> str:
-        return f"<Vocabulary of {self._name}>"
+        return f"<Vocabulary of {self._description}>"
 
     @property
-    def _name(self) -> str:
+    def _description(self) -> str:
         path = getattr(getattr(self._tokens, "files", self._tokens), "path", None)
         return "the listed tokens" if path is None else repr(to_json(path))
 
@@ -290,11 +290,11 @@ class Vocabulary:
         name = "the tensor" if tensor is None else repr(tensor)
         if rows.count > stored_rows:
             raise ValueError(
-                f"{self._name} has {rows.count} tokens, but {name} has only {stored_rows} rows"
+                f"{self._description} has {rows.count} tokens, but {name} has only {stored_rows} rows"
             )
         if rows.count < stored_rows and not rows.placed:
             warnings.warn(
-                f"{self._name} has {rows.count} tokens for the {stored_rows} rows of {name}, "
+                f"{self._description} has {rows.count} tokens for the {stored_rows} rows of {name}, "
                 "and its first token takes row 0. If training reserved rows at the start, pass "
                 "ckpt.Vocabulary(..., first_row=N), or use ckpt.Vocabulary.from_keras.",
                 stacklevel=4,

@@ -184,7 +184,7 @@ class TrainableEmbedding(VectorLayer):
         )
 
     def _apply(self, ids: Any, weights: Any = None) -> Any:
-        keys = map_values(self.embedding._keys, ids)
+        keys = map_values(self.embedding._as_keys, ids)
         if self.combiner is None:
             return map_values(self._look_up, keys)
         return pool_last_axis(self._pool, keys, weights, tf.float32)
