@@ -79,6 +79,7 @@ def valid_calls(prefix):
         return ["delta"]
 
     ids = {"Tkeys": tf.int64}
+    bags = {"ragged": 1, "Tweights": [tf.float32], "weight_dtype": tf.float32}
     floats, lines = {"dtype": tf.float32}, {"Tkeys": tf.string, "Tvalues": tf.int64}
     return {
         "BindTensor": lambda: ([ops.ckpt_unbound_tensor(**floats), reader(), "m"], {}),
@@ -125,7 +126,7 @@ def valid_calls(prefix):
         "GroupIntoBags": lambda: (int64([1, 0, 1], 3), {}),
         "Pool": lambda: (
             [tensor(), *int64([1, 2], [0, 1, 2]), [1.0, 2.0]],
-            {**floats, "ragged": 1, "Tweights": [tf.float32], "combiner": "mean"},
+            {**floats, **bags, "combiner": "mean"},
         ),
         "TableTopK": lambda: (
             [table(), [[1.0] * 4], *int64(2)],
@@ -152,7 +153,7 @@ def valid_calls(prefix):
         ),
         "PoolVectors": lambda: (
             [[[1.0], [2.0]], *int64([1, -1], [0, 1, 2]), [1.0, 2.0]],
-            {"ragged": 1, "Tweights": [tf.float32]},
+            bags,
         ),
         "StoredSource": lambda: ([table()], {"is_table": True}),
         "Prefetch": lambda: ([tensor(), *int64([1])], {"N": 1}),
@@ -192,6 +193,7 @@ def other_scalars(prefix):
         ops.ckpt_unbound_tensor(dtype=tf.float32),
         ops.ckpt_record_reader(),
         ops.ckpt_mutable_embedding(),
+        ckpt.MutableEmbedding(optimizer="sgd", dim=2, key_dtype=tf.string)._shards.handles[0],
         tf.Variable(1.0).handle,
     ]
     datasets = [
