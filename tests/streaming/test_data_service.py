@@ -107,14 +107,16 @@ def test_vector_values_stay_on_disk(cluster, path):
     assert any(holds_on(path, worker.pid) for worker in cluster[1])
 
 
-def test_a_packed_table_is_opened_not_sent(cluster, path, tmp_path):
-    ckpt.pack(ckpt.CheckpointInitializer(path, "ids"), packed := tmp_path / "packed")
+@pytest.mark.parametrize("values", [None, "vectors"])
+def test_a_packed_table(values, cluster, path, tmp_path):
+    ckpt.pack(ckpt.CheckpointInitializer(path, "ids", values), packed := tmp_path / "packed")
     table = ckpt.load_table(packed, -1)
     pairs = tf.data.Dataset.range(ROWS).map(lambda key: (key, table.lookup(key)))
     elements = iter(distributed(pairs.repeat(), cluster))
-    key, row = next(elements)
-    assert key == row
-    assert any(holds_on(packed, worker.pid) for worker in cluster[1])
+    key, value = next(elements)
+    assert value.numpy().tolist() == table.lookup(key).numpy().tolist() != -1
+    # A small table of scalars travels in the graph, so that a worker needs no file for it.
+    assert any(holds_on(packed, worker.pid) for worker in cluster[1]) == bool(values)
 
 
 def test_workers_refuse_a_replaced_checkpoint(cluster, path):

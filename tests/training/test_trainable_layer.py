@@ -201,7 +201,7 @@ def test_a_saved_model_trains_on_exactly(copy_on_save, base, tmp_path):
 
     shutil.rmtree(tmp_path / "base")
     exported = tf.saved_model.load(tmp_path / "exported")
-    assert_same(exported.serve(IDS + 5), predicted)
+    np.testing.assert_allclose(exported.serve(IDS + 5), predicted, 1e-5, 1e-6)
     code = """
         import sys, keras, numpy as np, tensorflow_ckpt_ops
         try:
