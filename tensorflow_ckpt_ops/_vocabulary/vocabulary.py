@@ -288,13 +288,12 @@ class Vocabulary:
     def _check_fits(self, rows: Rows, tensor: Any, stored_rows: int) -> None:
         """Rows to spare are the usual sign of a model that reserved its first ids."""
         name = "the tensor" if tensor is None else repr(tensor)
+        tokens = f"{self._description} has {rows.count} tokens"
         if rows.count > stored_rows:
-            raise ValueError(
-                f"{self._description} has {rows.count} tokens, but {name} has only {stored_rows} rows"
-            )
+            raise ValueError(f"{tokens}, but {name} has only {stored_rows} rows")
         if rows.count < stored_rows and not rows.placed:
             warnings.warn(
-                f"{self._description} has {rows.count} tokens for the {stored_rows} rows of {name}, "
+                f"{tokens} for the {stored_rows} rows of {name}, "
                 "and its first token takes row 0. If training reserved rows at the start, pass "
                 "ckpt.Vocabulary(..., first_row=N), or use ckpt.Vocabulary.from_keras.",
                 stacklevel=4,
