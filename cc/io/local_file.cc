@@ -191,7 +191,10 @@ class LocalFile : public File {
     const size_t bytes = offset + length - PageStart(offset);
     void* own = mmap(nullptr, bytes, PROT_READ, MAP_SHARED, descriptor_,
                      PageStart(offset));
+    // With read-ahead, one small page that is cached already would make all the
+    // later ones small too.
     const bool loaded = own != MAP_FAILED &&
+                        madvise(own, bytes, MADV_RANDOM) == 0 &&
                         madvise(own, bytes, MADV_HUGEPAGE) == 0 &&
                         madvise(own, bytes, kPopulateRead) == 0;
     if (own != MAP_FAILED) munmap(own, bytes);
