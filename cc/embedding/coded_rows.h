@@ -15,6 +15,11 @@ inline bool HasVectorKernels(DataType dtype) {
          dtype == tensorflow::DT_BFLOAT16;
 }
 
+// For messages.
+inline std::string NameOf(const RowSource& rows) {
+  return rows.stored() != nullptr ? Describe(*rows.stored()) : "the table";
+}
+
 // A source's rows as a kernel reads them. To compute in float, they are its own
 // bytes, quantized ones included. To compute in double, they are cast.
 class CodedRows {
@@ -24,6 +29,7 @@ class CodedRows {
 
   const RowSource& bytes() const { return converted_ ? *converted_ : rows_; }
   RowCoding coding() const { return coding_; }
+  std::string name() const { return NameOf(rows_); }
   // Real numbers in a row. A complex one counts as two.
   int64_t width() const {
     return rows_.width() * (1 + tensorflow::DataTypeIsComplex(rows_.dtype()));
@@ -34,11 +40,6 @@ class CodedRows {
   std::unique_ptr<RowSource> converted_;
   RowCoding coding_ = RowCoding::kFloat32;
 };
-
-// For messages.
-inline std::string NameOf(const RowSource& rows) {
-  return rows.stored() != nullptr ? Describe(*rows.stored()) : "the table";
-}
 
 }  // namespace ckpt
 

@@ -11,6 +11,25 @@
 namespace ckpt {
 namespace {
 
+// Checks the ids from position `begin` to before `end`.
+Status CheckIdsAreRows(const CodedRows& coded, const Bags& bags, size_t begin,
+                       size_t end) {
+  if (bags.allow_missing) return OkStatus();
+  const int64_t rows = coded.bytes().rows();
+  // The sign bit of either term shows a bad id, in a loop that vectorizes.
+  uint64_t outside = 0;
+  for (const uint64_t id : bags.ids.subspan(begin, end - begin))
+    outside |= id | (rows - 1 - id);
+  for (size_t i = begin; outside >> 63 && i < end; ++i) {
+    if (!IsRow(bags.ids[i], rows) &&
+        !absl::c_linear_search(bags.skipped, bags.ids[i]))
+      return InvalidArgument(coded.name(), ": id ", bags.ids[i],
+                             " (at position ", i, ") is outside [0, ", rows,
+                             ")");
+  }
+  return OkStatus();
+}
+
 template <typename T>
 class Pooler {
  public:
@@ -37,7 +56,7 @@ class Pooler {
           begin = boundary(begin), end = boundary(end);
           if (begin < end)
             AddInOrder(map, places.subspan(begin - first, end - begin), begin);
-          return OkStatus();
+          return CheckIdsAreRows(rows_, bags_, begin, end);
         });
   }
 
@@ -92,7 +111,7 @@ Status AddBags(const CodedRows& rows, const Bags& bags, const T* weights,
   const Pooler<T> pooler(rows, bags, weights, out, kernels);
   std::fill_n(out, bags.count() * rows.width(), 0);
   if (bags.ids.empty() || source.rows() == 0 || source.row_bytes() == 0)
-    return OkStatus();
+    return CheckIdsAreRows(rows, bags, 0, bags.ids.size());
   if (const std::optional<RowMap> map = source.Map(bags.ids.size())) {
     TF_RETURN_IF_ERROR(pooler.Add(*map, bags.ids, 0, workers));
     if (map->Unchanged()) return OkStatus();
@@ -125,20 +144,6 @@ T DivisorOf(const Bags& bags, const T* weights, int64_t bag) {
       sum += mean ? weight : weight * weight;
   }
   return mean ? sum : std::sqrt(sum);
-}
-
-Status CheckIdsAreRows(const RowSource& rows, const Bags& bags) {
-  // The sign bit of either term shows a bad id, in a loop that vectorizes.
-  uint64_t outside = 0;
-  for (const uint64_t id : bags.ids) outside |= id | (rows.rows() - 1 - id);
-  for (size_t i = 0; outside >> 63 && i < bags.ids.size(); ++i) {
-    if (!IsRow(bags.ids[i], rows.rows()) &&
-        !absl::c_linear_search(bags.skipped, bags.ids[i]))
-      return InvalidArgument(NameOf(rows), ": id ", bags.ids[i],
-                             " (at position ", i, ") is outside [0, ",
-                             rows.rows(), ")");
-  }
-  return OkStatus();
 }
 
 template <typename T>
@@ -184,7 +189,6 @@ std::vector<int64_t> EvenSplits(int64_t bags, int64_t size) {
 template <typename T>
 Status Pool(const RowSource& rows, const Bags& bags, const T* weights, T* out,
             T* divisors, const Workers& workers, const VectorKernels& kernels) {
-  if (!bags.allow_missing) TF_RETURN_IF_ERROR(CheckIdsAreRows(rows, bags));
   const CodedRows coded(rows, std::is_same_v<T, double>);
   TF_RETURN_IF_ERROR(workers.CheckingAtEnd([&](const Workers& workers) {
     return AddBags(coded, bags, weights, out, workers, kernels);
