@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs a wheel or a pip URL in a new environment outside the checkout, and runs the README's
-# first example and the command there, and the ops beside tensorflow-text.
+# examples and the command there, and the ops beside tensorflow-text.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 work=$(mktemp -d)
@@ -9,10 +9,9 @@ trap 'rm -rf "$work"' EXIT
 "${PYTHON:-python3}" -m venv "$work/env"
 "$work/env/bin/pip" install --quiet --no-compile "$1"
 cd "$work"
-awk '/^```python/ && !done {inside = 1; next} /^```/ && inside {inside = 0; done = 1} inside' "$root/README.md" > first.py
-test -s first.py
-env/bin/python first.py
-env/bin/tfckpt verify .
+awk '/^```/ {inside = /python/; next} inside' "$root/README.md" > examples.py
+env/bin/python examples.py
+env/bin/tfckpt verify model trained.keras
 
 # Another plugin with its own kernels, loaded before ours and after.
 minor=$(env/bin/python -c "import tensorflow as tf; print(tf.__version__.rpartition('.')[0])")
