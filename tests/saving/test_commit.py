@@ -98,6 +98,29 @@ def test_a_checkpoint_survives_sigkill(code, shards, plain, tmp_path):
         assert sorted(path.name for path in prefix.parent.glob("c*")) == FILES
 
 
+CREATE = "with tfckpt.create(out + {!r}) as writer: writer['values'] = [[3.0, 4.0]]"
+
+
+@pytest.mark.parametrize(
+    ("code", "suffix"),
+    [
+        (CREATE.format(""), ""),
+        (CREATE.format(".safetensors"), ".safetensors"),
+        ("main(['pack', 'vectors.txt', '-o', out])", ""),
+        ("main(['average', 'row', 'row', '-o', out])", ""),
+        ("ckpt.MutableEmbedding.load('delta').save(out)", ""),
+    ],
+)
+def test_the_other_writers_survive_sigkill(code, suffix, tmp_path):
+    (tmp_path / "vectors.txt").write_text("word 3 4\n")
+    write_v2(tmp_path / "row", {"values": [NEW]})
+    (table := ckpt.MutableEmbedding(optimizer="sgd", dim=2)).assign([5], [NEW])
+    table.save(tmp_path / "delta")
+    ckpt.extract(write_v2(tmp_path / "first", {"values": [OLD]}), None, tmp_path / f"old/c{suffix}")
+    prefixes, _ = signal_each_step(tmp_path, code, signal.SIGKILL)
+    assert_old_then_new([tfckpt.open(f"{path}{suffix}")["values"][0].tolist() for path in prefixes])
+
+
 @pytest.mark.parametrize("plain", [False, True])
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
 def test_a_polite_signal_leaves_no_other_file(number, plain, tmp_path):
