@@ -39,7 +39,7 @@ TEST("a format that joins the registry is found, ranked and described") {
 
   const Status unknown =
       Locate(WriteFile(directory + "/d", "?"), formats).status();
-  EXPECT(absl::StrContains(unknown.message(), "a safetensors file or a toy"));
+  EXPECT(absl::StrContains(unknown.message(), "a NumPy file or a toy"));
 }
 
 }  // namespace

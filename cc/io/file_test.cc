@@ -20,7 +20,7 @@ TEST("a remote read that comes up short never passes for a whole one") {
   const FilePtr file =
       *OpenFile("testfs://" + WriteFile(NewDirectory() + "/f", "0123456789"));
   testfs_fail("read", "", 0, 0, 1);
-  EXPECT(absl::IsDataLoss(file->ReadString(0, 10).status()));
+  EXPECT(absl::IsUnavailable(file->ReadString(0, 10).status()));
   EXPECT(*file->ReadString(0, 10) == "0123456789");
 }
 
