@@ -11,6 +11,20 @@ def check_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}")
 
 
+def as_exactly(given: Any, dtype: tf.DType) -> tf.Tensor:
+    """TensorFlow's own conversion wraps a wide integer, and cuts off NumPy's fractions."""
+    tensor = tf.convert_to_tensor(given, dtype)
+    if not dtype.is_integer or tf.is_tensor(given):
+        return tensor
+    if not isinstance(given, np.ndarray | np.generic):
+        given = tf.get_static_value(tf.convert_to_tensor(given, dtype_hint=tf.int64))
+    if given is not None and given.dtype != dtype.as_numpy_dtype:
+        changed = np.ravel(given)[np.ravel(given != tf.get_static_value(tensor))]
+        if changed.size:
+            raise TypeError(f"expected {dtype.name}, which cannot hold {changed[0]}")
+    return tensor
+
+
 def as_default(value: Any, dtype: tf.DType) -> tf.Tensor:
     """A default value. TensorFlow caches Python's scalars by equality, which loses -0.0."""
     if isinstance(value, float | complex | np.inexact) and (dtype.is_floating or dtype.is_complex):

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from tensorflow_ckpt_ops._private.tensorflow_names import stock_value_shape
 from tensorflow_ckpt_ops._private.trackable import in_save_context, register_serializable
-from tensorflow_ckpt_ops._runtime.arguments import as_default
+from tensorflow_ckpt_ops._runtime.arguments import as_default, as_exactly
 from tensorflow_ckpt_ops._runtime.graphs import Path, graph_shared_name, is_v1_graph
 from tensorflow_ckpt_ops._runtime.handle_data import set_handle_shape_and_type
 from tensorflow_ckpt_ops._runtime.ids import Ids, map_values
@@ -186,7 +186,7 @@ class StaticHashTable(SavedResource):
 
         def find(dense: Any) -> tf.Tensor:
             if not tf.is_tensor(dense):
-                dense = tf.convert_to_tensor(dense, self.key_dtype)
+                dense = as_exactly(dense, self.key_dtype)
             if dense.dtype != self.key_dtype:
                 raise TypeError(
                     f"the table's keys are {self.key_dtype.name}, not {dense.dtype.name}"

@@ -262,3 +262,21 @@ def test_keys_of_every_length_are_found():
         tf.lookup.KeyValueTensorInitializer(keys, np.arange(len(keys))), -1
     )
     assert table.lookup([*keys, b"", b"aa"]).numpy().tolist() == [*range(len(keys)), -1, -1]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "keys"),
+    [
+        (tf.int32, [2**32 + 1]),
+        (tf.int32, np.array([[2**32 + 1]])),
+        (tf.int32, np.float32(1.9)),
+        (tf.int64, np.array([1.9])),
+        (tf.int64, np.uint64([2**64 - 1])),
+    ],
+)
+def test_a_key_is_never_narrowed_to_another(dtype, keys):
+    table = ckpt.StaticHashTable(tf.lookup.KeyValueTensorInitializer([1, -1], [10, 20], dtype), 0)
+    for lookup in (lambda: table.lookup(keys), tf.function(lambda: table.lookup(keys))):
+        with pytest.raises(TypeError):
+            lookup()
+    assert table.lookup(np.int16([1, 2])).numpy().tolist() == [10, 0]
