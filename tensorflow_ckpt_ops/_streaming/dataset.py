@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from tensorflow_ckpt_ops._private.tensorflow_names import DatasetSource
 from tensorflow_ckpt_ops._reading.reader import CheckpointReader, PathOrReader, as_reader
+from tensorflow_ckpt_ops._runtime.arguments import check_choice
 from tensorflow_ckpt_ops._runtime.graphs import is_v1_graph, name_argument, run_now
 from tensorflow_ckpt_ops._runtime.ids import as_int64
 from tensorflow_ckpt_ops._runtime.library import ops
@@ -91,6 +92,8 @@ class CheckpointDataset(DatasetSource):
         batch, shards, shard = map(tf.get_static_value, (batch_size, num_shards, shard_index))
         if not names:
             raise ValueError("a dataset needs at least one tensor")
+        if isinstance(shuffle, str):
+            check_choice("shuffle", shuffle, (False, True, "blocks"))
         if batch is not None and batch <= 0:
             raise ValueError(f"batch_size must be positive, or None for single rows; got {batch}")
         if shards is not None and shard is not None and not 0 <= shard < shards:

@@ -70,3 +70,9 @@ def test_small_tensors(rows, tmp_path):
     assert sorted(map(int, ckpt.CheckpointDataset(tmp_path / "c", shuffle="blocks"))) == [
         *range(rows)
     ]
+
+
+@pytest.mark.parametrize("word", ["block", "false"])
+def test_another_word_is_refused(word, prefix):
+    with pytest.raises(ValueError, match="'blocks'"):
+        ckpt.CheckpointDataset(prefix, "embedding", shuffle=word)
