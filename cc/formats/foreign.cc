@@ -7,6 +7,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "cc/formats/archive.h"
+#include "cc/formats/hdf5_file.h"
 #include "cc/io/unpacked.h"
 
 namespace ckpt {
@@ -88,12 +89,15 @@ Status RefuseForeign(const FileHead& file) {
       !compression.empty())
     return InvalidArgument(path, " is compressed with ", compression,
                            ". Unpack it");
-  if (head.size() > 262 && head.substr(257, 5) == "ustar")
+  if (StartsAsTar(head))
     return InvalidArgument(path, " is a tar archive. Unpack it");
   if (StartsAsZip(head) && !ListZip(file.file).value_or(ZipMembers()).empty())
     return InvalidArgument(path,
                            " is a zip archive with no Keras model or NumPy "
                            "array in it. Unpack it");
+  if (file.file->size() > 520 &&
+      file.file->ReadString(512, 8).value_or("") == kHdf5Magic)
+    return WithContext(Hdf5Lacks("an HDF5 file with a user block"), path);
   return RefuseLfsPointer(*file.file);
 }
 

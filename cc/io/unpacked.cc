@@ -23,6 +23,11 @@ std::string_view CompressionOf(std::string_view head) {
   return "";
 }
 
+bool StartsAsTar(std::string_view head) {
+  return head.size() > 264 && head.substr(257, 5) == "ustar" &&
+         (head[262] == '\0' || head[264] == '\0');
+}
+
 StatusOr<std::unique_ptr<ByteStream>> OpenUnpacked(std::string_view path,
                                                    std::string_view wanted) {
   TF_ASSIGN_OR_RETURN(const FilePtr file, OpenFile(path));
@@ -46,10 +51,14 @@ StatusOr<std::unique_ptr<ByteStream>> OpenUnpacked(std::string_view path,
   if (!compression.empty() && compression != "gzip")
     return InvalidArgument(Quote(file->path()), " is compressed with ",
                            compression, "; unpack it, or use gzip or zip");
-  return std::make_unique<ByteStream>(file, ByteRange{0, file->size()},
-                                      compression.empty()
-                                          ? ByteStream::Coding::kPlain
-                                          : ByteStream::Coding::kGzip);
+  auto stream = std::make_unique<ByteStream>(file, ByteRange{0, file->size()},
+                                             compression.empty()
+                                                 ? ByteStream::Coding::kPlain
+                                                 : ByteStream::Coding::kGzip);
+  TF_ASSIGN_OR_RETURN(const std::string_view start, stream->Peek(512));
+  if (StartsAsTar(start))
+    return InvalidArgument(Quote(file->path()), " is a tar archive; unpack it");
+  return stream;
 }
 
 }  // namespace ckpt

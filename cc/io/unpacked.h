@@ -15,6 +15,8 @@ StatusOr<std::unique_ptr<ByteStream>> OpenUnpacked(
 // Such as "bzip2", from a file's first bytes. Empty where there is none.
 std::string_view CompressionOf(std::string_view head);
 
+bool StartsAsTar(std::string_view head);
+
 }  // namespace ckpt
 
 #endif  // CC_IO_UNPACKED_H_

@@ -15,8 +15,7 @@ namespace {
 // Word vectors have no mark of their own: they are a file that is no
 // checkpoint.
 bool IsVectorFile(const PackRequest& request, const Status& opening) {
-  if (opening.ok() || request.values || request.keys || request.vocabulary)
-    return false;
+  if (opening.ok()) return false;
   const StatusOr<FilePtr> file = OpenFile(request.source);
   if (!file.ok()) return false;
   const StatusOr<FileHead> head = FileHead::Of(*file);
@@ -47,10 +46,15 @@ StatusOr<std::vector<std::string>> PackFiles(const PackRequest& request,
 
   const StatusOr<CheckpointPtr> opened =
       Checkpoint::Open(request.source, {}, workers);
-  if (TextSummary summary; IsVectorFile(request, opened.status()))
+  if (TextSummary summary; IsVectorFile(request, opened.status())) {
+    if (request.values || request.keys || request.vocabulary)
+      return WithContext(
+          opened.status(),
+          "--values, --keys and --vocabulary apply only to a checkpoint");
     return write(ReadVectorFile(
         request.source, {tensorflow::DT_STRING, request.validate_utf8, spill},
         workers, summary));
+  }
   TF_ASSIGN_OR_RETURN(const CheckpointPtr checkpoint, opened);
   const bool repacks = checkpoint->packed() != nullptr &&
                        checkpoint->FindKey("keys") != nullptr &&

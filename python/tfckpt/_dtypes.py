@@ -31,4 +31,6 @@ def dtype_name(dtype: Any) -> str:
             if numpy_dtype(dtype).name == dtype.removeprefix("q") or dtype in ("string", "variant"):
                 return dtype if dtype != "object" else "string"
     known = np.dtype(dtype)
+    if known.kind in "Mm" or known.names is not None:
+        raise TypeError(f"a checkpoint cannot hold {known}; cast it to numbers or strings")
     return "string" if known.kind in "OSUT" else known.name

@@ -168,3 +168,10 @@ def test_the_only_tensor_needs_no_name(prefix, matrix, tmp_path, capfd):
     assert_same(tf.train.load_variable(str(tmp_path / "out"), "array"), matrix)
     with pytest.raises(tf.errors.NotFoundError, match='name is needed.*"m", "step"'):
         ckpt.layers.CheckpointEmbedding(prefix)
+
+
+def test_a_user_block_is_named(tmp_path):
+    with h5py.File(tmp_path / "u.h5", "w", userblock_size=512) as file:
+        file["x"] = [1, 2]
+    with pytest.raises(tf.errors.UnimplementedError, match="user block"):
+        ckpt.CheckpointReader(tmp_path / "u.h5")

@@ -131,3 +131,9 @@ def test_memory_is_bounded(name, tmp_path):
         print(peak() - before < 40_000, tfckpt.open(sys.argv[1])["m"][299, -1])
     """
     assert run_python(code, tmp_path / name) == "True 299.0\n"
+
+
+@pytest.mark.parametrize("dtype", ["M8[s]", [("a", "i4")]])
+def test_a_type_that_no_checkpoint_has(dtype, tmp_path):
+    with pytest.raises(TypeError, match="cannot hold"), tfckpt.create(tmp_path / "c") as out:
+        out["x"] = np.zeros(1, dtype)
