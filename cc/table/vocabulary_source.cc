@@ -4,9 +4,9 @@
 #include "absl/strings/strip.h"
 #include "cc/base/crc32c.h"
 #include "cc/base/fields.h"
-#include "cc/base/number_text.h"
 #include "cc/catalog/limits.h"
 #include "cc/io/buffered_bytes.h"
+#include "cc/io/directory.h"
 #include "cc/io/line_blocks.h"
 #include "cc/io/unpacked.h"
 #include "cc/table/json_vocabulary.h"
@@ -14,6 +14,7 @@
 #include "cc/table/parsed_lines.h"
 #include "cc/table/text_kind.h"
 #include "cc/table/token_column.h"
+#include "cc/table/token_patterns.h"
 #include "tensorflow/core/lib/hash/crc32c.h"
 
 namespace ckpt {
@@ -182,19 +183,6 @@ class VocabularyReader {
   uint32_t crc_ = 0;
 };
 
-bool EveryToken(const Column& tokens, bool (*holds)(std::string_view)) {
-  for (int64_t row = 0; tokens.holds_strings() && row < tokens.size(); ++row) {
-    if (!holds(tokens[row])) return false;
-  }
-  return tokens.holds_strings() && tokens.size() > 0;
-}
-
-bool EndsInScore(std::string_view line) {
-  const size_t tab = line.rfind('\t');
-  double score;
-  return tab != line.npos && ParseNumber(line.substr(tab + 1), score);
-}
-
 StatusOr<TableRows> ReadAnyVocabulary(std::string_view path,
                                       const VocabularyOptions& options,
                                       const Workers& workers,
@@ -230,10 +218,15 @@ StatusOr<TableRows> ReadVocabulary(std::string_view path,
     return InvalidArgument(
         "a vocabulary needs a delimiter, a non-empty range of columns, and "
         "skip_lines of at least 0");
+  if (!IsFile(std::string(path)) && IsFile(absl::StrCat(path, ".index")))
+    return InvalidArgument(
+        Quote(path),
+        " is a checkpoint, not a file of tokens; name the tensor "
+        "that holds them, which in a packed table is \"keys\"");
   TF_ASSIGN_OR_RETURN(TableRows rows,
                       ReadAnyVocabulary(path, options, workers, summary));
   if (options.from_keras || summary.fixed_ids) return rows;
-  if (options.column == kNoColumn && EveryToken(rows.keys, EndsInScore)) {
+  if (options.column == kNoColumn && AllEndInScores(rows.keys)) {
     if (!absl::EndsWith(
             absl::StripSuffix(absl::StripSuffix(path, ".gz"), ".zip"),
             ".vocab"))
@@ -250,13 +243,8 @@ StatusOr<TableRows> ReadVocabulary(std::string_view path,
     pieces.delimiter = "\t";
     return ReadAnyVocabulary(path, pieces, workers, summary);
   }
-  if (!options.quoted && EveryToken(rows.keys, [](std::string_view token) {
-        return token.size() > 1 && token[0] == '"';
-      }))
-    summary.warning =
-        absl::StrCat("every token in ", rows.source,
-                     " starts with a quote, which is kept; "
-                     "ckpt.Vocabulary(path, quoted=True) takes the quotes off");
+  summary.warning =
+      SuspicionOf(rows, options.column != kNoColumn, options.quoted);
   return rows;
 }
 

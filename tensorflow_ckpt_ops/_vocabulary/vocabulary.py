@@ -283,12 +283,14 @@ class Vocabulary:
     @property
     def _description(self) -> str:
         path = getattr(getattr(self._tokens, "files", self._tokens), "path", None)
-        return "the listed tokens" if path is None else repr(to_json(path))
+        return "a list" if path is None else repr(to_json(path))
 
     def _check_fits(self, rows: Rows, tensor: Any, stored_rows: int) -> None:
         """Rows to spare are the usual sign of a model that reserved its first ids."""
         name = "the tensor" if tensor is None else repr(tensor)
         tokens = f"{self._description} has {rows.count} tokens"
+        if rows.placed:
+            tokens = f"{self._description} has a token for row {rows.count - 1}"
         if rows.count > stored_rows:
             raise ValueError(f"{tokens}, but {name} has only {stored_rows} rows")
         if rows.count < stored_rows and not rows.placed:

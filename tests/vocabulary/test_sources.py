@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import tarfile
 import warnings
 import zipfile
 
@@ -222,3 +223,32 @@ def test_mask_token(rows):
     assert ids([[2, -1, 3]]) == [[6]]
     with pytest.raises(tf.errors.InvalidArgumentError, match="id -2"):
         ids([[-2]])
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ("word\tcount\na\t9\nb\t8", "skip_lines"),
+        ("a 9\nb 8", "column"),
+        ("a,9\nb,8", "column"),
+        ("0\ta\n1\tb", "column"),
+        ("a \nb \n", "ends with a space"),
+    ],
+)
+def test_lines_that_look_like_more_than_a_token_are_a_warning(text, advice, file):
+    with pytest.warns(UserWarning, match=advice):
+        VocabularyLookup(file(text))
+
+
+@pytest.mark.filterwarnings("error")
+def test_phrases_and_numbers_are_no_warning(file):
+    assert VocabularyLookup(file("route 66\nnew york\n1,000\n7")).vocabulary_size() == 5
+
+
+def test_a_tar_archive_or_a_checkpoint_is_named(file, tmp_path):
+    with tarfile.open(tmp_path / "v.tar.gz", "w:gz") as archive:
+        archive.add(file("a\nb"), "v.txt")
+    ckpt.pack(tf.lookup.KeyValueTensorInitializer(["a"], [1]), tmp_path / "packed")
+    for name, cause in [("v.tar.gz", "tar archive"), ("packed", "is a checkpoint")]:
+        with pytest.raises(tf.errors.InvalidArgumentError, match=cause):
+            VocabularyLookup(tmp_path / name)
