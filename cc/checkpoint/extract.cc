@@ -28,6 +28,9 @@ StatusOr<std::vector<std::string>> Extract(
   }
   TF_RETURN_IF_ERROR(WriteCheckpoint(destination, std::move(streams)));
   std::vector<std::string> warnings;
+  // No error, since released programs may write to such a prefix.
+  if (const Status plain = CheckPlainPrefix(destination); !plain.ok())
+    warnings.emplace_back(plain.message());
   for (size_t i = 0; i < tensors.size(); ++i) {
     if (const std::string lost = losses[i].Text(); !lost.empty())
       warnings.push_back(absl::StrCat(Describe(*tensors[i].entry), ": ", lost,

@@ -1,6 +1,7 @@
 #include "cc/formats/writer.h"
 
 #include "absl/strings/match.h"
+#include "cc/formats/registry.h"
 #include "cc/formats/safetensors_writer.h"
 #include "cc/formats/v2_writer.h"
 #include "cc/io/directory.h"
@@ -11,6 +12,18 @@ namespace ckpt {
 
 bool IsSafetensorsPath(std::string_view path) {
   return absl::EndsWith(path, ".safetensors");
+}
+
+Status CheckPlainPrefix(std::string_view given) {
+  TF_ASSIGN_OR_RETURN(const std::string prefix, AbsolutePath(given));
+  bool misleads = IsFile(prefix);
+  for (const Format* format : RegisteredFormats())
+    misleads |= format->ListedAs(prefix).has_value();
+  if (!misleads || IsSafetensorsPath(prefix)) return OkStatus();
+  return InvalidArgument(
+      Quote(prefix),
+      " names a file, but a V2 checkpoint is written under a "
+      "prefix, as PREFIX.index and a data file; choose one like \"out/model\"");
 }
 
 StatusOr<std::string> PrepareDestination(std::string_view given) {
@@ -37,6 +50,7 @@ Status ClaimName(const std::string& name, std::set<std::string>& names) {
 
 StatusOr<std::unique_ptr<CheckpointWriter>> CheckpointWriter::Create(
     std::string_view path) {
+  TF_RETURN_IF_ERROR(CheckPlainPrefix(path));
   return IsSafetensorsPath(path) ? NewSafetensorsWriter(path)
                                  : NewBundleWriter(path);
 }

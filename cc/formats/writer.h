@@ -38,6 +38,10 @@ bool IsSafetensorsPath(std::string_view path);
 Status WriteCheckpoint(std::string_view path,
                        std::vector<TensorStream> tensors);
 
+// An error if a V2 checkpoint under this prefix would be taken for another
+// file, or would hide one.
+Status CheckPlainPrefix(std::string_view prefix);
+
 // An absolute path for a new file or prefix, whose directory now exists.
 StatusOr<std::string> PrepareDestination(std::string_view path);
 

@@ -6,6 +6,7 @@
 #include "cc/base/cast.h"
 #include "cc/catalog/packed_layout.h"
 #include "cc/formats/v2_writer.h"
+#include "cc/formats/writer.h"
 #include "cc/io/scratch_file.h"
 #include "cc/read/quantized.h"
 #include "cc/read/stored_rows.h"
@@ -261,6 +262,7 @@ StatusOr<std::vector<std::string>> WritePacked(std::string_view prefix,
                                                const PackOptions& options,
                                                const Workers& workers) {
   TF_RETURN_IF_ERROR(CheckPackOptions(values, options));
+  TF_RETURN_IF_ERROR(CheckPlainPrefix(prefix));
   if (index != nullptr && !index->is_plain()) {
     TF_ASSIGN_OR_RETURN(const KeyIndex flat,
                         Flattened(*index, prefix, workers));
