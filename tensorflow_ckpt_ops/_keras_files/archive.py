@@ -14,8 +14,7 @@ import tensorflow as tf
 
 import tfckpt
 from tensorflow_ckpt_ops._runtime.graphs import path_argument
-
-VOCABULARY_FILE = "vocabulary.txt"
+from tfckpt._keras_vocabularies import VOCABULARY_FILE, checksum, checksum_of_zip
 
 
 @dataclass
@@ -36,12 +35,6 @@ class LayerWeights(Mapping[str, Any]):
 
     def __len__(self) -> int:
         return len(self.arrays)
-
-
-def _note_vocabulary(config: dict[str, Any], listed: list[Any]) -> dict[str, Any]:
-    if config.get("vocabulary") is not None:
-        listed.append(config["vocabulary"])
-    return config
 
 
 class KerasArchive:
@@ -87,26 +80,17 @@ class KerasArchive:
         return (os.fsencode(path), "") if tf.io.gfile.exists(path) else None
 
     def vocabularies_checksum(self) -> int:
-        """Differs, almost surely, between two models whose lookup layers give other ids."""
-        listed: list[Any] = []
-        json.loads(
-            json.dumps(self.config()), object_hook=lambda part: _note_vocabulary(part, listed)
-        )
         if self._zip is not None:
-            files = {
-                i.filename: i.CRC
-                for i in self._zip.infolist()
-                if i.filename.endswith(VOCABULARY_FILE)
-            }
-        else:
-            files = {
-                os.path.relpath(path := f"{folder}/{VOCABULARY_FILE}", self.path): zlib.crc32(
-                    tf.io.read_file(path).numpy()
-                )
-                for folder, _, names in tf.io.gfile.walk(self.path)
-                if VOCABULARY_FILE in names
-            }
-        return zlib.crc32(json.dumps([listed, sorted(files.items())]).encode())
+            return checksum_of_zip(self._zip)
+        files = [
+            f"{folder}/{VOCABULARY_FILE}"
+            for folder, _, names in tf.io.gfile.walk(self.path)
+            if VOCABULARY_FILE in names
+        ]
+        crcs = {
+            os.path.relpath(f, self.path): zlib.crc32(tf.io.read_file(f).numpy()) for f in files
+        }
+        return checksum(json.dumps(self.config()), crcs)
 
     def has_assets(self, path: str = "") -> bool:
         folder = os.path.join("assets", path, "")

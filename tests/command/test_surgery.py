@@ -16,7 +16,7 @@ import tensorflow_ckpt_ops as ckpt
 import tfckpt
 from support.values import assert_same
 from support.writers import damage, write_v2
-from tfckpt.cli.main import _parser
+from tfckpt.cli.main import _parser, main
 
 VALUE = "/.ATTRIBUTES/VARIABLE_VALUE"
 
@@ -165,3 +165,61 @@ def test_a_checkpoints_repr_lists_its_tensors(prefix):
     assert "'m': float32[10, 4]" in repr(checkpoint)
     checkpoint.close()
     assert "closed" in repr(checkpoint)
+
+
+def test_average_keeps_each_row_with_its_key(cli, tmp_path):
+    texts = {"a": "x 1 2\ny 3 4", "b": "x 3 4\ny 5 8", "swapped": "y 3 4\nx 1 2"}
+    for name, text in texts.items():
+        (tmp_path / "v.txt").write_text(text)
+        cli("pack", tmp_path / "v.txt", "-o", tmp_path / name)
+    cli("average", tmp_path / "a", tmp_path / "b", "-o", mean := tmp_path / "mean")
+    assert tfckpt.open_table(mean)["y"].tolist() == [4, 6]
+    assert "other keys" in cli("average", tmp_path / "a", tmp_path / "swapped", "-o", mean, code=2)
+
+
+def test_average_warns_of_other_words_beside_a_matrix(tmp_path, capfd):
+    paths = [write_v2(tmp_path / w, {"m": np.ones((2, 2)), "words": list(w)}) for w in ("xy", "yx")]
+    assert main(["average", *paths, "-o", f"{tmp_path}/mean"]) == 0
+    assert "differ in 'words'" in capfd.readouterr().err
+
+
+def test_average_of_keras_files(cli, tmp_path):
+    def save(file, words, **values):
+        ids = keras.layers.StringLookup(vocabulary=words)(tokens := keras.Input([], dtype="string"))
+        rows = [
+            keras.layers.Embedding(3, 1, keras.initializers.Constant(v), name=n)(ids)
+            for n, v in values.items()
+        ]
+        (model := keras.Model(tokens, rows)).save(tmp_path / f"{file}.keras")
+        return model
+
+    def average(other, code):
+        return cli(
+            "average",
+            tmp_path / "a.keras",
+            tmp_path / f"{other}.keras",
+            "-o",
+            tmp_path / "mean",
+            code=code,
+        )
+
+    model = save("a", ["x", "y"], user=1, item=2)
+    save("b", ["x", "y"], user=3, item=6)
+    save("swapped", ["x", "y"], item=2, user=1)
+    save("words", ["y", "x"], user=1, item=2)
+    assert "order their layers differently" in average("swapped", 2)
+    assert "other vocabularies" in average("words", 2)
+    average("b", 0)
+    ckpt.assign_variables(tmp_path / "mean", model)
+    assert np.ravel(model(tf.constant(["x"]))).tolist() == [2, 4]
+
+
+@pytest.mark.parametrize("name", ["v.txt", "x.npz", "x.h5", "x.keras", "x.index"])
+def test_a_prefix_that_looks_like_a_file(name, cli, tmp_path):
+    (vectors := tmp_path / "v.txt").write_text("x 1 2")
+    assert "names a file" in cli("pack", vectors, "-o", tmp_path / name, code=2)
+    with pytest.raises(ValueError, match="names a file"), tfckpt.create(tmp_path / name):
+        pass
+    assert os.listdir(tmp_path) == ["v.txt"]
+    with pytest.warns(RuntimeWarning, match="names a file"):
+        ckpt.extract(write_v2(tmp_path / "c", {"m": [1]}), None, tmp_path / name)

@@ -2,6 +2,8 @@
 
 import argparse
 import math
+import os
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -9,10 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 import tfckpt
+from tfckpt._loader import native_module
 from tfckpt.cli import inputs, output
+from tfckpt.cli.alike import OBJECT_GRAPH, check_alike, is_float
 
 EXAMPLE = "tfckpt average run/ckpt-7 run/ckpt-8 run/ckpt-9 -o mean"
-_OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,25 +23,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "paths", metavar="PATH", nargs="+", help="checkpoints with the same tensors"
     )
     inputs.add_destination(parser)
-
-
-def _is_float(array: tfckpt.Array) -> bool:
-    return "float" in str(array.dtype_name) or "complex" in str(array.dtype_name)
-
-
-def _check_alike(first: tfckpt.Checkpoint, last: tfckpt.Checkpoint) -> None:
-    def outline(array: tfckpt.Array | None) -> str:
-        if array is None:
-            return "nothing"
-        # Other tensors, such as a table's keys, may grow from step to step.
-        return f"floats of shape {list(array.shape)}" if _is_float(array) else "no floats"
-
-    a, b = dict(first), dict(last)
-    for name in sorted({*a, *b} - {_OBJECT_GRAPH}):
-        if (ours := outline(a.get(name))) != (theirs := outline(b.get(name))):
-            raise ValueError(
-                f"under {name!r}, {first.path!r} has {ours}, but {last.path!r} has {theirs}"
-            )
 
 
 def _means(
@@ -61,24 +45,53 @@ def _means(
         advance(first.size)
 
 
+def _stored_names(checkpoint: tfckpt.Checkpoint) -> dict[str, str]:
+    """A Keras file's keys only count its layers, so a weight goes under its layer's name."""
+    names = {key: array.variable_name or key for key, array in checkpoint.items()}
+    by_layer = OBJECT_GRAPH not in names and len(set(names.values())) == len(names)
+    return names if by_layer else {key: key for key in names}
+
+
+def _write(checkpoints: Sequence[tfckpt.Checkpoint], path: str) -> None:
+    arrays, names = dict(checkpoints[-1]), _stored_names(checkpoints[-1])
+    if path.endswith(".safetensors"):
+        arrays.pop(OBJECT_GRAPH, None)
+    work = sum(array.size for array in arrays.values() if is_float(array))
+    with output.progress("Averaging", work) as advance, tfckpt.create(path) as out:
+        for key, array in arrays.items():
+            if is_float(array):
+                means = _means([checkpoint[key] for checkpoint in checkpoints], advance)
+                out.write(names[key], array.shape, array.dtype_name, means)
+            else:
+                out[names[key]] = array
+
+
+def _is_table(checkpoint: tfckpt.Checkpoint) -> bool:
+    try:
+        tfckpt.Table(checkpoint)
+    except ValueError:
+        return False
+    return True
+
+
+def _write_table(checkpoints: Sequence[tfckpt.Checkpoint], prefix: str) -> None:
+    folder = None if "://" in prefix else os.path.dirname(os.path.abspath(prefix))
+    if folder is not None:
+        os.makedirs(folder, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".average", dir=folder) as scratch:
+        _write(checkpoints, plain := f"{scratch}/mean")
+        paths = os.fsencode(plain), os.fsencode(prefix)
+        native_module().pack(*paths, b"values", b"keys", None, 0, None, 0, "error", False)
+
+
 def run(options: argparse.Namespace) -> int:
     *earlier, last = checkpoints = list(map(inputs.open_checkpoint, options.paths))
     for checkpoint in earlier:
-        _check_alike(checkpoint, last)
-    arrays = dict(last)
-    if options.output.endswith(".safetensors"):
-        arrays.pop(_OBJECT_GRAPH, None)
-    floats = {name for name, array in arrays.items() if _is_float(array)}
-    work = sum(arrays[name].size for name in floats)
-    with output.progress("Averaging", work) as advance, tfckpt.create(options.output) as out:
-        for name, array in arrays.items():
-            if name in floats:
-                means = _means([checkpoint[name] for checkpoint in checkpoints], advance)
-                out.write(name, array.shape, array.dtype_name, means)
-            else:
-                out[name] = array
+        check_alike(checkpoint, last)
+    packs = _is_table(last) and not options.output.endswith(".safetensors")
+    (_write_table if packs else _write)(checkpoints, options.output)
     print(
-        f"Wrote the mean of {output.count_text(len(floats), 'tensor')} over "
+        f"Wrote the mean of {output.count_text(sum(map(is_float, last.values())), 'tensor')} over "
         f"{output.count_text(len(checkpoints), 'checkpoint')} to {output.printable(options.output)}"
     )
     return 0
