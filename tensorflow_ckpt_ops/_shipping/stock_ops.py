@@ -1,6 +1,7 @@
 """Stock ops that compute what ours do. Each method stands in for the op of its name."""
 
 import posixpath
+import uuid
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -92,7 +93,8 @@ class StockOps:
         if self._mapped_at is None or tensor.dtype == tf.string:
             self.loaded.append((LoadedRows(tensor), tensor))
             return self.loaded[-1][0]
-        name = f"assets.extra/rows_{len(self._made)}"
+        # Unique, so that a mapped_at which leads to another export fails at load.
+        name = f"assets.extra/rows_{uuid.uuid4().hex}"
         return MappedRows(
             tensor, f"{self._directory}/{name}", posixpath.join(self._mapped_at, name)
         )
