@@ -197,30 +197,45 @@ class CheckpointEmbedding(StoredLayer, VectorLayer):
 
         Args:
             path: A checkpoint with the same names, a packed table or a delta.
-            vocabulary: The new tokens. By default they come from `path` if it has them, and
-                otherwise from the layer's own vocabulary, which is read again.
+            vocabulary: The new tokens. A bare file or list takes the options of the layer's own
+                Vocabulary. By default they come from `path` if it has them, and otherwise from
+                the vocabulary that is served, which is read again.
         """
-        self._reload(lambda: self._open_successor(path, vocabulary))
+        self._reload(
+            lambda: self._open_successor(path, vocabulary, self._state.arguments["tensor"])
+        )
 
-    def _open_successor(self, path: Any, vocabulary: Any) -> tuple[LayerData, LayerSource]:
+    def _open_successor(
+        self, path: Any, vocabulary: Any, name: str | None
+    ) -> tuple[LayerData, LayerSource]:
         arguments, old = self._state.arguments, self._source
         reader = as_reader(arguments["checkpoint"] if path is None else path)
         keys, own, keeps_table = None, arguments["vocabulary"], False
-        if vocabulary is not None and old.table is None:
-            raise ValueError(f"{self.name} takes ids, so it cannot be given a vocabulary")
-        if vocabulary is None and old.table is not None:
+        if vocabulary is not None:
+            if old.table is None:
+                raise ValueError(f"{self.name} takes ids, so it cannot be given a vocabulary")
+            vocabulary = _successors.read_like(own, vocabulary)
+        elif old.table is not None:
             if own is None or _successors.has_own_keys(reader):
                 keys = _successors.successor_name(reader, arguments["keys"] or "keys", "keys")
-            elif not (keeps_table := path is not None and _successors.is_packed(reader)):
-                new = to_json(reader._path)
-                moves = _successors.moves_with(own, arguments["checkpoint"], new)
-                vocabulary = _successors.successor_vocabulary(own, new if moves else None)
+            elif path is None:
+                vocabulary = _successors.successor_vocabulary(own, None)
+            elif _successors.moves_with(own, arguments["checkpoint"], new := to_json(reader._path)):
+                vocabulary = _successors.successor_vocabulary(own, new)
+            elif not (keeps_table := _successors.is_packed(reader)):
+                vocabulary = _successors.latest_vocabulary(own, old)
+        name = _successors.successor_name(reader, name, "values" if keys else "ids")
+        if (
+            keys
+            and (oov_token := self._numbering.oov_token) is not None
+            and not self._numbering.reserved
+        ):
+            keys, vocabulary = None, Vocabulary(reader[keys], oov_token=oov_token)
         options = (
             {}
             if isinstance(vocabulary, Vocabulary) or keeps_table
             else _vocabulary.options_in(arguments)
         )
-        name = _successors.successor_name(reader, arguments["tensor"], "values" if keys else "ids")
         fresh = CheckpointEmbedding(
             reader,
             name,

@@ -1,11 +1,13 @@
 """The layer that takes the place of Keras's Embedding in `load_model`."""
 
+import warnings
 from typing import Any
 
 import keras
 import tensorflow as tf
 
 from tensorflow_ckpt_ops._keras_files.archive import KerasArchive
+from tensorflow_ckpt_ops._keras_files.later_rows import rows_of_layer
 from tensorflow_ckpt_ops._reading.reader import CheckpointReader
 from tensorflow_ckpt_ops._runtime.ids import map_values
 from tensorflow_ckpt_ops._saving.stored_json import PACKAGE
@@ -14,6 +16,16 @@ from tensorflow_ckpt_ops.layers._data import LayerData
 from tensorflow_ckpt_ops.layers._embedding import CheckpointEmbedding
 from tensorflow_ckpt_ops.layers._keyed import VectorLayer
 from tensorflow_ckpt_ops.layers._source import LayerSource
+
+
+def filed_as_stock(kind: Any) -> Any:
+    """Registers the class, and then gives it stock's name.
+
+    Keras files a layer's weights under the name of its class and a count. Under another name, each
+    later Embedding of the model would load its neighbour's weights.
+    """
+    keras.saving.register_keras_serializable(PACKAGE)(kind).__name__ = "Embedding"
+    return kind
 
 
 class LikeKeras(VectorLayer):
@@ -82,26 +94,43 @@ class StandIn(LikeKeras):
         return self.tensor_name
 
 
-@keras.saving.register_keras_serializable(PACKAGE)
+@filed_as_stock
 class LoadedEmbedding(LikeKeras, CheckpointEmbedding):
     def __init__(self, *args: Any, vocabularies: int = 0, **kwargs: Any) -> None:
         """`vocabularies` is the checksum of those in the model that the rows came from."""
         super().__init__(*args, **kwargs)
         self._vocabularies = vocabularies
 
+    @property
+    def trainable(self) -> bool:
+        return False
+
+    @trainable.setter
+    def trainable(self, value: bool) -> None:
+        if value:
+            warnings.warn(
+                f"layer {self.name!r} stays frozen, since its rows are on disk. To train them, "
+                "pass `trainable` to ckpt.load_model.",
+                stacklevel=2,
+            )
+
+    def load_own_variables(self, store: Any) -> None:
+        if len(store.keys()):
+            raise ValueError(
+                f"load_weights cannot replace the rows of layer {self.name!r}, which are on disk. "
+                "Load the whole model again, or pass skip_mismatch=True and then call the layer's "
+                "reload with this file or with a delta."
+            )
+
     def _own_config(self) -> dict[str, Any]:
         return {**super()._own_config(), "vocabularies": self._vocabularies}
 
-    def _open_successor(self, path: Any, vocabulary: Any) -> tuple[LayerData, LayerSource]:
-        archive = KerasArchive.at(
-            self._state.arguments["checkpoint"] if path is None else source_path(path)
-        )
-        if archive is not None and archive.vocabularies_checksum() != self._vocabularies:
-            raise ValueError(
-                f"cannot reload: the lookup layers of {archive.path!r} have other vocabularies, "
-                "so its rows belong to other ids; load the whole model again"
-            )
-        return super()._open_successor(path, vocabulary)
+    def _open_successor(
+        self, path: Any, vocabulary: Any, name: str | None
+    ) -> tuple[LayerData, LayerSource]:
+        new = self._state.arguments["checkpoint"] if path is None else source_path(path)
+        name = rows_of_layer(new, self.name, str(name), self._vocabularies)
+        return super()._open_successor(path, vocabulary, name)
 
     @property
     def input_dim(self) -> int:

@@ -49,7 +49,7 @@ class SavedLayer(RevivableResource):
             return pack_state(kind=self._stored["kind"], config=self._stored["config"])
         ours = next(kind for kind in type(layer).__mro__ if kind.__module__.startswith(PACKAGE))
         config = {"name": layer.name, "dtype": layer.dtype_policy.name, **layer._own_config()}
-        return pack_state(kind=ours.__name__, config=config)
+        return pack_state(kind=ours.__qualname__, config=config)
 
     @classmethod
     def _revive(cls, state: str, children: Mapping[str, Any]) -> Self:

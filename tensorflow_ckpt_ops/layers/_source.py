@@ -70,8 +70,9 @@ class LayerSource:
         old, new = ((source.numbering or Numbering()).traced_part() for source in (self, fresh))
         if old != new or (masks_row_zero and fresh.padding != self.padding):
             raise ValueError(
-                "cannot reload: the new data reserves other rows for padding or unknown tokens, "
-                "which traced functions hold as constants; make a new layer"
+                "cannot reload: the new tokens have another first_row, oov_token or padding, which "
+                "traced functions hold as constants. Pass a ckpt.Vocabulary with the same ones, "
+                "or make a new layer."
             )
         return replace(fresh, lineage=uuid.uuid4().hex)
 

@@ -1,5 +1,6 @@
 """The arguments with which a layer opens the data that is to replace its own."""
 
+import os
 from dataclasses import replace
 from typing import Any
 
@@ -7,9 +8,12 @@ import tensorflow as tf
 
 from tensorflow_ckpt_ops._keras_files.archive import KerasArchive
 from tensorflow_ckpt_ops._reading.reader import CheckpointReader
+from tensorflow_ckpt_ops._runtime.graphs import path_argument
 from tensorflow_ckpt_ops._runtime.library import ops
 from tensorflow_ckpt_ops._saving.stored_json import from_json, to_json
+from tensorflow_ckpt_ops._saving.vocabulary_sources import FileTokenSource, ListedTokenSource
 from tensorflow_ckpt_ops._vocabulary.vocabulary import Vocabulary, as_vocabulary
+from tensorflow_ckpt_ops.layers._source import LayerSource
 
 
 def successor_name(reader: CheckpointReader, name: str | None, role: str) -> Any:
@@ -57,3 +61,29 @@ def successor_vocabulary(stored: Any, path: str | None) -> Any:
     elif path is not None:
         raise ValueError("this vocabulary is a list, so there is no file to reload it from")
     return Vocabulary._of(tokens, vocabulary._numbering, vocabulary._keras_size)
+
+
+def latest_vocabulary(stored: Any, served: LayerSource) -> Any:
+    """The vocabulary that is served, which an earlier reload may have put in the config's place."""
+    tokens = served.table
+    if not isinstance(tokens, FileTokenSource | ListedTokenSource) or served.numbering is None:
+        return successor_vocabulary(stored, None)
+    if isinstance(tokens, FileTokenSource):
+        tokens = replace(tokens, text_crc=-1)
+    from_keras = not isinstance(stored, str) and as_vocabulary(stored)._keras_size is not None
+    return Vocabulary._of(tokens, served.numbering, 0 if from_keras else None)
+
+
+def read_like(stored: Any, given: Any) -> Any:
+    """A bare file or list takes the options of the config's Vocabulary."""
+    if isinstance(given, Vocabulary) or stored is None or isinstance(stored, str):
+        return given
+    own = as_vocabulary(stored)
+    if isinstance(given, str | bytes | os.PathLike) and (
+        own._keras_layer or hasattr(own._tokens, "path")
+    ):
+        return successor_vocabulary(stored, to_json(path_argument(given)))
+    fresh = Vocabulary(
+        given, key_dtype=own._tokens.key_dtype, on_duplicate=own._tokens.on_duplicate
+    )
+    return Vocabulary._of(fresh._tokens, own._numbering, None) if own._keras_size is None else fresh

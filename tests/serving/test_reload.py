@@ -235,3 +235,33 @@ def test_a_loaded_model_takes_new_rows_only_for_the_same_vocabulary(tmp_path):
         model.get_layer("e").reload(other := save("other", ["a", "b", "b"], 30))
     together.reload(other)
     assert (first(model(A)), first(together(A))) == (22, 34)
+
+
+@pytest.mark.parametrize(
+    ("options", "before", "after"),
+    [
+        ({"column": 0, "delimiter": ","}, "x,1\na,2\nb,3", "x,1\nb,2\nc,3\na,4"),
+        ({"oov_token": "?"}, "?\na\nb", "b\n?\nc\na"),
+        ({"first_row": 1}, "a\nb", "b\nc\na"),
+    ],
+)
+def test_a_bare_vocabulary_is_read_like_the_first(options, before, after, old, new, tmp_path):
+    (tmp_path / "1").write_text(before), (tmp_path / "2").write_text(after)
+    layer = CheckpointEmbedding(old, "m", vocabulary=ckpt.Vocabulary(tmp_path / "1", **options))
+    layer.reload(new, vocabulary=tmp_path / "2")
+    assert first(layer(A)) == 203
+    layer.reload(new)
+    assert first(layer(A)) == 203
+    layer.reload()
+    assert first(layer(A)) == 101
+
+
+def test_unknown_tokens_keep_their_row_in_a_packed_table(old, new, tmp_path):
+    layer = CheckpointEmbedding(old, "m", vocabulary=ckpt.Vocabulary(WORDS[1], oov_token="b"))
+    call = tf.function(lambda: layer(tf.constant(["a", "?"]))[:, 0])
+    assert call().numpy().tolist() == [100, 101]
+    ckpt.pack(ckpt.CheckpointInitializer(new, "words", "m"), tmp_path / "packed")
+    layer.reload(tmp_path / "packed")
+    assert call().numpy().tolist() == [203, 202]
+    layer.reload(old, vocabulary=["b", "c", "a"])
+    assert call().numpy().tolist() == [102, 100]
