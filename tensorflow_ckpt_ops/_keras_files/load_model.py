@@ -13,6 +13,8 @@ import tensorflow as tf
 from tensorflow_ckpt_ops._keras_files import skeleton
 from tensorflow_ckpt_ops._keras_files.archive import KerasArchive, LayerWeights
 from tensorflow_ckpt_ops._keras_files.lookups import LOOKUPS, saved_lookup
+from tensorflow_ckpt_ops._keras_files.source_guard import guard_source
+from tensorflow_ckpt_ops._keras_files.trainable import apply_trainable, first_optimizer
 from tensorflow_ckpt_ops._private.keras_loading import load_state, lookup_within
 from tensorflow_ckpt_ops._private.keras_names import layers_within
 from tensorflow_ckpt_ops._reading.reader import CheckpointReader
@@ -20,6 +22,7 @@ from tensorflow_ckpt_ops._tables.table import StaticHashTable
 from tensorflow_ckpt_ops._training.tap import ANCHOR_SHAPE
 from tensorflow_ckpt_ops._vocabulary.vocabulary import Vocabulary
 from tensorflow_ckpt_ops.layers import _loaded, _loaded_trainable
+from tensorflow_ckpt_ops.layers._keyed import KeyedLayer
 
 _LARGE_BYTES = 16 << 20
 _WHAT_STAYS = (
@@ -54,8 +57,10 @@ def _report_the_rest(model: Any, names: set[str] | None, kept: list[Any]) -> Non
             f"its embeddings and lookups are {known}"
         )
     for layer in layers:
-        if id(lookup_within(layer)) in kept_ids or (
-            kept and isinstance(layer, keras.utils.FeatureSpace)
+        if (
+            isinstance(layer, KeyedLayer)
+            or id(lookup_within(layer)) in kept_ids
+            or (kept and isinstance(layer, keras.utils.FeatureSpace))
         ):
             continue
         if names is not None and layer.name in names:
@@ -95,16 +100,6 @@ def _optimizer_state(
     return {str(position): array for position, array in enumerate(saved)}
 
 
-def _row_optimizer(model: Any, trainable: Any, compile_config: Any) -> Any:
-    """The model's own, so that a callback which changes its learning rate changes the rows' too."""
-    if trainable is not True:
-        return trainable
-    optimizer = getattr(model, "optimizer", None) or (compile_config or {}).get("optimizer")
-    if optimizer is None:
-        raise ValueError("the model was saved without an optimizer, so pass one as `trainable`")
-    return keras.optimizers.get(optimizer)
-
-
 def _load(archive: KerasArchive, model: Any, embeddings: list[Any], lookups: list[Any]) -> None:
     groups = archive.weights()
     on_disk = {(layer.input_dim, layer.output_dim) for layer in embeddings}
@@ -140,26 +135,6 @@ def _load(archive: KerasArchive, model: Any, embeddings: list[Any], lookups: lis
         load_state(model, weights, assets if archive.has_assets() else None, has_path)
 
 
-def _guard_source(model: Any, archive: KerasArchive) -> None:
-    """Keras empties a file before it saves to it, which would destroy the rows to be saved."""
-    source = os.path.realpath(archive.path)
-
-    def save(filepath: Any, overwrite: bool = True, zipped: Any = None, **options: Any) -> Any:
-        stock_save = functools.partial(type(model).save, model, zipped=zipped, **options)
-        if not overwrite or os.path.realpath(str(filepath)) != source:
-            return stock_save(filepath, overwrite)
-        if os.path.isdir(source):
-            raise ValueError(f"the model serves its rows from {source!r}; save it somewhere else")
-        with tempfile.TemporaryDirectory(dir=os.path.dirname(source)) as beside:
-            stock_save(written := os.path.join(beside, "model.keras"))
-            with open(written, "rb") as file:
-                os.fsync(file.fileno())
-            os.replace(written, source)
-        return None
-
-    vars(model)["save"] = save
-
-
 def load_model(
     path: Any,
     on_disk: str | Iterable[str] | None = None,
@@ -177,7 +152,7 @@ def load_model(
         on_disk: The names of Embedding, lookup or FeatureSpace layers. By default, every Embedding
             of 16 MiB or more, and with those the lookup layers.
         trainable: By default the embeddings on disk are frozen. True makes them TrainableEmbeddings
-            with the saved optimizer's settings, and a Keras optimizer does so with its own.
+            that follow the model's optimizer, and a Keras optimizer gives them that one instead.
         keras_options: `custom_objects`, `compile` and `safe_mode`.
     """
     names = None if on_disk is None else {on_disk} if isinstance(on_disk, str) else set(on_disk)
@@ -195,6 +170,7 @@ def load_model(
     if archive is None or not (chosen or names):
         model = keras.models.load_model(path, **keras_options)
         _report_the_rest(model, names, [])
+        apply_trainable(model, trainable, [])
         return model
     stand_in = _loaded_trainable.Embedding if trainable else _loaded.Embedding
     compile_config, reader = config.get("compile_config"), CheckpointReader(archive.weights_path)
@@ -204,7 +180,8 @@ def load_model(
     _report_the_rest(model, names, embeddings + lookups)
     _load(archive, model, embeddings, lookups)
     for layer in embeddings:
-        layer.become_loaded(reader, archive, _row_optimizer(model, trainable, compile_config))
+        layer.become_loaded(reader, archive, first_optimizer(model, trainable, compile_config))
+    apply_trainable(model, trainable, embeddings)
     if embeddings:
-        _guard_source(model, archive)
+        guard_source(model, archive)
     return model

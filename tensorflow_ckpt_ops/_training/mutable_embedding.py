@@ -71,6 +71,8 @@ class MutableEmbedding(SavesChildren, Packable, Trackable):
     [[3.5, 4.5, 5.5, 6.5], [-0.5, -0.5, -0.5, -0.5]]
     """
 
+    _last_delta: bytes | None = None
+
     def __init__(
         self,
         base: Any = None,
@@ -174,6 +176,7 @@ class MutableEmbedding(SavesChildren, Packable, Trackable):
                 )
             base = base.lasting(os.path.dirname(path))
         self._write(path, base)
+        self._last_delta = path
         return os.fsdecode(path)
 
     @classmethod
@@ -257,6 +260,18 @@ class MutableEmbedding(SavesChildren, Packable, Trackable):
                 needed, picks = tf.unique(picks, tf.int64)
                 rows = tf.gather(rows, needed)
             ops.ckpt_embedding_apply(handle, keys, rows, picks, shares, rate)
+
+    def _follow(self, optimizer: Any) -> bool:
+        """Takes the learning rate from another optimizer, unless that differs in more."""
+        if optimizer is not self._optimizer.keras_optimizer:
+            with run_now():
+                successor = self._optimizer.succeeded_by(
+                    optimizer, int(self._shards.counts()[0].steps)
+                )
+            if successor is None:
+                return False
+            self._optimizer = successor
+        return True
 
     def _settings(self) -> dict[str, Any]:
         try:

@@ -33,7 +33,8 @@ class RowOptimizer:
         kinds = keras.optimizers.SGD, keras.optimizers.Adagrad, keras.optimizers.Adam
         if type(optimizer) not in kinds:
             raise ValueError(
-                f"rows train with SGD, Adagrad or Adam, not {type(optimizer).__name__}"
+                f"rows train with SGD, Adagrad or Adam, not {type(optimizer).__name__}; give them "
+                "their own optimizer, which ckpt.load_model takes as `trainable`"
             )
         if unknown := [name for name in _NOT_HONOURED if getattr(optimizer, name, None)]:
             raise ValueError(
@@ -43,6 +44,15 @@ class RowOptimizer:
             return cls(
                 optimizer, int(optimizer.iterations.numpy()) if first_step is None else first_step
             )
+
+    def succeeded_by(self, given: Any, steps: int) -> "RowOptimizer | None":
+        """For rows that have taken so many steps. None unless only its learning rate differs."""
+        try:
+            other = RowOptimizer.of(given)
+        except ValueError:
+            return None
+        same = other.attributes() == self.attributes()
+        return RowOptimizer(other.keras_optimizer, other.first_step - steps) if same else None
 
     def attributes(self) -> dict[str, Any]:
         given = self.keras_optimizer

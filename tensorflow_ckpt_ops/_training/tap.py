@@ -41,8 +41,11 @@ def _is_within_reach(tensor: tf.Tensor) -> bool:
 
 
 class Tap(keras.constraints.Constraint):
-    def __init__(self, anchor: keras.Variable, apply: Callable[[RowGradients], None]) -> None:
-        self._anchor, self._apply = anchor, apply
+    def __init__(
+        self, anchor: keras.Variable, step_beside: Callable[[Any], Callable[[RowGradients], None]]
+    ) -> None:
+        """`step_beside` takes the model's optimizer, and gives what updates the rows."""
+        self._anchor, self._step_beside = anchor, step_beside
         self._notes: dict[int, dict[int, RowGradients]] = collections.defaultdict(dict)
         self._counts: collections.Counter[int] = collections.Counter()
 
@@ -83,7 +86,7 @@ class Tap(keras.constraints.Constraint):
         with tf.control_dependencies([tf.debugging.Assert(complete, [_LOST])]):
             factors = tf.identity(factors)
         parts = [self._scaled(note, factors[position]) for position, note in notes.items()]
-        apply_once(self._apply, RowGradients.joined(parts))
+        apply_once(self._step_beside(optimizer), RowGradients.joined(parts))
         return tf.zeros(ANCHOR_SHAPE)
 
     @staticmethod

@@ -2,15 +2,12 @@
 
 from typing import Any
 
-import keras
-
 from tensorflow_ckpt_ops._reading.reader import CheckpointReader
-from tensorflow_ckpt_ops._saving.stored_json import PACKAGE
-from tensorflow_ckpt_ops.layers._loaded import LikeKeras, StandIn
+from tensorflow_ckpt_ops.layers._loaded import LikeKeras, StandIn, filed_as_stock
 from tensorflow_ckpt_ops.layers._trainable import TrainableEmbedding, row_optimizer
 
 
-@keras.saving.register_keras_serializable(PACKAGE)
+@filed_as_stock
 class LoadedTrainableEmbedding(LikeKeras, TrainableEmbedding):
     """An id past `input_dim` is a new key, where Keras's Embedding would refuse it."""
 
@@ -21,6 +18,13 @@ class LoadedTrainableEmbedding(LikeKeras, TrainableEmbedding):
 
     def _row_count(self) -> int:
         return int(self.input_dim)
+
+    def _meets_other_rule(self, optimizer: Any) -> None:
+        raise ValueError(
+            f"the rows of layer {self.name!r} were set up for the optimizer that the model was "
+            f"saved with, and cannot follow this {type(optimizer).__name__}. Give ckpt.load_model "
+            "the rows' optimizer as `trainable`."
+        )
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "input_dim": self.input_dim, "mask_zero": self.mask_zero}
@@ -35,7 +39,8 @@ class Embedding(StandIn, LoadedTrainableEmbedding):
                     f"layer {config['name']!r} has an {name}, which rows on disk cannot train with"
                 )
         sizes = {"input_dim": config["input_dim"], "dim": config["output_dim"]}
-        return cls(optimizer="sgd", key_dtype="int64", **sizes, **cls._kept(config))
+        kept = cls._kept(config) | {"trainable": config.get("trainable", True)}
+        return cls(optimizer="sgd", key_dtype="int64", **sizes, **kept)
 
     def _open(self, base: Any, stored: Any) -> None:
         pass

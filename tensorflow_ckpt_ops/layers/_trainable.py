@@ -2,6 +2,7 @@
 
 import os
 import weakref
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,7 @@ import keras
 import tensorflow as tf
 
 from tensorflow_ckpt_ops._runtime.arguments import check_choice
-from tensorflow_ckpt_ops._runtime.graphs import run_now
+from tensorflow_ckpt_ops._runtime.graphs import path_argument, run_now
 from tensorflow_ckpt_ops._runtime.ids import map_values
 from tensorflow_ckpt_ops._saving.files import ScratchDirectory, cannot_save
 from tensorflow_ckpt_ops._saving.stored_json import (
@@ -41,6 +42,10 @@ class _Rows:
     awaited_base: Json | None = None
     """A base that is gone from its path, and is about to come from a saved model's assets."""
     awaited_delta: ScratchDirectory | None = None
+    follows_model: bool = False
+    """Whether the rows take their learning rate from whichever optimizer trains the model."""
+    shares_optimizer: bool = False
+    """Whether theirs was seen to be the model's too. Saving would make two of it."""
 
     def open(self, base: Any) -> None:
         self.embedding = MutableEmbedding(base, **self.options)
@@ -100,6 +105,7 @@ class TrainableEmbedding(VectorLayer):
     ) -> None:
         check_choice("combiner", combiner, (None, *COMBINERS))
         stored, first_step = kwargs.pop("stored", None), kwargs.pop("first_step", None)
+        follows_model = kwargs.pop("follows_model", False)
         super().__init__(**kwargs)
         self.combiner, self.mask_token = combiner, to_json(mask_token)
         self.copy_on_save, self.supports_masking = bool(copy_on_save), mask_token is not None
@@ -113,7 +119,8 @@ class TrainableEmbedding(VectorLayer):
                 "memory_limit": memory_limit,
                 "directory": directory and os.fsdecode(directory),
                 "devices": devices,
-            }
+            },
+            follows_model=follows_model,
         )
         with run_now():
             self._open(base, stored)
@@ -124,8 +131,8 @@ class TrainableEmbedding(VectorLayer):
 
         anchor = self.add_weight(ANCHOR_SHAPE, "zeros", "float32", autocast=False, name="anchor")
         # The anchor and its constraint hold each other, and must not hold the rows.
-        live = weakref.proxy(rows)
-        anchor.constraint = self._tap = Tap(anchor, lambda found: live.opened()._apply(found))
+        live, layer = weakref.proxy(rows), weakref.proxy(self)
+        anchor.constraint = self._tap = Tap(anchor, lambda optimizer: layer._step_beside(optimizer))
         with keras.name_scope(self.name):
             self.rows_stamp = RowsStamp(lambda: live.embedding._version() if live.embedding else ())
 
@@ -140,6 +147,21 @@ class TrainableEmbedding(VectorLayer):
     @property
     def embedding(self) -> MutableEmbedding:
         return self._rows.opened()
+
+    def reload(self, path: Any) -> None:
+        """Goes on from a delta over the same base, and drops the training since."""
+        self.embedding._shards.restore([path_argument(path)])
+
+    def _step_beside(self, optimizer: Any) -> Callable[[RowGradients], None]:
+        """What updates the rows in a step of the model's optimizer."""
+        rows, embedding = self._rows, self.embedding
+        rows.shares_optimizer = optimizer is embedding._optimizer.keras_optimizer
+        if rows.follows_model and not embedding._follow(optimizer):
+            self._meets_other_rule(optimizer)
+        return embedding._apply
+
+    def _meets_other_rule(self, optimizer: Any) -> None:
+        """The rows keep their own optimizer."""
 
     def _input_dtype(self) -> tf.DType | None:
         return tf.as_dtype(self._rows.options["key_dtype"]) if hasattr(self, "_rows") else None
@@ -199,6 +221,7 @@ class TrainableEmbedding(VectorLayer):
             "combiner": self.combiner,
             "mask_token": self.mask_token,
             "copy_on_save": self.copy_on_save,
+            "follows_model": self._rows.follows_model or self._rows.shares_optimizer,
             "stored": {
                 "format": FORMAT_VERSION,
                 "base": embedding._base and embedding._base.json(),

@@ -46,7 +46,10 @@ def unpack_delta(store: Any, directory: str | None) -> ScratchDirectory:
     scratch = ScratchDirectory(directory)
     for part, suffix in SUFFIXES.items():
         if f"delta_{part}" not in store:
-            raise ValueError("the weights hold no rows for a TrainableEmbedding")
+            raise ValueError(
+                "the weights hold no rows that a TrainableEmbedding trained. To start from a model "
+                "that stock Keras saved, pass that to ckpt.load_model."
+            )
         stored = store[f"delta_{part}"]
         with open(f"{scratch.path}/delta{suffix}", "wb") as file:
             for start in range(0, len(stored), 1 << 24):
