@@ -114,3 +114,16 @@ def test_packed_tables_deltas_and_block_shuffles(stored):
         b"".join(word.numpy() for word in write_stored.blocks())
         == (stored / "blocks.txt").read_bytes()
     )
+
+
+def test_loaded_and_tuned_models(stored):
+    if stored.name == "format_1":
+        pytest.skip("it had none")
+    tokens = tf.constant(["a", "b"])
+    assert_same(keras.models.load_model(stored / "served.keras")(tokens), np.float32([[1], [1]]))
+    resumed = ckpt.load_model(stored / "stock.keras", "e", trainable=keras.optimizers.SGD(0.25))
+    resumed.compile("sgd", "mse")
+    resumed.load_weights(stored / "tuned.weights.h5")
+    for model in (resumed, keras.models.load_model(stored / "tuned.keras")):
+        model.fit(tokens[1:], tf.zeros([1, 1]), verbose=0)
+        assert_same(model(tokens), np.float32([[1], [0.25]]))

@@ -69,6 +69,21 @@ def write_tables():
     np.save("next_step.npy", table.lookup(["x", "new", "newer", ""]))
 
 
+def write_loaded_models():
+    """A model that load_model opened, as it is served and after a step of training."""
+    lookup = keras.layers.StringLookup()
+    lookup.adapt(["a", "a", "b"])
+    rows = keras.layers.Embedding(3, 1, "ones", name="e")
+    keras.Sequential([keras.Input([], dtype="string"), lookup, rows]).save("stock.keras")
+    tf.io.gfile.copy("stock.keras", source := "ram://released/stock.keras")
+    ckpt.load_model(source, "e").save("served.keras")
+    tuned = ckpt.load_model(source, "e", trainable=keras.optimizers.SGD(0.25))
+    tuned.compile("sgd", "mse")
+    tuned.fit(tf.constant(["b"]), tf.zeros([1, 1]), verbose=0)
+    tuned.save("tuned.keras")
+    tuned.save_weights("tuned.weights.h5")
+
+
 def trainable(base):
     return ckpt.MutableEmbedding(base, optimizer="adam", initializer="normal", seed=5)
 
@@ -96,6 +111,7 @@ def main(directory):
     reader.read_up_to(queue, 3)
     tf.io.write_file("reader_state", reader.serialize_state())
     Path("blocks.txt").write_bytes(b"".join(word.numpy() for word in blocks()))
+    write_loaded_models()
     write_tables()
     for name in tf.io.gfile.listdir(TABLES):
         Path("tables").mkdir(exist_ok=True)
