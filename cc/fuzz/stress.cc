@@ -113,6 +113,7 @@ Status Run(const fs::path& directory) {
 }  // namespace ckpt
 
 int main(int argc, char** argv) {
+  std::cout << std::unitbuf;
   const absl::Status status =
       argc == 2 ? ckpt::Run(argv[1])
                 : ckpt::InvalidArgument("usage: stress DIRECTORY");

@@ -68,7 +68,8 @@ bool Same(DataType dtype, const void* a, const void* b, int64_t count) {
 }
 
 // Rows in reverse, by a slice and by a gather, must agree with a whole read.
-void ReadEveryWay(const Entry& entry, const Workers& workers) {
+// A packed table's strings need not, since only rows go by their stored ends.
+void ReadEveryWay(const Entry& entry, bool packed, const Workers& workers) {
   const int64_t count = NumElements(entry.shape);
   if (!entry.error.ok() || count > kMaxElements) return;
   Elements whole(entry.dtype), sliced(entry.dtype), gathered(entry.dtype);
@@ -81,12 +82,12 @@ void ReadEveryWay(const Entry& entry, const Workers& workers) {
   const absl::Span<const int64_t> bounds_span = bounds;
   std::vector<int64_t> ids(entry.shape[0]);
   std::iota(ids.rbegin(), ids.rend(), 0);
-  Require(
-      ReadSelection(entry,
-                    ResolveSubscript(entry.shape, "s", &bounds_span)->selection,
-                    sliced.Resize(count), workers)
-          .ok());
-  Require(StoredRows(entry).Gather(ids, gathered.Resize(count), workers).ok());
+  Status status = ReadSelection(
+      entry, ResolveSubscript(entry.shape, "s", &bounds_span)->selection,
+      sliced.Resize(count), workers);
+  status.Update(StoredRows(entry).Gather(ids, gathered.Resize(count), workers));
+  if (packed && HoldsBytes(entry.dtype)) return;
+  Require(status.ok());
   Require(
       Same(entry.dtype, sliced.Resize(count), gathered.Resize(count), count));
   const int64_t row = RowElements(entry);
@@ -150,7 +151,7 @@ bool ReadAll(const std::string& path, std::string_view contents,
   checkpoint->Fingerprint().IgnoreError();
   for (const Entry& entry : checkpoint->entries()) {
     Require(checkpoint->FindKey(entry.name) == &entry);
-    ReadEveryWay(entry, workers);
+    ReadEveryWay(entry, checkpoint->packed() != nullptr, workers);
     if (NumElements(entry.shape) <= kMaxElements)
       BuildAndSearch(
           ReadCheckpointRows(checkpoint, entry.name,
