@@ -75,7 +75,7 @@ class RowMap {
       }
       const auto located = ids.subspan(begin, end - begin + kAhead);
       Locate(located, rows);
-      std::fill(rows + located.size(), rows + end - begin + kAhead, nullptr);
+      std::fill(rows + located.size(), rows + (end - begin) + kAhead, nullptr);
       for (size_t i = 0; begin == 0 && i < kAhead; ++i)
         PrefetchRow(rows[i], row_bytes_);
       use(begin, end, rows);
