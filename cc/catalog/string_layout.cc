@@ -193,7 +193,11 @@ void AppendLengths(absl::Span<const tstring> strings, std::string& out,
                    uint32_t& crc) {
   LengthsCrc lengths_crc(crc, /*big_endian=*/false);
   for (const tstring& text : strings) {
-    tensorflow::core::PutVarint64(&out, text.size());
+    if (text.size() < 0x80) {
+      out.push_back(text.size());
+    } else {
+      tensorflow::core::PutVarint64(&out, text.size());
+    }
     lengths_crc.Add(text.size());
   }
   crc = lengths_crc.Finish();
