@@ -154,10 +154,10 @@ def warm(file: str) -> None:
             pass
 
 
-def prefetched(prefix: str) -> str:
-    """Loads a checkpoint's tensor as a server would: from a cold cache, through `prefetch`."""
+def prefetched(prefix: str, as_table: bool = False) -> str:
+    """Loads a checkpoint as a server would: from a cold cache, through `prefetch`."""
     evict(prefix + ".data-00000-of-00001")
-    ckpt.CheckpointReader(prefix).tensor().prefetch()
+    (ckpt.load_table(prefix, 0) if as_table else ckpt.CheckpointReader(prefix).tensor()).prefetch()
     read = [-1]
     while len(set(read[-3:])) > 1 or len(read) < 3:
         time.sleep(0.2)

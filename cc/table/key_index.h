@@ -63,6 +63,7 @@ class IndexStorage {
     return read();
   }
   virtual void MapCachedPages() const {}
+  virtual Status Prefetch() const { return OkStatus(); }
 
   // Checks any checksums, before a pass that takes the keys for true.
   virtual Status Verify(const Workers&) const { return OkStatus(); }

@@ -3,6 +3,7 @@
 #include "cc/catalog/unchanged.h"
 #include "cc/checkpoint/delta.h"
 #include "cc/io/scratch_file.h"
+#include "cc/read/slices.h"
 #include "cc/table/key_index_builder.h"
 
 namespace ckpt {
@@ -45,6 +46,12 @@ class PackedStorage : public IndexStorage {
 
   void MapCachedPages() const override {
     for (const Entry* entry : entries_) ckpt::MapCachedPages(*entry);
+  }
+
+  Status Prefetch() const override {
+    for (const Entry* entry : entries_)
+      TF_RETURN_IF_ERROR(ckpt::Prefetch(*entry));
+    return OkStatus();
   }
 
   Status Verify(const Workers& workers) const override {

@@ -198,6 +198,10 @@ class StaticHashTable(SavedResource):
 
         return map_values(find, keys)
 
+    def prefetch(self) -> tf.Operation | None:
+        """Starts loading the index and the values that stay on disk into the page cache."""
+        return ops.ckpt_table_prefetch(self.resource_handle)
+
     def __getitem__(self, keys: Ids) -> Any:
         return self.lookup(keys)
 

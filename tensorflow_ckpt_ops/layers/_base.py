@@ -117,6 +117,12 @@ class StoredLayer(KeyedLayer):
         assert self._state.data is not None
         return self._state.data
 
+    def prefetch(self) -> None:
+        """Starts loading the layer's files into the page cache."""
+        for part in (self._data().table, self._data().rows):
+            if part is not None:
+                part.prefetch()
+
     def _reload(self, open_fresh: Callable[[], tuple[LayerData, LayerSource]]) -> None:
         """`open_fresh` gives the parts to replace, and the source of the result."""
         if not tf.executing_eagerly():

@@ -132,6 +132,7 @@ def valid_calls(prefix):
             [table(), [[1.0] * 4], *int64(2)],
             {"T": tf.float32, "Tkeys": tf.string},
         ),
+        "TablePrefetch": lambda: ([table()], {}),
         "TopK": lambda: ([tensor(), [[1.0] * 4], *int64(2)], {"T": tf.float32}),
         "Pin": lambda: ([tensor(), table()], {}),
         "Replace": lambda: ([tensor(), tensor(), table(), table()], {"tensors": 1, "tables": 1}),

@@ -3,10 +3,13 @@
 import ctypes
 import mmap
 import os
+import time
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
+import tensorflow_ckpt_ops as ckpt
 import tfckpt
 from support.environment import run_python
 from support.values import assert_same
@@ -23,15 +26,18 @@ def cached_share(path):
     return (pages & 1).mean()
 
 
-@pytest.fixture
-def cold(tmp_path):
-    path = write_v2(tmp_path / "c", {"a": np.int8(1), "m": VALUES})
+def evicted(path):
     with open(data_file(path)) as file:
         os.fsync(file.fileno())
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
     if cached_share(data_file(path)) > 0.01:
         pytest.skip("this file system keeps its files in memory")
     return path
+
+
+@pytest.fixture
+def cold(tmp_path):
+    return evicted(write_v2(tmp_path / "c", {"a": np.int8(1), "m": VALUES}))
 
 
 @pytest.mark.parametrize("count", [300, 3000])
@@ -51,3 +57,20 @@ def test_a_pass_leaves_the_cache_alone(cold):
     """
     assert run_python(code, cold, env=os.environ | {"CKPT_CACHE_BYTES": "1000000"}) == "True True\n"
     assert cached_share(data_file(cold)) < 0.1
+
+
+@pytest.mark.parametrize(
+    "open_packed", [lambda path: ckpt.load_table(path, 0), ckpt.layers.CheckpointEmbedding]
+)
+def test_prefetch_loads_the_index_and_the_values(open_packed, tmp_path):
+    keys = tf.strings.as_string(tf.range(100_000))
+    ckpt.pack(
+        tf.lookup.KeyValueTensorInitializer(keys, VALUES[:100_000, :4]), path := f"{tmp_path}/t"
+    )
+    served = open_packed(evicted(path))
+    assert cached_share(data_file(path)) < 0.5
+    served.prefetch()
+    deadline = time.monotonic() + 60
+    while cached_share(data_file(path)) < 0.99:
+        assert time.monotonic() < deadline
+        time.sleep(0.01)

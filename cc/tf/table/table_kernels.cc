@@ -1,4 +1,5 @@
 #include "cc/io/scratch_file.h"
+#include "cc/read/slices.h"
 #include "cc/read/stored_rows.h"
 #include "cc/table/packed_writer.h"
 #include "cc/tf/common/handles.h"
@@ -45,6 +46,14 @@ Status Find(OpKernelContext* ctx) {
                table->values().row_shape().end());
   TF_ASSIGN_OR_RETURN(Tensor * values, AllocateOutput(ctx, 0, shape));
   return FindTensors(*table, keys, fallback, *values, WorkersOf(ctx));
+}
+
+Status PrefetchTable(OpKernelContext* ctx) {
+  TF_ASSIGN_OR_RETURN(const auto resource, TableInput(ctx));
+  TF_ASSIGN_OR_RETURN(const auto table, resource->Get());
+  TF_RETURN_IF_ERROR(table->index().storage().Prefetch());
+  const Entry* values = table->values().stored();
+  return values == nullptr ? OkStatus() : Prefetch(*values);
 }
 
 Status SaveTable(OpKernelContext* ctx) {
@@ -107,6 +116,7 @@ Status Pack(OpKernelContext* ctx) {
 CKPT_KERNEL("Ckpt>Pack", Pack);
 CKPT_KERNEL("Ckpt>Table", MakeTable);
 CKPT_KERNEL("Ckpt>TableFind", Find);
+CKPT_KERNEL("Ckpt>TablePrefetch", PrefetchTable);
 CKPT_KERNEL("Ckpt>SaveTable", SaveTable);
 
 }  // namespace

@@ -54,6 +54,11 @@ REGISTER_OP("Ckpt>TableFind")
     .Attr("Tvalues: type")
     .SetShapeFn(FindShape);
 
+// Starts loading what the table reads from files into the page cache.
+REGISTER_OP("Ckpt>TablePrefetch")
+    .Input("table: resource")
+    .SetShapeFn(AllScalars);
+
 // Packs a table, or the rows of a tensor. With both, the table gives each key's
 // row, counted from `first_row`. Values are `cast`, or quantized to `bits`.
 REGISTER_OP("Ckpt>Pack")
