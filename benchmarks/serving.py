@@ -20,13 +20,10 @@ from benchmarks.report import Row
 
 
 def _pool(prefix: str, matrix: tf.Tensor, batches: np.ndarray) -> Iterator[Row]:
-    tensor, sums, usual = (
-        ckpt.CheckpointReader(prefix)["m"],
-        "gather, sum",
-        "embedding_lookup_sparse",
-    )
+    sums, usual = "gather, sum", "embedding_lookup_sparse"
     # A variable that is gathered from is copied for every dense read, so one peer takes a tensor.
     variable = tf.Variable(matrix)
+    tensor = ckpt.CheckpointReader(prefetched(prefix))["m"]
 
     def gathered(ids: tf.Tensor) -> tf.Tensor:
         return tf.raw_ops.ResourceGather(resource=variable.handle, indices=ids, dtype=tf.float32)
@@ -69,9 +66,8 @@ def _against_torch(prefix: str, batches: np.ndarray) -> Iterator[Row]:
         lambda path: ckpt.pack(ckpt.CheckpointReader(prefix)["m"], path, quantize="int8"),
     )
     for kind, path, target in [("float32", prefix, 1), ("int8", quantized, 1.1)]:
-        prefetched(path)
-        (array,) = tfckpt.open(path).values()
         with torch_peer.started(kind, prefix + data.SHARD, batches) as (result, their_turn):
+            (array,) = tfckpt.open(prefetched(path)).values()
             # The two quantizers may round a value that lies between two codes either way.
             np.testing.assert_allclose(
                 array.pool(batches[0]), result, atol=1e-2 if kind == "int8" else 1e-4
@@ -79,6 +75,7 @@ def _against_torch(prefix: str, batches: np.ndarray) -> Iterator[Row]:
             ours, theirs = torch_peer.alternate(
                 lambda array=array: torch_peer.turn(array.pool, batches), their_turn
             )
+        del array
         headline = f"Pool {kind} in NumPy (peer: PyTorch, from RAM)"
         yield Row(
             f"Pool {kind} rows, NumPy",
@@ -91,12 +88,12 @@ def _against_torch(prefix: str, batches: np.ndarray) -> Iterator[Row]:
 
 
 def _top_k(prefix: str, matrix: tf.Tensor, rng: np.random.Generator) -> Iterator[Row]:
-    search = tf.function(ckpt.CheckpointReader(prefix)["m"].top_k)
     stock = tf.function(
         lambda rows, queries: tf.math.top_k(tf.matmul(queries, rows, transpose_b=True), 10)
     )
     index = faiss.IndexFlatIP(peers.WIDTH)
     index.add(np.asarray(matrix))
+    search = tf.function(ckpt.CheckpointReader(prefetched(prefix))["m"].top_k)
     for count, target in [(1, 2), (64, 3)]:
         queries = rng.normal(size=(count, peers.WIDTH)).astype(np.float32)
         jobs = {
@@ -167,7 +164,7 @@ def _reload(prefix: str, batches: np.ndarray) -> Iterator[Row]:
 def run(scale: float) -> Iterator[Row]:
     # The peers hold the matrix three times.
     rows, rng = int(4_000_000 * min(scale, 4)), np.random.default_rng(0)
-    matrix = data.restore(prefix := prefetched(data.matrix(rows)))
+    matrix = data.restore(prefix := data.matrix(rows))
     batches = rng.integers(0, rows, (16, 2048, 32))
     yield from _pool(prefix, matrix, batches)
     if "TORCH_PYTHON" in os.environ:

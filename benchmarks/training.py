@@ -38,7 +38,8 @@ def _by_hand(prefix: str) -> Callable[[Any], tf.Tensor]:
 
     @tf.function
     def step(ids: tf.Tensor) -> tf.Tensor:
-        pooled = tf.reduce_sum(vectors := rows.sparse_read(ids), 1)
+        vectors = rows.sparse_read(ids)
+        pooled = tf.reduce_sum(vectors, 1)
         with tf.GradientTape() as tape:
             tape.watch(pooled)
             loss = tf.reduce_mean((head(pooled) - 1) ** 2)
@@ -75,7 +76,7 @@ def _keras_step(prefix: str, rows: int, batches: np.ndarray) -> Iterator[Row]:
     times, trained = {}, {}
     for kind in (keras.optimizers.Adagrad, keras.optimizers.SGD):
         ours = ckpt.layers.TrainableEmbedding(
-            ckpt.CheckpointReader(prefix)["m"], optimizer=kind(1e-5), combiner="sum"
+            ckpt.CheckpointReader(prefetched(prefix))["m"], optimizer=kind(1e-5), combiner="sum"
         )
         stock = keras.layers.Embedding(rows, 64, lambda shape, dtype: data.restore(prefix))
         times[kind] = (
@@ -95,16 +96,19 @@ def _keras_step(prefix: str, rows: int, batches: np.ndarray) -> Iterator[Row]:
 
 def _embedding(prefix: str) -> ckpt.MutableEmbedding:
     return ckpt.MutableEmbedding(
-        ckpt.CheckpointReader(prefix)["m"], optimizer=keras.optimizers.Adagrad(0.1, epsilon=0.0)
+        ckpt.CheckpointReader(prefetched(prefix))["m"],
+        optimizer=keras.optimizers.Adagrad(0.1, epsilon=0.0),
     )
 
 
 def _update_and_save(prefix: str, rows: int, batches: np.ndarray) -> Iterator[Row]:
-    table, variable = _embedding(prefix), tf.Variable(data.restore(prefix))
+    variable = tf.Variable(data.restore(prefix))
     slots, flat = (
         tf.Variable(tf.fill(variable.shape, 0.1)),
         [tf.constant(batch.ravel()) for batch in batches],
     )
+
+    table = _embedding(prefix)
 
     @tf.function
     def ours(ids: tf.Tensor) -> None:
@@ -174,7 +178,7 @@ def _against_fbgemm(prefix: str, batches: np.ndarray) -> Row:
 def run(scale: float) -> Iterator[Row]:
     # Stock's Adagrad holds the matrix five times in a step.
     rows, rng = int(4_000_000 * min(scale, 3)), np.random.default_rng(0)
-    prefix = prefetched(data.matrix(rows))
+    prefix = data.matrix(rows)
     # Stock's Embedding squares each gradient of a repeated id on its own, so these have no repeats.
     yield from _keras_step(prefix, rows, rng.permutation(rows)[: 8 << 16].reshape(8, 2048, 32))
     batches = rng.integers(0, rows, (12, 2048, 32))
