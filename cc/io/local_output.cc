@@ -6,6 +6,7 @@
 
 #include <cstdio>
 #include <filesystem>
+#include <future>
 #include <optional>
 
 #include "cc/io/directory.h"
@@ -43,7 +44,8 @@ class LocalOutput : public AtomicFile {
       : AtomicFile(std::move(path)), permissions_(permissions) {}
 
   ~LocalOutput() override {
-    if (stream_ != nullptr) fclose(stream_);
+    AwaitWrite().IgnoreError();
+    if (descriptor_ >= 0) close(descriptor_);
     if (!hidden_.empty()) unlink(hidden_.c_str());
   }
 
@@ -51,7 +53,6 @@ class LocalOutput : public AtomicFile {
   // Aligned writes of this size leave huge pages in the page cache, through
   // which a later mapping serves scattered rows much faster.
   static constexpr size_t kWriteBytes = 2 << 20;
-  const std::unique_ptr<char[]> buffer_{new char[kWriteBytes]};
 
   Status Open() override {
     int descriptor =
@@ -65,29 +66,51 @@ class LocalOutput : public AtomicFile {
     if (descriptor < 0) return LastError("open");
     if (permissions_ != fs::perms::unknown)
       fchmod(descriptor, static_cast<mode_t>(permissions_));
-    if ((stream_ = fdopen(descriptor, "w")) == nullptr) {
-      close(descriptor);
-      return PastLimit("out of memory");
-    }
-    setvbuf(stream_, buffer_.get(), _IOFBF, kWriteBytes);
+    descriptor_ = descriptor;
     return OkStatus();
   }
 
+  // Another thread hands each full buffer to the kernel, which takes as long as
+  // making its bytes. So an error shows a call later.
   Status Write(std::string_view bytes) override {
-    constexpr uint64_t kStretch = 4 << 20;
-    if (fwrite(bytes.data(), 1, bytes.size(), stream_) != bytes.size())
-      return LastError("write");
-    // Keeps the disk busy meanwhile, so that the last sync is short.
-    if (const uint64_t end = size() / kStretch * kStretch; end > on_its_way_) {
-      sync_file_range(fileno(stream_), on_its_way_, end - on_its_way_,
-                      SYNC_FILE_RANGE_WRITE);
-      on_its_way_ = end;
+    while (filling_.size() + bytes.size() >= kWriteBytes) {
+      const size_t room = kWriteBytes - filling_.size();
+      filling_ += bytes.substr(0, room);
+      bytes.remove_prefix(room);
+      TF_RETURN_IF_ERROR(AwaitWrite());
+      std::swap(filling_, leaving_);
+      filling_.clear();
+      write_ = std::async(std::launch::async | std::launch::deferred,
+                          [this] { return WriteOut(leaving_); });
     }
+    filling_ += bytes;
+    return OkStatus();
+  }
+
+  Status AwaitWrite() {
+    if (write_.valid()) failure_.Update(write_.get());
+    return failure_;
+  }
+
+  Status WriteOut(std::string_view bytes) {
+    const uint64_t start = written_;
+    while (!bytes.empty()) {
+      const ssize_t done =
+          TEMP_FAILURE_RETRY(write(descriptor_, bytes.data(), bytes.size()));
+      if (done < 0) return LastError("write");
+      bytes.remove_prefix(done);
+      written_ += done;
+    }
+    // Keeps the disk busy meanwhile, so that the last sync is short.
+    sync_file_range(descriptor_, start, written_ - start,
+                    SYNC_FILE_RANGE_WRITE);
     return OkStatus();
   }
 
   Status Flush() override {
-    return fflush(stream_) == 0 ? Sync(fileno(stream_)) : LastError("write");
+    TF_RETURN_IF_ERROR(AwaitWrite());
+    TF_RETURN_IF_ERROR(WriteOut(filling_));
+    return Sync(descriptor_);
   }
 
   Status Duplicate(const std::string& name) override {
@@ -116,7 +139,7 @@ class LocalOutput : public AtomicFile {
   }
 
   std::string CurrentName() const {
-    return hidden_.empty() ? NameOf(fileno(stream_)) : hidden_;
+    return hidden_.empty() ? NameOf(descriptor_) : hidden_;
   }
 
   static bool Link(const std::string& from, const char* to) {
@@ -131,8 +154,13 @@ class LocalOutput : public AtomicFile {
   const fs::perms permissions_;
   std::optional<TerminationGuard> guard_;
   std::string hidden_;
-  FILE* stream_ = nullptr;
-  uint64_t on_its_way_ = 0;
+  int descriptor_ = -1;
+  std::string filling_;
+  // Until it is awaited, `write_` owns the next two.
+  std::future<Status> write_;
+  std::string leaving_;
+  uint64_t written_ = 0;
+  Status failure_;
 };
 
 }  // namespace
