@@ -17,7 +17,7 @@ struct IndexOptions {
   uint64_t seed = ProcessSeed();
   // If set, the index is built so many slots at a time, and spills there.
   std::string spill_directory;
-  int64_t window_slots = 24 << 20;
+  int64_t window_slots = 36 << 20;
 };
 
 // Keys are strings, int32 or int64. Rows whose key is in `ignored` stay out.
