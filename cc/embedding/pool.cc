@@ -42,6 +42,7 @@ class Pooler {
         kernels_(kernels) {}
 
   // Adds the ids from position `first` on. Their rows are `places` in `map`.
+  // The call that has position 0 also clears the sums.
   Status Add(const RowMap& map, absl::Span<const int64_t> places, int64_t first,
              const Workers& workers) const {
     const int64_t last = first + places.size();
@@ -53,6 +54,10 @@ class Pooler {
     };
     return workers.ForRanges(
         places.size(), 2048, [&](int64_t begin, int64_t end) {
+          if (first == 0)
+            std::fill(
+                SumsFrom(begin),
+                end == last ? out_ + bags_.count() * width_ : SumsFrom(end), 0);
           begin = boundary(begin), end = boundary(end);
           if (begin < end)
             AddInOrder(map, places.subspan(begin - first, end - begin), begin);
@@ -61,6 +66,13 @@ class Pooler {
   }
 
  private:
+  // Those of the first bag that starts at this position or later.
+  T* SumsFrom(int64_t position) const {
+    return out_ + (absl::c_lower_bound(bags_.splits, position) -
+                   bags_.splits.begin()) *
+                      width_;
+  }
+
   void AddInOrder(const RowMap& map, absl::Span<const int64_t> places,
                   int64_t first) const {
     const tsl::port::ScopedDontFlushDenormal keep_subnormals;
@@ -109,13 +121,13 @@ Status AddBags(const CodedRows& rows, const Bags& bags, const T* weights,
                T* out, const Workers& workers, const VectorKernels& kernels) {
   const RowSource& source = rows.bytes();
   const Pooler<T> pooler(rows, bags, weights, out, kernels);
-  std::fill_n(out, bags.count() * rows.width(), 0);
-  if (bags.ids.empty() || source.rows() == 0 || source.row_bytes() == 0)
+  if (bags.ids.empty() || source.rows() == 0 || source.row_bytes() == 0) {
+    std::fill_n(out, bags.count() * rows.width(), 0);
     return CheckIdsAreRows(rows, bags, 0, bags.ids.size());
+  }
   if (const std::optional<RowMap> map = source.Map(bags.ids.size())) {
     TF_RETURN_IF_ERROR(pooler.Add(*map, bags.ids, 0, workers));
     if (map->Unchanged()) return OkStatus();
-    std::fill_n(out, bags.count() * rows.width(), 0);
   }
   const size_t step =
       std::clamp<size_t>((16 << 20) / source.row_bytes(), 1, bags.ids.size());
