@@ -43,6 +43,10 @@ def _stock_fills(text: str) -> dict[str, Callable[[], Any]]:
     }
 
 
+def _traced_lookup(table: Any) -> Callable[[tf.Tensor], tf.Tensor]:
+    return tf.function(lambda keys: table.lookup(keys))
+
+
 def _keys(count: int, rounds: int, opening: dict[int, float]) -> Iterator[Row]:
     text, path, probes = (
         data.vocabulary(count),
@@ -84,7 +88,7 @@ def _keys(count: int, rounds: int, opening: dict[int, float]) -> Iterator[Row]:
     yield Row("Its private memory", added_memory(first_key), unit="B", under=5e6)
     del tables["ours"]
     tables["ours"] = ckpt.load_table(prefetched(path, as_table=True), -1)
-    times = per_batch({name: tf.function(table.lookup) for name, table in tables.items()}, probes)
+    times = per_batch({name: _traced_lookup(table) for name, table in tables.items()}, probes)
     yield Row.of("Look up 65,536 of them, steady", times, "StaticHashTable", usual_at_least=3)
 
 
@@ -163,6 +167,7 @@ def _uneven_keys(count: int, rounds: int) -> Row:
 
     text, probes = data.cached(f"uneven-{count}.txt", write), tokens(np.arange(0, count, 999))
     jobs = {"ours": lambda: ours(ckpt.TextFileInitializer(text, *LINES)), **_stock_fills(text)}
+    warm(text)
     times = race(jobs, rounds, lambda table: digest(table.lookup(probes)))
     return Row.of(
         f"Fill {count:,} keys of uneven length from text", times, _USUAL, usual_at_least=10

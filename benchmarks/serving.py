@@ -34,8 +34,9 @@ def _pool(prefix: str, matrix: tf.Tensor, batches: np.ndarray) -> Iterator[Row]:
     # Ragged ids are put together inside the function, since passing them costs as much as pooling.
     splits = tf.range(0, batches[0].size + 1, batches.shape[2], tf.int64)
     bag_of_id = tf.ragged.row_splits_to_segment_ids(splits)
+    # Each side is a function of the ids alone, since tf.function pays for every default argument.
     calls = {
-        "ours": tensor.pool,
+        "ours": lambda ids: tensor.pool(ids),
         "ours, ragged": lambda ids: tensor.pool(ragged(ids)),
         sums: lambda ids: tf.reduce_sum(gathered(ids), 1),
         "sparse.segment_sum": lambda ids: tf.sparse.segment_sum(
