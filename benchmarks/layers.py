@@ -49,7 +49,7 @@ def run(scale: float) -> Iterator[Row]:
         race(jobs, rounds_at(scale)),
         usual,
         usual_at_least=10,
-        headline="Keras: load, then predict",
+        headline="Keras: make the layer, then predict",
     )
     memory = {name: added_memory(job) for name, job in jobs.items()}
     yield Row.of("Its private memory", memory, usual, unit="B", usual_at_least=5)

@@ -1,6 +1,7 @@
 """Packed tables of 5,000,000 and of 50,000,000 string keys, and files of word vectors."""
 
 import functools
+import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -66,6 +67,7 @@ def _keys(count: int, rounds: int, opening: dict[int, float]) -> Iterator[Row]:
 
     # Deleting an earlier run's file is no part of the job.
     Path(path + data.SHARD).unlink(missing_ok=True)
+    os.sync()
     warm(text)
     fills = race({"ours": pack, **_stock_fills(text)}, rounds, keep)
     large = count >= 50_000_000
