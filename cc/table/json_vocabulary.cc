@@ -67,8 +67,10 @@ bool IsJsonVocabulary(std::string_view path, std::string_view start) {
   start = WithoutJsonPadding(start);
   const bool named = absl::EndsWithIgnoreCase(
       absl::StripSuffix(absl::StripSuffix(path, ".gz"), ".zip"), ".json");
+  // A comment above the object makes it bad JSON, not a list of lines.
   if (named)
-    return absl::StartsWith(start, "{") || absl::StartsWith(start, "[");
+    return absl::StartsWith(start, "{") || absl::StartsWith(start, "[") ||
+           absl::StrContains(start, "\n{");
   if (!absl::ConsumePrefix(&start, "{")) return false;
   start = absl::StripLeadingAsciiWhitespace(start);
   const std::string_view line = start.substr(0, start.find('\n'));

@@ -57,6 +57,8 @@ def test_plain_text_that_starts_like_json(file):
         ('{"a": -1}', "not a row number"),
         ('{"a": "b"}', "not a row number"),
         ('{"a": 1', "invalid"),
+        ('// exported\n{"a": 1}', "stray character"),
+        ('```json\n{"a": 1}\n```', "invalid"),
         ('["a", "a"]', "twice"),
     ],
 )
