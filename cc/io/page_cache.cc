@@ -68,10 +68,12 @@ FilePtr Uncached(FilePtr file) {
 }
 
 bool TouchIfCached(std::string_view mapped) {
+  // One fault maps this much, as far as it is cached.
+  constexpr size_t kStep = 64 << 10;
   ColdCacheDetector detector;
-  for (size_t page = 0; page * 4096 < mapped.size(); ++page) {
-    if (detector.TurnedCold(page)) return false;
-    static_cast<const volatile char*>(mapped.data())[page * 4096];
+  for (size_t step = 0; step * kStep < mapped.size(); ++step) {
+    if (detector.TurnedCold(step)) return false;
+    static_cast<const volatile char*>(mapped.data())[step * kStep];
   }
   return true;
 }

@@ -15,7 +15,7 @@ bool IsBeyondMemory(uint64_t bytes);
 // The same file, whose large reads bypass the page cache.
 FilePtr Uncached(FilePtr file);
 
-// Maps the pages of `mapped` by reading a byte of each. It stops and returns
+// Maps the pages of `mapped` by reading a few bytes. It stops and returns
 // false once it finds itself waiting for the disk.
 bool TouchIfCached(std::string_view mapped);
 

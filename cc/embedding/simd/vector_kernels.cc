@@ -193,29 +193,42 @@ HWY_INLINE Vector AddTerm(Vector row, Vector query, Vector score) {
   return hn::NegMulAdd(difference, difference, score);
 }
 
+// Several rows at a time, which share the loads of a query.
 template <bool kDistance>
 int ScoreEachPair(const Scoring<float>& job, Hit* hits) {
+  constexpr int kRows = 4;
+  using FloatRow = Row<RowCoding::kFloat32>;
   const int64_t width = job.width, rest = width % kLanes, whole = width - rest;
   int found = 0;
-  for (int32_t i = 0; i < job.row_count; ++i) {
-    const char* bytes = job.rows + i * width * 4;
-    // The CPU's own prefetcher stops at the end of each page.
-    for (int64_t at = 0; at < width * 4; at += 64)
-      __builtin_prefetch(bytes + at + 4096, 0, 2);
-    const Row<RowCoding::kFloat32> row(bytes, width);
+  for (int32_t first = 0; first < job.row_count; first += kRows) {
+    const char* rows[kRows];
+    HWY_UNROLL(4)
+    for (int r = 0; r < kRows; ++r)
+      rows[r] = job.rows + std::min(first + r, job.row_count - 1) * width * 4;
     for (int32_t q = 0; q < job.query_count; ++q) {
       const float* query = job.queries + q * width;
-      Vector terms = hn::Zero(kFloats);
-      for (int64_t at = 0; at < whole; at += kLanes)
-        terms = AddTerm<kDistance>(row.At(at), hn::LoadU(kFloats, query + at),
-                                   terms);
-      if (rest > 0)
-        terms =
-            AddTerm<kDistance>(row.Part(whole, rest),
-                               hn::LoadN(kFloats, query + whole, rest), terms);
-      if (const float score = hn::ReduceSum(kFloats, terms);
-          score >= job.floors[q])
-        hits[found++] = {i, q, score};
+      Vector terms[kRows];
+      HWY_UNROLL(4)
+      for (int r = 0; r < kRows; ++r) terms[r] = hn::Zero(kFloats);
+      for (int64_t at = 0; at < width; at += kLanes) {
+        const Vector part = at < whole ? hn::LoadU(kFloats, query + at)
+                                       : hn::LoadN(kFloats, query + at, rest);
+        HWY_UNROLL(4)
+        for (int r = 0; r < kRows; ++r) {
+          // The CPU's own prefetcher stops at the end of each page.
+          __builtin_prefetch(rows[0] + (at * kRows + r * kLanes) * 4 + 4096, 0,
+                             2);
+          const FloatRow row(rows[r], width);
+          terms[r] = AddTerm<kDistance>(
+              at < whole ? row.At(at) : row.Part(at, rest), part, terms[r]);
+        }
+      }
+      HWY_UNROLL(4)
+      for (int r = 0; r < kRows; ++r) {
+        if (const float score = hn::ReduceSum(kFloats, terms[r]);
+            score >= job.floors[q] && first + r < job.row_count)
+          hits[found++] = {first + r, q, score};
+      }
     }
   }
   return found;
