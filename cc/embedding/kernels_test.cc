@@ -3,6 +3,7 @@
 
 #include "cc/base/cast.h"
 #include "cc/embedding/pool.h"
+#include "cc/embedding/simd/screen.h"
 #include "cc/embedding/top_k.h"
 #include "cc/read/quantized.h"
 #include "cc/table/memory_rows.h"
@@ -101,6 +102,62 @@ TEST("each instruction set pools and searches as the plain path does") {
           EXPECT((best == expected || search.metric == Metric::kCosine));
         }
       }
+    }
+  }
+}
+
+// Codes that all round the same way leave the bound no room to spare.
+std::vector<float> HardToRound(int count, int width, std::mt19937& random) {
+  std::vector<float> values;
+  for (int row = 0; row < count; ++row) {
+    const int exponent =
+        random() % 4 ? 0 : static_cast<int>(random() % 180) - 140;
+    const float remainder = random() % 2 ? 0.499f : -0.499f;
+    const int spread = 1 + random() % 126, sign = random() % 3;
+    for (int at = 0; at < width; ++at) {
+      const float code = at == 0 ? 127 : 126.f - random() % spread + remainder;
+      values.push_back(
+          std::ldexp(sign == 0 || (sign == 1 && random() % 2) ? -code : code,
+                     exponent - 7));
+    }
+  }
+  return values;
+}
+
+TEST("the screen keeps a row whose score is exactly a floor") {
+  std::mt19937 random;
+  const VectorKernels& kernels = SupportedKernels()[0];
+  for (const int width : {16, 17, 64, 83, 2048}) {
+    for (const bool distance : {false, true}) {
+      const auto queries = HardToRound(64, width, random);
+      const auto screen = Screen::For(queries.data(), 64, width, distance);
+      if (!screen) return;
+      auto values = HardToRound(40, width, random);
+      std::copy_n(queries.begin(), 5 * width, values.begin());
+      values[7 * width + 3] = 1e30, values[8 * width + 15] = INFINITY;
+      const char* rows = reinterpret_cast<const char*>(values.data());
+      Screen::RoundedRows rounded;
+      screen->Round(rows, 40, rounded);
+      int lost = 0, ruled_out = 0;
+      for (int query = 0; query < 64; ++query) {
+        std::vector<float> floors(64, NAN);
+        floors[query] = -INFINITY;
+        std::vector<Hit> hits(40);
+        hits.resize(
+            kernels.score_few({distance, width, rows, 40,
+                               &queries[query * width], 1, &floors[query]},
+                              hits.data()));
+        for (const Hit& hit : hits) {
+          floors[query] = hit.score;
+          std::vector<int32_t> kept(40);
+          kept.resize(screen->Keep(rounded, 0, floors.data(), kept.data()));
+          lost += !std::binary_search(kept.begin(), kept.end(), hit.row);
+          ruled_out += 40 - kept.size();
+        }
+      }
+      DOCTEST_INFO(width, " ", distance);
+      EXPECT(lost == 0);
+      EXPECT(ruled_out > 64 * 40 * 5);
     }
   }
 }

@@ -8,6 +8,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "cc/base/cast.h"
 #include "cc/base/fields.h"
+#include "cc/embedding/simd/screen.h"
 #include "tsl/platform/denormal.h"
 
 namespace ckpt {
@@ -123,6 +124,9 @@ class Scorer {
     } else {
       score_ = kernels.score_panel;
       const int panel = kernels.panel;
+      if (panel == Screen::kPanel)
+        screen_ = Screen::For(queries_.data(), search.queries, width_,
+                              search.metric == Metric::kL2);
       std::vector<T> columns((search.queries + panel - 1) / panel * panel *
                              width_);
       for (int64_t query = 0; query < search.queries; ++query) {
@@ -145,20 +149,28 @@ class Scorer {
     std::vector<T> decoded(decodes ? step * width_ : 0),
         floors = leaders.Floors(kernels_.panel);
     std::vector<Hit> hits(step * kernels_.panel);
+    Screening screening;
     for (int64_t first = begin; first < end;
          first += step, bytes += step * stride) {
       const int32_t count = std::min(step, end - first);
       if (decodes) Decode(bytes, count, cosine, decoded.data());
+      const char* const rows =
+          decodes ? reinterpret_cast<const char*>(decoded.data()) : bytes;
+      const bool screens = screen_ && screening.pause-- <= 0;
+      if (screens) screen_->Round(rows, count, screening.rounded);
       for (int64_t query = 0; query < search_.queries;
            query += kernels_.panel) {
-        const size_t found = score_(
-            {search_.metric == Metric::kL2, width_,
-             decodes ? reinterpret_cast<const char*>(decoded.data()) : bytes,
-             count, queries_.data() + query * width_,
-             static_cast<int32_t>(
-                 std::min<int64_t>(kernels_.panel, search_.queries - query)),
-             &floors[query]},
-            hits.data());
+        const Scoring<T> job{search_.metric == Metric::kL2,
+                             width_,
+                             rows,
+                             count,
+                             queries_.data() + query * width_,
+                             static_cast<int32_t>(std::min<int64_t>(
+                                 kernels_.panel, search_.queries - query)),
+                             &floors[query]};
+        const size_t found = screens
+                                 ? ScoreKept(job, query, screening, hits.data())
+                                 : score_(job, hits.data());
         if (found > 0)
           leaders.Offer({hits.data(), found}, first, query, floors);
       }
@@ -166,6 +178,36 @@ class Scorer {
   }
 
  private:
+  // One thread's use of the screen.
+  struct Screening {
+    Screen::RoundedRows rounded;
+    std::vector<int32_t> kept;
+    std::vector<T> kept_rows;
+    // Steps to take without it, since it has just kept most rows.
+    int pause = 0;
+  };
+
+  // The same hits as score_ gives, from the rows that the screen keeps.
+  int ScoreKept(Scoring<T> job, int64_t first_query, Screening& screening,
+                Hit* hits) const {
+    auto& [rounded, kept, kept_rows, pause] = screening;
+    kept.resize(job.row_count);
+    int count = job.row_count;
+    if constexpr (std::is_same_v<T, float>)
+      count = screen_->Keep(rounded, first_query, job.floors, kept.data());
+    if (count == 0) return 0;
+    if (count > job.row_count / 2) pause = 16;
+    kept_rows.resize(count * width_);
+    for (int i = 0; i < count; ++i)
+      std::memcpy(&kept_rows[i * width_],
+                  job.rows + kept[i] * width_ * sizeof(T), width_ * sizeof(T));
+    job.rows = reinterpret_cast<const char*>(kept_rows.data());
+    job.row_count = count;
+    const int found = score_(job, hits);
+    for (Hit& hit : absl::MakeSpan(hits, found)) hit.row = kept[hit.row];
+    return found;
+  }
+
   void Decode(const char* bytes, int count, bool normalize, T* out) const {
     if constexpr (std::is_same_v<T, float>) {
       kernels_.decode_rows(rows_.coding(), width_, bytes,
@@ -183,6 +225,7 @@ class Scorer {
   const int64_t width_;
   std::vector<T> queries_;
   int (*score_)(const Scoring<T>&, Hit*);
+  std::optional<Screen> screen_;
 };
 
 }  // namespace

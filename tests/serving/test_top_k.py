@@ -94,3 +94,20 @@ def test_a_table_gives_only_its_own_keys(prefix, tmp_path):
         table.top_k(tf.ones(4), 10)
     ckpt.pack(table, tmp_path / "p", quantize="int8")
     assert tfckpt.open_table(tmp_path / "p").top_k(np.ones(4), 2)[1].tolist() == ["w9", "w7"]
+
+
+@pytest.mark.parametrize("metric", ["dot", "cosine", "l2"])
+@pytest.mark.parametrize("width", [16, 37, 64])
+def test_many_queries_find_what_few_do(metric, width, tmp_path, rng):
+    """Many queries first rule rows out in 8-bit integers, which must change no result."""
+    rows = rng.normal(size=(20_000, width)).astype(np.float32)
+    rows[5000:6000] = rows[0] + rng.normal(0, 1e-3, (1000, width))
+    rows[7000:7100] *= 1e-30
+    rows[8000], rows[8001, 3], rows[19_999, :2] = 0, np.nan, (1e15, -1e15)
+    queries = np.concatenate([rows[:3], rng.normal(size=(97, width)).astype(np.float32)])
+    array = tfckpt.open(write_v2(tmp_path / "c", {"m": rows}))["m"]
+    scores, best = array.top_k(queries, 5, metric)
+    for first in range(0, 100, 20):
+        few = array.top_k(queries[first : first + 20], 5, metric)
+        np.testing.assert_array_equal(scores[first : first + 20], few[0])
+        np.testing.assert_array_equal(best[first : first + 20], few[1])

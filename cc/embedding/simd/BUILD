@@ -4,8 +4,14 @@ load("//bazel:defs.bzl", "COPTS")
 # instruction set.
 cc_library(
     name = "simd",
-    srcs = ["vector_kernels.cc"],
-    hdrs = ["vector_kernels.h"],
+    srcs = [
+        "screen.cc",
+        "vector_kernels.cc",
+    ],
+    hdrs = [
+        "screen.h",
+        "vector_kernels.h",
+    ],
     copts = COPTS,
     linkstatic = True,
     textual_hdrs = ["vector_kernels.cc"],
