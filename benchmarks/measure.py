@@ -1,5 +1,6 @@
 """Time, memory and disk traffic, with results checked against each other."""
 
+import contextlib
 import ctypes
 import gc
 import os
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import tensorflow as tf
 
 import tensorflow_ckpt_ops as ckpt
 
@@ -112,6 +114,11 @@ class MemoryPeak:
         # Otherwise the block could live on memory that was freed and never given back.
         gc.collect()
         ctypes.CDLL(None).malloc_trim(0)
+        # With oneDNN, TensorFlow keeps the memory of freed tensors, and counts its use itself.
+        self._tensors = None
+        with contextlib.suppress(ValueError):
+            tf.config.experimental.reset_memory_stats("CPU:0")
+            self._tensors = tf.config.experimental.get_memory_info("CPU:0")["current"]
         self.bytes, self._before, self._done = 0, self._now(), threading.Event()
         self._sampler = threading.Thread(target=self._sample)
         self._sampler.start()
@@ -120,6 +127,9 @@ class MemoryPeak:
     def __exit__(self, *exception: object) -> None:
         self._done.set()
         self._sampler.join()
+        if self._tensors is not None:
+            peak = tf.config.experimental.get_memory_info("CPU:0")["peak"]
+            self.bytes = max(self.bytes, peak - self._tensors)
 
     @staticmethod
     def _now() -> int:
