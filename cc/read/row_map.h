@@ -78,6 +78,10 @@ class RowMap {
       std::fill(rows + located.size(), rows + (end - begin) + kAhead, nullptr);
       for (size_t i = 0; begin == 0 && i < kAhead; ++i)
         PrefetchRow(rows[i], row_bytes_);
+      // Random reads leave the CPU's own prefetcher no room to follow the ids.
+      for (size_t i = end; i < std::min(end + kRun + kAhead, ids.size());
+           i += 8)
+        __builtin_prefetch(&ids[i]);
       use(begin, end, rows);
     }
   }
