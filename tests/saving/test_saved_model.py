@@ -15,6 +15,7 @@ import tensorflow_ckpt_ops as ckpt
 from support.environment import run_python
 from support.values import assert_same
 from support.writers import data_file, write_v2
+from tfckpt._loader import library_folder
 
 
 class Model(tf.Module):
@@ -110,10 +111,8 @@ def test_the_op_library_alone_can_load_it(model, tmp_path):
         tf.load_op_library(sys.argv[1])
         print(tf.saved_model.load(sys.argv[2]).serve(["w2"])["rows"].numpy().tolist())
     """
-    assert (
-        run_python(code, Path(ckpt.__file__).with_name("_ckpt_ops.so"), tmp_path / "saved")
-        == "[[4.0, 5.0, 6.0, 7.0]]\n"
-    )
+    library = Path(ckpt.__file__).parent / library_folder(tf.__version__) / "_ckpt_ops.so"
+    assert run_python(code, library, tmp_path / "saved") == "[[4.0, 5.0, 6.0, 7.0]]\n"
 
 
 @pytest.mark.parametrize(
