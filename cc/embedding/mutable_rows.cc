@@ -151,7 +151,8 @@ StatusOr<MutableRows::Touched> MutableRows::Touch(
   std::vector<int64_t> firsts;
   {
     const std::lock_guard lock(rows_mutex_);
-    TF_ASSIGN_OR_RETURN(firsts, rows.Stage(keys, touched.slots.data()));
+    TF_ASSIGN_OR_RETURN(firsts,
+                        rows.Stage(keys, touched.slots.data(), workers));
   }
   if ((touched.staged = firsts.size()) == 0) return touched;
 

@@ -89,7 +89,8 @@ Status TouchedRows::Reserve(int64_t rows) {
 }
 
 StatusOr<std::vector<int64_t>> TouchedRows::Stage(const Keys& keys,
-                                                  int64_t* slots) {
+                                                  int64_t* slots,
+                                                  const Workers& workers) {
   std::vector<int64_t> firsts;
   const int64_t missing = std::count(slots, slots + keys.size, kNoRow);
   if (missing == 0) return firsts;
@@ -97,7 +98,7 @@ StatusOr<std::vector<int64_t>> TouchedRows::Stage(const Keys& keys,
   const int bits = absl::bit_width(uint64_t(missing) * 2);
   std::vector<int64_t> seen(size_t{1} << bits);
   std::vector<uint64_t> codes;
-  size_t text_bytes = 0;
+  std::vector<size_t> text_starts = {0};
   for (int64_t i = 0; i < keys.size; ++i) {
     if (slots[i] != kNoRow) continue;
     const uint64_t code = keys.Code(i);
@@ -108,20 +109,29 @@ StatusOr<std::vector<int64_t>> TouchedRows::Stage(const Keys& keys,
     if (seen[at] == 0) {
       firsts.push_back(i), codes.push_back(code);
       seen[at] = firsts.size();
-      text_bytes += keys.Text(i).size();
+      text_starts.push_back(text_starts.back() + keys.Text(i).size());
     }
     slots[i] = size_ + seen[at] - 1;
   }
   TF_RETURN_IF_ERROR(Reserve(size_ + firsts.size()));
   char* text = nullptr;
-  if (text_bytes > 0) {
-    TF_ASSIGN_OR_RETURN(text, memory_.Take(text_bytes));
+  if (text_starts.back() > 0) {
+    TF_ASSIGN_OR_RETURN(text, memory_.Take(text_starts.back()));
   }
-  for (size_t n = 0; n < firsts.size(); ++n) {
-    const std::string_view key = keys.Text(firsts[n]);
-    header(size_ + n) = {codes[n], text, key.size(), false, kNoRow};
-    text = std::copy(key.begin(), key.end(), text);
-  }
+  // These writes fault the new pages in, which is most of the cost of a new
+  // row. A task spans several huge pages, so that two threads seldom clear the
+  // same.
+  TF_RETURN_IF_ERROR(workers.Unstoppable().ForRanges(
+      firsts.size(), (2 << 20) / (record_floats_ + 8),
+      [&](int64_t begin, int64_t end) {
+        for (int64_t n = begin; n < end; ++n) {
+          const std::string_view key = keys.Text(firsts[n]);
+          header(size_ + n) = {codes[n], text + text_starts[n], key.size(),
+                               false, kNoRow};
+          std::copy(key.begin(), key.end(), text + text_starts[n]);
+        }
+        return OkStatus();
+      }));
   return firsts;
 }
 

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "cc/base/dtypes.h"
+#include "cc/base/workers.h"
 #include "cc/embedding/spilling_memory.h"
 #include "cc/table/key_hash.h"
 #include "cc/table/key_index.h"
@@ -78,7 +79,8 @@ class TouchedRows {
 
   // Gives a slot to each key that has kNoRow, and returns the position of the
   // first key of each. They start at size(), and stay unseen until Commit.
-  StatusOr<std::vector<int64_t>> Stage(const Keys& keys, int64_t* slots);
+  StatusOr<std::vector<int64_t>> Stage(const Keys& keys, int64_t* slots,
+                                       const Workers& workers);
   void Commit(int64_t staged);
 
   int64_t private_bytes() const { return memory_.private_bytes(); }
