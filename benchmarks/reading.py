@@ -38,7 +38,8 @@ def _whole(prefix: str, file: str, rounds: int) -> Iterator[Row]:
         "TensorFlow": lambda: ckpt.CheckpointReader(prefix).read("m"),
         "NumPy": lambda: np.asarray(tfckpt.open(prefix)["m"]),
     }
-    times = race(ours | verified | unverified, rounds)
+    # TensorFlow may keep the memory of its results, so the jobs that do without it go first.
+    times = race({"NumPy": ours["NumPy"]} | unverified | ours | verified, rounds)
 
     def costs(face: str, others: Iterable[str]) -> dict[str, float]:
         return {"ours": times[face]} | {name: times[name] for name in others}

@@ -13,7 +13,7 @@ import tensorflow as tf
 
 import tensorflow_ckpt_ops as ckpt
 from benchmarks import data, torch_peer
-from benchmarks.measure import prefetched, race
+from benchmarks.measure import prefetched, race, warm
 from benchmarks.report import Row
 
 
@@ -24,6 +24,16 @@ def _median_step(step: Callable[[Any], Any], batches: Iterable[Any]) -> float:
         step(batch)
         times.append(time.perf_counter() - start)
     return statistics.median(times[1:])
+
+
+def _two_epochs(step: Callable[[Any], Any], batches: np.ndarray) -> list[float]:
+    return [_median_step(step, batches) for _ in range(2)]
+
+
+def _base(prefix: str) -> ckpt.CheckpointTensor:
+    """Its pages have been read once, as a peer's have: a virtual machine maps each at first use."""
+    warm(prefetched(prefix) + data.SHARD)
+    return ckpt.CheckpointReader(prefix)["m"]
 
 
 def _by_hand(prefix: str) -> Callable[[Any], tf.Tensor]:
@@ -64,20 +74,18 @@ def _head() -> keras.Layer:
 def _keras_step(prefix: str, rows: int, batches: np.ndarray) -> Iterator[Row]:
     ids, targets = keras.Input([32], dtype="int64"), tf.ones([batches.shape[1], 1])
 
-    def train(layer: keras.Layer, pooled: Any, optimizer: Any) -> float:
+    def train(layer: keras.Layer, pooled: Any, optimizer: Any) -> list[float]:
         model = keras.Model(ids, _head()(pooled))
         model.compile(optimizer, "mse", jit_compile=False)
         model.make_train_function()
         steps = iter(
-            tf.data.Dataset.from_tensor_slices(batches).map(lambda batch: (batch, targets))
+            tf.data.Dataset.from_tensor_slices(batches).repeat().map(lambda batch: (batch, targets))
         )
-        return _median_step(lambda _: model.train_function(steps), batches)
+        return _two_epochs(lambda _: model.train_function(steps), batches)
 
     times, trained = {}, {}
     for kind in (keras.optimizers.Adagrad, keras.optimizers.SGD):
-        ours = ckpt.layers.TrainableEmbedding(
-            ckpt.CheckpointReader(prefetched(prefix))["m"], optimizer=kind(1e-5), combiner="sum"
-        )
+        ours = ckpt.layers.TrainableEmbedding(_base(prefix), optimizer=kind(1e-5), combiner="sum")
         stock = keras.layers.Embedding(rows, 64, lambda shape, dtype: data.restore(prefix))
         times[kind] = (
             train(ours, ours(ids), kind(1e-5)),
@@ -86,18 +94,20 @@ def _keras_step(prefix: str, rows: int, batches: np.ndarray) -> Iterator[Row]:
         trained[kind] = ours.embedding.lookup(batches[-1])
         np.testing.assert_allclose(trained[kind], stock(batches[-1]), atol=2e-7)
     (ours, adagrad), (_, sgd) = times.values()
-    costs = {"ours": ours, "a step by hand": _median_step(by_hand := _by_hand(prefix), batches)}
+    expert = _two_epochs(by_hand := _by_hand(prefix), batches)
     np.testing.assert_allclose(by_hand(batches[-1]), trained[keras.optimizers.Adagrad], atol=2e-7)
-    work = "A Keras step with Adagrad, on rows not touched before"
-    for usual, cost, target in [("Embedding, Adagrad", adagrad, 15), ("Embedding, SGD", sgd, 4)]:
-        yield Row.of(work, costs | {usual: cost}, usual, usual_at_least=target)
-        work = "The same"
+    usual_ways = [("Embedding, Adagrad", adagrad, 15), ("Embedding, SGD", sgd, 4)]
+    for epoch, which in enumerate(["not touched before", "touched before"]):
+        work = f"A Keras step with Adagrad, on rows {which}"
+        for usual, cost, target in usual_ways:
+            costs = {"ours": ours[epoch], "a step by hand": expert[epoch], usual: cost[epoch]}
+            yield Row.of(work, costs, usual, usual_at_least=target)
+            work = "The same"
 
 
 def _embedding(prefix: str) -> ckpt.MutableEmbedding:
     return ckpt.MutableEmbedding(
-        ckpt.CheckpointReader(prefetched(prefix))["m"],
-        optimizer=keras.optimizers.Adagrad(0.1, epsilon=0.0),
+        _base(prefix), optimizer=keras.optimizers.Adagrad(0.1, epsilon=0.0)
     )
 
 
