@@ -1,6 +1,10 @@
 """Each suite is a module whose `run(scale)` yields rows."""
 
 import importlib
+import multiprocessing
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any
 
 from benchmarks.report import Row
 
@@ -20,6 +24,12 @@ SUITES = [
 
 
 OPT_IN = ["beyond_memory"]
+
+
+def in_new_process(function: Callable[..., Any], *arguments: object) -> Any:
+    """Calls a function where it neither inherits nor leaves a heap or mappings."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(function, *arguments).result()
 
 
 def run_suite(name: str, scale: float) -> list[Row]:

@@ -1,11 +1,9 @@
 """Times each job beside its peers, checks that their results are equal, and prints the tables."""
 
 import argparse
-import multiprocessing
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from benchmarks import OPT_IN, SUITES, report, run_suite
+from benchmarks import OPT_IN, SUITES, in_new_process, report, run_suite
 
 
 def main() -> None:
@@ -17,9 +15,7 @@ def main() -> None:
     options = parser.parse_args()
     missed = 0
     for name in options.only:
-        # A new process for each, so that none inherits another's heap or mappings.
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            rows = process.submit(run_suite, name, options.scale).result()
+        rows = in_new_process(run_suite, name, options.scale)
         report.keep(name, options.scale, rows)
         missed += sum(row.missed for row in rows)
         print(report.table(name, 1 if options.scale == report.LARGE else options.scale), flush=True)

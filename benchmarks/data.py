@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
+from benchmarks import in_new_process
+
 DIRECTORY = Path(__file__).resolve().parent.parent / "build" / "bench"
 SHARD = ".data-00000-of-00001"
 
@@ -34,14 +36,18 @@ def restore(prefix: str, name: str = "m", dtype: tf.DType = tf.float32) -> tf.Te
     )[0]
 
 
+def _write_matrix(prefix: str, shape: list[int]) -> None:
+    # The raw op holds the values once, and tf.random.stateless_uniform three times.
+    save(prefix, {"m": tf.raw_ops.StatelessRandomUniform(shape=shape, seed=[0, 0])})
+
+
 def matrix(rows: int, columns: int = 64) -> str:
     """A checkpoint of one float32 tensor, "m"."""
-
-    def write(prefix: str) -> None:
-        # The raw op holds the values once, and tf.random.stateless_uniform three times.
-        save(prefix, {"m": tf.raw_ops.StatelessRandomUniform(shape=[rows, columns], seed=[0, 0])})
-
-    return cached(f"matrix-{rows}x{columns}", write)
+    # TensorFlow may keep the writer's memory, which would push the file out of the page cache.
+    return cached(
+        f"matrix-{rows}x{columns}",
+        lambda prefix: in_new_process(_write_matrix, prefix, [rows, columns]),
+    )
 
 
 def tokens(numbers: np.ndarray) -> tf.Tensor:
