@@ -14,7 +14,8 @@ from benchmarks.report import Row
 
 
 def run(scale: float) -> Iterator[Row]:
-    count, rng = int(1_000_000 * scale), np.random.default_rng(0)
+    # Stock's Embedding holds the matrix more than once while it is built.
+    count, rng = int(1_000_000 * min(scale, 4)), np.random.default_rng(0)
     prefix, vocabulary = data.matrix(count, 256), data.vocabulary(count)
 
     def ours() -> keras.Model:

@@ -44,9 +44,10 @@ def _shuffled_ids(matrix: tf.Tensor, rows: int) -> tf.data.Dataset:
 
 
 def run(scale: float) -> Iterator[Row]:
+    # from_tensor_slices copies the matrix, and crashes when there is no memory for that.
+    count = int(4_000_000 * min(scale, 4))
     # Whole batches, so that the matrix can be reshaped into them.
-    rows = int(4_000_000 * scale) // 1024 * 1024
-    prefix = data.matrix(int(4_000_000 * scale))
+    rows, prefix = count // 1024 * 1024, data.matrix(count)
 
     def ours(**options: bool) -> tf.data.Dataset:
         return ckpt.CheckpointDataset(prefix, "m", 1024, **options)

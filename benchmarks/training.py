@@ -186,8 +186,8 @@ def _against_fbgemm(prefix: str, batches: np.ndarray) -> Row:
 
 
 def run(scale: float) -> Iterator[Row]:
-    # Stock's Adagrad holds the matrix five times in a step.
-    rows, rng = int(4_000_000 * min(scale, 3)), np.random.default_rng(0)
+    # Stock's Adagrad holds the matrix five times in a step, and TensorFlow may keep what it frees.
+    rows, rng = int(4_000_000 * min(scale, 2)), np.random.default_rng(0)
     prefix = data.matrix(rows)
     # Stock's Embedding squares each gradient of a repeated id on its own, so these have no repeats.
     yield from _keras_step(prefix, rows, rng.permutation(rows)[: 8 << 16].reshape(8, 2048, 32))
