@@ -14,7 +14,7 @@ from benchmarks.report import Row
 
 
 def run(scale: float) -> Iterator[Row]:
-    # Stock's Embedding holds the matrix more than once while it is built.
+    # Each round's stock model keeps its matrix until Python's next garbage collection.
     count, rng = int(1_000_000 * min(scale, 4)), np.random.default_rng(0)
     prefix, vocabulary = data.matrix(count, 256), data.vocabulary(count)
 
