@@ -14,7 +14,7 @@ import tensorflow as tf
 
 import tensorflow_ckpt_ops as ckpt
 import tfckpt
-from benchmarks import data, peers
+from benchmarks import data, in_new_process, peers
 from benchmarks.measure import added_memory, race, relay, rounds_at, warm
 from benchmarks.report import Row
 
@@ -108,6 +108,6 @@ def _weights(path: str, count: int, rounds: int) -> Iterator[Row]:
 def run(scale: float) -> Iterator[Row]:
     # Stock's loader holds the matrix three times, which rules out a larger one.
     count = int(1_000_000 * min(scale, 3))
-    path = data.cached(f"model-{count}.keras", functools.partial(_write, count))
+    path = data.cached(f"model-{count}.keras", functools.partial(in_new_process, _write, count))
     yield from _first_prediction(path, count, rounds_at(scale, 3))
     yield from _weights(path.removesuffix(".keras") + ".weights.h5", count, rounds_at(scale))
