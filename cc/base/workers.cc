@@ -27,16 +27,26 @@ Status RunTask(Task task, int64_t index, const Workers* caller) {
 }
 
 // Shared with helpers, which may start after the loop has ended. They then
-// claim nothing, so they never touch the caller's `task`.
-class Loop {
+// claim nothing, so they never touch the caller's `task` or `schedule`.
+class Loop : public std::enable_shared_from_this<Loop> {
  public:
-  Loop(int64_t count, Task task)
-      : count_(count), task_(task), first_failed_(count) {}
+  Loop(int64_t count, Task task, int threads, const Workers::Schedule& schedule)
+      : count_(count),
+        task_(task),
+        threads_(threads),
+        schedule_(schedule),
+        first_failed_(count) {}
+
+  void AskForHelper() {
+    schedule_([loop = shared_from_this()] { loop->Work(); });
+  }
 
   void Work(const Workers* caller = nullptr) {
+    if (++started_ > threads_ && caller == nullptr) return;
     int64_t claimed = 0;
     for (int64_t index; (index = next_++) < count_; ++claimed) {
       if (index > first_failed_) continue;
+      if (claimed == 1) ReplaceMissingThread();
       if (Status status = RunTask(task_, index, caller); !status.ok()) {
         std::lock_guard lock(mutex_);
         if (index < first_failed_) {
@@ -62,8 +72,18 @@ class Loop {
   }
 
  private:
+  // Linux may wake a helper on its caller's core, where one of them then waits
+  // for milliseconds beside an idle core. A thread woken later finds that core.
+  void ReplaceMissingThread() {
+    if (started_ < threads_ && !replaced_.exchange(true)) AskForHelper();
+  }
+
   const int64_t count_;
   const Task task_;
+  const int threads_;
+  const Workers::Schedule& schedule_;
+  std::atomic<int> started_{0};
+  std::atomic<bool> replaced_{false};
   std::atomic<int64_t> next_{0};
   std::atomic<int64_t> first_failed_;
   std::mutex mutex_;
@@ -131,8 +151,8 @@ Status Workers::ForEach(int64_t count, Task task) const {
       TF_RETURN_IF_ERROR(RunTask(task, index, this));
     return OkStatus();
   }
-  auto loop = std::make_shared<Loop>(count, task);
-  for (int64_t i = 0; i < helpers; ++i) schedule_([loop] { loop->Work(); });
+  auto loop = std::make_shared<Loop>(count, task, helpers + 1, schedule_);
+  for (int64_t i = 0; i < helpers; ++i) loop->AskForHelper();
   loop->Work(this);
   return loop->Wait();
 }

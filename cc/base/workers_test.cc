@@ -31,6 +31,23 @@ TEST("a loop ends though no helper ever starts") {
   EXPECT(sum == 45);
 }
 
+TEST("a helper that does not start is replaced once") {
+  int asked = 0, done = 0, done_by_second = 0;
+  const Workers late(2, [&](std::function<void()> work) {
+    if (++asked != 2) return;
+    const int before = done;
+    work();
+    done_by_second = done - before;
+  });
+  ASSERT_OK(late.ForEach(10, [&](int64_t) {
+    ++done;
+    return OkStatus();
+  }));
+  EXPECT(asked == 2);
+  EXPECT(done == 10);
+  EXPECT(done_by_second == 8);
+}
+
 TEST("running out of memory in a task is an error") {
   EXPECT(absl::IsResourceExhausted(ThreadWorkers(2).ForEach(
       8, [](int64_t) -> Status { throw std::bad_alloc(); })));
