@@ -162,6 +162,31 @@ TEST("the screen keeps a row whose score is exactly a floor") {
   }
 }
 
+TEST("equal rows have equal scores wherever they lie") {
+  std::mt19937 random;
+  for (const int width : {3, 64, 83}) {
+    std::vector<float> row(width), queries(3 * width), values;
+    for (float& value : row) value = std::normal_distribution<float>()(random);
+    for (float& value : queries)
+      value = std::normal_distribution<float>()(random);
+    for (const int count : {1, 11, 13, 97, 9001}) {
+      while (values.size() < count * row.size())
+        values.insert(values.end(), row.begin(), row.end());
+      const auto rows = RowsOf(values, width, tensorflow::DT_FLOAT);
+      for (const VectorKernels& kernels : SupportedKernels()) {
+        DOCTEST_INFO(std::string(kernels.name), " ", width, " ", count);
+        std::vector<float> scores(3 * count);
+        std::vector<int64_t> best(3 * count), in_order(3 * count);
+        for (int i = 0; i < 3 * count; ++i) in_order[i] = i % count;
+        ASSERT_OK(TopK(*rows, {3, count, Metric::kDot}, queries.data(),
+                       scores.data(), best.data(), Workers(), kernels));
+        EXPECT((best == in_order));
+        EXPECT(scores[count - 1] == scores[0]);
+      }
+    }
+  }
+}
+
 TEST("results do not depend on the number of threads") {
   std::mt19937 random;
   std::vector<float> values = SmallIntegers(64 * 20'000, random);

@@ -14,6 +14,9 @@
 namespace ckpt {
 namespace {
 
+// Up to so many queries are scored one by one, and more as a matrix.
+constexpr int64_t kFewQueries = 3;
+
 // The best rows so far for each query. Thread-safe.
 template <typename T>
 class Leaders {
@@ -119,7 +122,7 @@ class Scorer {
       NormalizeCarefully(queries_.data() + query * width_, width_);
     if constexpr (std::is_same_v<T, double>) {
       score_ = ScoreDoubles;
-    } else if (search.queries <= 3) {
+    } else if (search.queries <= kFewQueries) {
       score_ = kernels.score_few;
     } else {
       score_ = kernels.score_panel;
@@ -141,18 +144,24 @@ class Scorer {
   void Score(const char* bytes, int64_t begin, int64_t end,
              Leaders<T>& leaders) const {
     const tsl::port::ScopedDontFlushDenormal keep_subnormals;
-    // So many rows stay in the first-level cache while the queries pass by.
-    const int64_t step = std::clamp<int64_t>(512 / (width_ + 1), 1, 16) * 6,
-                  stride = rows_.bytes().row_bytes();
     const bool cosine = search_.metric == Metric::kCosine,
                decodes = cosine || rows_.coding() != RowCoding::kFloat32;
+    // A row that is read again must stay in the first-level cache. The kernels
+    // take six or twelve rows at a time.
+    const int64_t step =
+                      decodes || search_.queries > kFewQueries
+                          ? std::clamp<int64_t>(260 / (width_ + 1), 1, 8) * 12
+                          : 4096,
+                  stride = rows_.bytes().row_bytes();
     std::vector<T> decoded(decodes ? step * width_ : 0),
         floors = leaders.Floors(kernels_.panel);
-    std::vector<Hit> hits(step * kernels_.panel);
+    const std::unique_ptr<Hit[]> hits(
+        new Hit[step * std::min<int64_t>(search_.queries, kernels_.panel)]);
     Screening screening;
-    for (int64_t first = begin; first < end;
-         first += step, bytes += step * stride) {
-      const int32_t count = std::min(step, end - first);
+    for (int64_t first = begin, count; first < end;
+         first += count, bytes += count * stride) {
+      // The first steps are short, since nearly every row beats their floors.
+      count = std::min({step, end - first, 96 + 4 * first});
       if (decodes) Decode(bytes, count, cosine, decoded.data());
       const char* const rows =
           decodes ? reinterpret_cast<const char*>(decoded.data()) : bytes;
@@ -163,16 +172,15 @@ class Scorer {
         const Scoring<T> job{search_.metric == Metric::kL2,
                              width_,
                              rows,
-                             count,
+                             static_cast<int32_t>(count),
                              queries_.data() + query * width_,
                              static_cast<int32_t>(std::min<int64_t>(
                                  kernels_.panel, search_.queries - query)),
                              &floors[query]};
         const size_t found = screens
-                                 ? ScoreKept(job, query, screening, hits.data())
-                                 : score_(job, hits.data());
-        if (found > 0)
-          leaders.Offer({hits.data(), found}, first, query, floors);
+                                 ? ScoreKept(job, query, screening, hits.get())
+                                 : score_(job, hits.get());
+        if (found > 0) leaders.Offer({hits.get(), found}, first, query, floors);
       }
     }
   }
