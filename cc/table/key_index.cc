@@ -81,6 +81,8 @@ void KeyIndex::FindAll(const Element* keys, uint64_t count,
   // Until a stage's first key arrives, its `i` wraps around to past `count`.
   for (uint64_t step = 0; step < count + 3 * kLag; ++step) {
     if (const uint64_t i = step; i < count) {
+      // Random reads leave the CPU's own prefetcher no room to follow the keys.
+      if (i + 2 * kLag < count) __builtin_prefetch(keys + i + 2 * kLag);
       hashes[i % kInFlight] = HashKey(Key(keys[i]), slots.seed);
       slots.Prefetch(positions[i % kInFlight] =
                          slots.Home(hashes[i % kInFlight]));

@@ -35,10 +35,10 @@ struct Slots {
   uint64_t operator[](uint64_t position) const {
     return Load<uint64_t>(data + 8 * position);
   }
-  // Most probes end within four slots of their start.
+  // Most probes end within eight slots of their start.
   [[gnu::always_inline]] void Prefetch(uint64_t home) const {
     __builtin_prefetch(data + 8 * home);
-    __builtin_prefetch(data + 8 * home + 32);
+    __builtin_prefetch(data + 8 * (home + 7));
   }
 
   static uint64_t Tag(uint64_t hash) { return hash << kRowBits; }
