@@ -39,6 +39,7 @@ Status PastLimit(const Args&... args) {
 
 // Whether an error says nothing about the data, so that another try may work.
 inline bool IsPassing(const Status& status) {
+  if (status.ok()) return false;
   return absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status) ||
          absl::IsAborted(status) || absl::IsCancelled(status) ||
          absl::IsPermissionDenied(status) || absl::IsUnauthenticated(status) ||

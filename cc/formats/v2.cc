@@ -24,8 +24,13 @@ namespace {
 // of which is an entry of its own under an encoded key.
 class BundleParser {
  public:
-  BundleParser(std::string_view prefix, FileOpener open)
-      : prefix_(prefix), open_(open) {}
+  BundleParser(const File& index, FileOpener open)
+      : prefix_(absl::StripSuffix(index.path(), kIndexSuffix)), open_(open) {
+    // Few entries are smaller, and room that is never used costs no memory.
+    constexpr uint64_t kSmallEntryBytes = 28;
+    entries_.reserve(
+        std::min<uint64_t>(index.size() / kSmallEntryBytes, 1 << 20));
+  }
 
   Status Add(std::string_view key, std::string_view value) {
     if ((bytes_ += key.size() + value.size()) > kMaxCatalogBytes)
@@ -158,7 +163,7 @@ StatusOr<Catalog> ParseBundle(const File& index, FileOpener open) {
     return PastLimit("it has ", index.size(), " bytes, and the limit is ",
                      kMaxCatalogBytes);
   TF_ASSIGN_OR_RETURN(const std::vector<TableBlock> blocks, ListBlocks(index));
-  BundleParser parser(absl::StripSuffix(index.path(), kIndexSuffix), open);
+  BundleParser parser(index, open);
   for (const TableBlock& block : blocks) {
     TF_RETURN_IF_ERROR(VisitBlock(
         index, block.range, [&](std::string_view key, std::string_view value) {
