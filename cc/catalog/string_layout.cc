@@ -24,6 +24,14 @@ inline const char* TakeLength(const char* at, const char* end,
   return tensorflow::core::GetVarint64Ptr(at, end, &length);
 }
 
+// Whether kMarkStride varints of one byte each follow.
+bool AreShort(const char* at, const char* end) {
+  if (end - at < kMarkStride) return false;
+  uint8_t bits = 0;
+  for (int i = 0; i < kMarkStride; ++i) bits |= at[i];
+  return bits < 0x80;
+}
+
 // Checksums lengths in the fixed width that the format prescribes.
 class LengthsCrc {
  public:
@@ -36,6 +44,20 @@ class LengthsCrc {
     if (big_endian_) length = __builtin_bswap64(length) >> (64 - 8 * width);
     std::memcpy(pending_ + used_, &length, 8);
     used_ += width;
+  }
+
+  // Adds kMarkStride lengths of one byte each, and returns their sum.
+  uint32_t AddShort(const char* lengths) {
+    uint32_t wide[kMarkStride], sum = 0;
+    const int shift = big_endian_ ? 24 : 0;
+    for (int i = 0; i < kMarkStride; ++i) {
+      sum += static_cast<uint8_t>(lengths[i]);
+      wide[i] = uint32_t{static_cast<uint8_t>(lengths[i])} << shift;
+    }
+    if (used_ + sizeof wide > sizeof pending_) Finish();
+    std::memcpy(pending_ + used_, wide, sizeof wide);
+    used_ += sizeof wide;
+    return sum;
   }
 
   uint32_t Finish() {
@@ -87,13 +109,23 @@ StatusOr<StringLayout::Scanned> StringLayout::Scan(const Piece& piece) {
         const std::string window,
         piece.file->ReadString(position, std::min(wanted, end - position)));
     const char* at = window.data();
-    for (uint64_t length; element < count; ++element) {
-      const char* next = TakeLength(at, window.data() + window.size(), length);
+    const char* const window_end = at + window.size();
+    while (element < count) {
+      const bool marked = element % kMarkStride == 0,
+                 all_short = marked && count - element >= kMarkStride &&
+                             AreShort(at, window_end);
+      uint64_t length = 0;
+      const char* next =
+          all_short ? at + kMarkStride : TakeLength(at, window_end, length);
       if (next == nullptr) break;
+      if (all_short) {
+        length = lengths_crc.AddShort(at);
+      } else {
+        lengths_crc.Add(length);
+      }
       if (length > piece.size - total) return BadLengths(piece);
-      if (element % kMarkStride == 0)
-        marks.push_back({position + (at - window.data()), total});
-      lengths_crc.Add(length);
+      if (marked) marks.push_back({position + (at - window.data()), total});
+      element += all_short ? kMarkStride : 1;
       total += length;
       at = next;
     }

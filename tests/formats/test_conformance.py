@@ -190,3 +190,14 @@ def test_stock_agrees_that_the_handmade_file_is_big_endian(tmp_path, rng):
     stock = tf.train.load_checkpoint(handmade.write_big_endian(tmp_path / "big", values))
     for name, value in values.items():
         assert_same(stock.get_tensor(name), value)
+
+
+@both_faces
+@pytest.mark.parametrize("write", [writers.write_v2, handmade.write_big_endian])
+def test_stretches_of_short_strings_between_long_ones(face, write, prefix, rng):
+    lengths = rng.integers(0, 20, 3000)
+    lengths[[0, 127, 128, 1500, 1700]] = [128, 127, 300, 20_000, 128]
+    value = np.array([rng.bytes(length) for length in lengths], object)
+    reader, ids = face.open(write(prefix, {"s": value})), rng.permutation(len(value))
+    assert_same(face.read(reader, "s"), value)
+    assert_same(reader["s"][ids], value[ids])
