@@ -158,9 +158,11 @@ Status CopyStrings(const Piece& piece, const std::vector<Run>& runs,
                    Offsets step, tstring* out, Digest* digest) {
   std::vector<int64_t> sources, targets;
   for (const Run& run : runs) {
-    for (int64_t i = 0; i < run.count; ++i) {
-      sources.push_back(run.at.source + i * step.source);
-      targets.push_back(run.at.target + i * step.target);
+    const size_t first = sources.size();
+    sources.resize(first + run.count), targets.resize(first + run.count);
+    for (int64_t i = 0, count = run.count; i < count; ++i) {
+      sources[first + i] = run.at.source + i * step.source;
+      targets[first + i] = run.at.target + i * step.target;
     }
   }
   TF_ASSIGN_OR_RETURN(const std::vector<ByteRange> ranges,

@@ -60,9 +60,9 @@ Status Scan(const Entry& entry, bool verify, const Workers& workers,
   TF_RETURN_IF_ERROR(entry.error);
   Scanner scanner(entry, SelectAll(entry), std::nullopt, verify);
   Elements buffer(entry.dtype);
-  while (const int64_t count = scanner.PlanNext()) {
-    // A string that was long once would keep its memory.
-    if (HoldsBytes(entry.dtype)) buffer.Resize(0);
+  for (int64_t chunk = 0; const int64_t count = scanner.PlanNext(); ++chunk) {
+    // A string that was long once would keep its memory to the end.
+    if (HoldsBytes(entry.dtype) && chunk % 4 == 0) buffer.Resize(0);
     void* elements = buffer.Resize(count);
     TF_RETURN_IF_ERROR(scanner.ReadNext(elements, workers));
     TF_RETURN_IF_ERROR(visit(elements, count));

@@ -31,8 +31,23 @@ Status Column::Append(const void* elements, int64_t count) {
   if (count == 0) return OkStatus();
   if (!holds_strings())
     return Add({static_cast<const char*>(elements), count * number_size_});
-  for (int64_t i = 0; i < count; ++i)
-    TF_RETURN_IF_ERROR(Add(static_cast<const tstring*>(elements)[i]));
+  const absl::Span<const tstring> strings(static_cast<const tstring*>(elements),
+                                          count);
+  uint64_t end = bytes_.size(), bytes = 0;
+  for (const tstring& text : strings) bytes += text.size();
+  if ((end + bytes) >> 32 != wraps_.size()) {
+    for (const tstring& text : strings) TF_RETURN_IF_ERROR(Add(text));
+    return OkStatus();
+  }
+  const int64_t before = size();
+  TF_RETURN_IF_ERROR(bytes_.Grow(bytes));
+  TF_RETURN_IF_ERROR(ends_.Grow(count * sizeof(uint32_t)));
+  char* const to = bytes_.data();
+  uint32_t* ends = ends_.data<uint32_t>() + before;
+  for (const std::string_view text : strings) {
+    std::memcpy(to + end, text.data(), text.size());
+    *ends++ = end += text.size();
+  }
   return OkStatus();
 }
 

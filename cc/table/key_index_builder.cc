@@ -23,15 +23,14 @@ class BuiltIndex : public IndexStorage {
         left_out_.Grow((keys_.size() / 64 + 1) * sizeof(uint64_t)));
     const auto ignored_keys = SetOf(ignored);
     const ColumnView keys = keys_.view();
-    TF_RETURN_IF_ERROR(
-        workers.ForRanges(ignored_keys.empty() ? 0 : keys.size, kInsertRows,
-                          [&](int64_t begin, int64_t end) {
-                            for (int64_t row = begin; row < end; ++row) {
-                              if (ignored_keys.contains(keys[row]))
-                                LeaveOut(row);
-                            }
-                            return OkStatus();
-                          }));
+    ignores_ = !ignored_keys.empty();
+    TF_RETURN_IF_ERROR(workers.ForRanges(
+        ignores_ ? keys.size : 0, kInsertRows, [&](int64_t begin, int64_t end) {
+          for (int64_t row = begin; row < end; ++row) {
+            if (ignored_keys.contains(keys[row])) LeaveOut(row);
+          }
+          return OkStatus();
+        }));
     // A probe only moves forward, so the slots before a window are final.
     const int64_t window = options_.spill_directory.empty()
                                ? slots_.capacity
@@ -82,6 +81,13 @@ class BuiltIndex : public IndexStorage {
                       uint64_t{1} << (row % 64), __ATOMIC_RELAXED);
   }
 
+  bool IsLeftOut(int64_t row) const {
+    return __atomic_load_n(left_out_.data<uint64_t>() + row / 64,
+                           __ATOMIC_RELAXED) >>
+               (row % 64) &
+           1;
+  }
+
   // Inserts those of the rows whose home is in [first, last). Threads do so at
   // once. Which of two equal keys stays depends on their rows alone, not on
   // timing.
@@ -94,15 +100,16 @@ class BuiltIndex : public IndexStorage {
     uint64_t hashes[kInsertRows];
     uint16_t offsets[kInsertRows];
     int64_t count = 0;
+    const bool takes_all =
+        !ignores_ && static_cast<int64_t>(last - first) == slots.capacity;
     for (int64_t row = begin; row < end; ++row) {
-      hashes[count] = HashKey(KeyAt<Key>(keys, row), slots.seed);
+      const Key key = KeyAt<Key>(keys, row);
+      if constexpr (!std::is_integral_v<Key>)
+        __builtin_prefetch(key.data() + 1024);
+      const uint64_t hash = hashes[count] = HashKey(key, slots.seed);
       offsets[count] = row - begin;
-      const uint64_t ignored =
-          __atomic_load_n(left_out_.data<uint64_t>() + row / 64,
-                          __ATOMIC_RELAXED) >>
-              (row % 64) &
-          1;
-      count += (slots.Home(hashes[count]) - first < last - first) & !ignored;
+      count += takes_all ||
+               ((slots.Home(hash) - first < last - first) & !IsLeftOut(row));
     }
     for (int64_t i = -kAhead; i < count; ++i) {
       if (i + kAhead < count) slots.Prefetch(slots.Home(hashes[i + kAhead]));
@@ -135,6 +142,7 @@ class BuiltIndex : public IndexStorage {
   Buffer slot_bytes_;
   Buffer left_out_;
   Slots slots_;
+  bool ignores_ = false;
 };
 
 }  // namespace

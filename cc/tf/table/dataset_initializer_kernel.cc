@@ -36,7 +36,7 @@ Status ReadElements(OpKernelContext* ctx, const data::DatasetBase* dataset,
     if (ended) return OkStatus();
     TF_RETURN_IF_ERROR(workers.CheckStop());
     const Status status =
-        element.size() == 2 ? rows.Add(element[0], element[1])
+        element.size() == 2 ? rows.Add(element[0], element[1], workers)
                             : InvalidArgument("it is not a (key, value) pair");
     if (!status.ok())
       return WithContext(status,

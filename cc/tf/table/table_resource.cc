@@ -119,7 +119,7 @@ Status TableResource::ImportValues(OpKernelContext* ctx, const Tensor& keys,
                                    const Tensor& values) {
   const Workers workers = WorkersOf(ctx);
   TensorRows rows(key_dtype_, value_dtype_);
-  TF_RETURN_IF_ERROR(rows.Add(keys, values));
+  TF_RETURN_IF_ERROR(rows.Add(keys, values, workers));
   TableContents contents = std::move(rows).Finish("the imported tensors");
   const auto history = FillHistory::Of(*this);
   std::lock_guard lock(history->mutex);
@@ -205,7 +205,8 @@ Node* AddInitialized(GraphDefBuilder* builder, Node* table, Node* initializer) {
                  {table});
 }
 
-Status TensorRows::Add(const Tensor& keys, const Tensor& values) {
+Status TensorRows::Add(const Tensor& keys, const Tensor& values,
+                       const Workers& workers) {
   TF_RETURN_IF_ERROR(
       CheckPairTypes(keys, values, keys_.dtype(), values_.dtype()));
   if (!tensorflow::TensorShapeUtils::StartsWith(values.shape(), keys.shape())) {
@@ -220,8 +221,13 @@ Status TensorRows::Add(const Tensor& keys, const Tensor& values) {
     return InvalidArgument("found a value of shape ", ShapeText(shape),
                            " after ones of shape ", ShapeText(*value_shape_));
   value_shape_ = shape;
-  TF_RETURN_IF_ERROR(keys_.Append(keys.data(), keys.NumElements()));
-  return values_.Append(values.data(), values.NumElements());
+  const auto append = [&](int64_t column) {
+    return column == 0 ? keys_.Append(keys.data(), keys.NumElements())
+                       : values_.Append(values.data(), values.NumElements());
+  };
+  const bool worth_a_thread = keys.NumElements() >= 1 << 16;
+  return worth_a_thread ? workers.ForEach(2, append)
+                        : Workers().ForEach(2, append);
 }
 
 TableContents TensorRows::Finish(std::string source) && {

@@ -142,7 +142,7 @@ class TensorRows {
       : keys_(key_dtype, spill_directory),
         values_(value_dtype, spill_directory) {}
 
-  Status Add(const Tensor& keys, const Tensor& values);
+  Status Add(const Tensor& keys, const Tensor& values, const Workers& workers);
   TableContents Finish(std::string source) &&;
 
  private:
