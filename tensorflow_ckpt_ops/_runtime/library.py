@@ -1,7 +1,7 @@
 """Loads the op library. `ops.ckpt_gather` runs the op Ckpt>Gather, and so on."""
 
+import threading
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import tensorflow as tf
@@ -11,7 +11,6 @@ from tensorflow_ckpt_ops._private.tensorflow_names import (
     register_read_only_resource_op,
 )
 from tensorflow_ckpt_ops._runtime.interrupts import interruptible
-from tensorflow_ckpt_ops._runtime.lowering import lowerable
 from tfckpt._loader import library_folder
 
 _PACKAGE = Path(__file__).parents[1]
@@ -23,14 +22,15 @@ if not _LIBRARY.exists():
     )
 keep_from_autograph("tensorflow_ckpt_ops")
 
-_loaded = vars(tf.load_op_library(str(_LIBRARY)))
-ops: Any = SimpleNamespace(
-    **{
-        name: lowerable(name, interruptible(op))
-        for name, op in _loaded.items()
-        if name.startswith("ckpt_")
-    }
-)
+
+class _Ops(threading.local):
+    """An export replaces the ops for its own thread, by setting them on the instance."""
+
+
+for _name, _op in vars(tf.load_op_library(str(_LIBRARY))).items():
+    if _name.startswith("ckpt_"):
+        setattr(_Ops, _name, staticmethod(interruptible(_op)))
+ops: Any = _Ops()
 
 # Within one tf.function, these may run side by side on the same resource.
 for _name in (_PACKAGE / "_private/read_only_ops.txt").read_text().split():

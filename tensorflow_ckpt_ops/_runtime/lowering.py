@@ -8,6 +8,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from tensorflow_ckpt_ops._runtime.library import ops
+
 
 class _Current(threading.local):
     stand_ins: Any = None
@@ -24,16 +26,20 @@ def stand_ins() -> Any:
 @contextlib.contextmanager
 def lowered_by(replacements: Any) -> Iterator[None]:
     _current.stand_ins = replacements
+    vars(ops).update({name: _lowered(name) for name in dir(ops) if name.startswith("ckpt_")})
     try:
         yield
     finally:
         _current.stand_ins = None
+        vars(ops).clear()
 
 
-def lowerable(name: str, op: Callable[..., Any]) -> Callable[..., Any]:
+def _lowered(name: str) -> Callable[..., Any]:
+    op = getattr(ops, name)
+
     @functools.wraps(op)
     def run(*args: Any, **kwargs: Any) -> Any:
-        if _current.stand_ins is None or stand_ins() is None:
+        if stand_ins() is None:
             return op(*args, **kwargs)
         if not hasattr(_current.stand_ins, name):
             raise ValueError(
