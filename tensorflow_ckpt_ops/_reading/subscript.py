@@ -4,6 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from tensorflow_ckpt_ops._runtime.arguments import is_tensor
 from tensorflow_ckpt_ops._runtime.ids import as_int64
 from tensorflow_ckpt_ops._runtime.library import ops
 from tfckpt import _subscript
@@ -16,13 +17,13 @@ def _is_basic(term: Any) -> bool:
 
 
 def _bound(value: Any) -> Any:
-    if not tf.is_tensor(value):
+    if not is_tensor(value):
         return _subscript.clamp(value)
     return tf.maximum(as_int64(value), -tf.int64.max)
 
 
 def _row_ids(term: Any, rows: tf.Tensor) -> tf.Tensor:
-    ids = term if tf.is_tensor(term) else tf.convert_to_tensor(term, dtype_hint=_hint(term))
+    ids = term if is_tensor(term) else tf.convert_to_tensor(term, dtype_hint=_hint(term))
     if ids.dtype == tf.bool:
         if ids.shape.rank not in (1, None):
             raise TypeError("a mask must be a vector over the rows; for more, index .read()")

@@ -135,11 +135,14 @@ class CheckpointTensor(SavedResource, ResourceValue):
                 they are an InvalidArgumentError.
             dtype: The result's type, if not the tensor's.
         """
-        dtype = self.dtype if dtype is None else tf.as_dtype(dtype)
+        dtype = self._spec.dtype if dtype is None else tf.as_dtype(dtype)
         fallback = [] if default is None else [self._default_row(default, dtype)]
+        handle = self.resource_handle
+        # For a few rows, each Python call is a noticeable part of the time.
+        if isinstance(ids, tf.Tensor):
+            return ops.ckpt_gather(handle, as_integers(ids), fallback, dtype)
         return map_values(
-            lambda dense: ops.ckpt_gather(self.handle, as_integers(dense), fallback, dtype=dtype),
-            ids,
+            lambda dense: ops.ckpt_gather(handle, as_integers(dense), fallback, dtype), ids
         )
 
     def pool(

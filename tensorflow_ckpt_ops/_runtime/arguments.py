@@ -1,9 +1,19 @@
 """Checks of arguments that several features share."""
 
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
+
+_PLAIN = (str, bytes, int, list, np.ndarray, np.generic, PurePath)
+
+
+def is_tensor(value: Any) -> bool:
+    """tf.is_tensor takes as long to say no as a small op takes to run."""
+    if isinstance(value, tf.Tensor):
+        return True
+    return not isinstance(value, _PLAIN) and bool(tf.is_tensor(value))
 
 
 def check_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
@@ -14,7 +24,7 @@ def check_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
 def as_exactly(given: Any, dtype: tf.DType) -> tf.Tensor:
     """TensorFlow's own conversion wraps a wide integer, and cuts off NumPy's fractions."""
     tensor = tf.convert_to_tensor(given, dtype)
-    if not dtype.is_integer or tf.is_tensor(given):
+    if not dtype.is_integer or is_tensor(given):
         return tensor
     if not isinstance(given, np.ndarray | np.generic):
         given = tf.get_static_value(tf.convert_to_tensor(given, dtype_hint=tf.int64))

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias, TypeVar
 import tensorflow as tf
 
 from tensorflow_ckpt_ops._private.tensorflow_names import eager_mode
+from tensorflow_ckpt_ops._runtime.arguments import is_tensor
 from tfckpt import _names
 
 Path: TypeAlias = str | bytes | os.PathLike[Any] | tf.Tensor
@@ -31,12 +32,12 @@ def name_argument(name: Name | None) -> bytes | tf.Tensor:
     """Bytes where the name is known now, and otherwise a symbolic tensor."""
     if name is None:
         return b""  # Kernels take this for a checkpoint's only tensor.
-    return _from_tensor(name, "a name") if tf.is_tensor(name) else _names.encode(name)
+    return _from_tensor(name, "a name") if is_tensor(name) else _names.encode(name)
 
 
 def path_argument(path: Path) -> bytes | tf.Tensor:
     """The same for a path, made absolute so that it keeps its meaning after chdir."""
-    known = _from_tensor(path, "a path") if tf.is_tensor(path) else os.fsencode(path)
+    known = _from_tensor(path, "a path") if is_tensor(path) else os.fsencode(path)
     if not isinstance(known, bytes) or not known or b"://" in known or os.path.isabs(known):
         return known
     return os.path.join(os.getcwdb(), known)

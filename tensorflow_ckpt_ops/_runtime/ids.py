@@ -6,12 +6,17 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tensorflow_ckpt_ops._runtime.arguments import is_tensor
+
 Ids = Any
 """A tensor, RaggedTensor or SparseTensor, or what converts to one."""
+_ID_TYPES = (tf.int64, tf.int32)
 
 
 def map_values(function: Callable[[Any], tf.Tensor], ids: Ids) -> Any:
     """Applies `function` to the values of `ids`. It may add trailing dimensions."""
+    if isinstance(ids, tf.Tensor):
+        return function(ids)
     if isinstance(ids, tf.RaggedTensor):
         return ids.with_flat_values(function(ids.flat_values))
     if isinstance(ids, tf.SparseTensor):
@@ -34,10 +39,12 @@ def _with_sparse_values(ids: tf.SparseTensor, values: tf.Tensor) -> tf.SparseTen
 
 def as_integers(ids: Any) -> tf.Tensor:
     """An int32 or int64 tensor of the same values. Floats, which may be rounded, are refused."""
-    if not tf.is_tensor(ids):
+    if isinstance(ids, tf.Tensor) and ids.dtype in _ID_TYPES:
+        return ids
+    if not is_tensor(ids):
         hint = None if isinstance(ids, np.ndarray | np.generic) else tf.int64
         ids = tf.convert_to_tensor(ids, dtype_hint=hint)
-    if ids.dtype in (tf.int64, tf.int32):
+    if ids.dtype in _ID_TYPES:
         return ids
     if not ids.dtype.is_integer:
         raise TypeError(f"ids and counts must be integers, not {ids.dtype.name}")

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from tensorflow_ckpt_ops._private.tensorflow_names import stock_value_shape
 from tensorflow_ckpt_ops._private.trackable import in_save_context, register_serializable
-from tensorflow_ckpt_ops._runtime.arguments import as_default, as_exactly
+from tensorflow_ckpt_ops._runtime.arguments import as_default, as_exactly, is_tensor
 from tensorflow_ckpt_ops._runtime.graphs import Path, graph_shared_name, is_v1_graph
 from tensorflow_ckpt_ops._runtime.handle_data import set_handle_shape_and_type
 from tensorflow_ckpt_ops._runtime.ids import Ids, map_values
@@ -185,7 +185,7 @@ class StaticHashTable(SavedResource):
             default = tf.constant(default.numpy()) if is_inexact else default
 
         def find(dense: Any) -> tf.Tensor:
-            if not tf.is_tensor(dense):
+            if not is_tensor(dense):
                 dense = as_exactly(dense, self.key_dtype)
             if dense.dtype != self.key_dtype:
                 raise TypeError(
