@@ -146,8 +146,8 @@ class CheckpointReader:
     def spec(self, name: Name | None = None) -> tf.TensorSpec:
         """The stored shape and dtype."""
         # Whoever has listed the names probably wants every spec, and an op for each is slow.
-        if self._catalog is not None and isinstance(name, str):
-            dtype, shape = self._catalog.get(name, (0, []))
+        if self._catalog is not None and isinstance(name, str | bytes):
+            dtype, shape = self._catalog.get(_names.decode(_names.encode(name)), (0, []))
             if dtype:
                 return tf.TensorSpec(shape, dtype)
         with run_now():

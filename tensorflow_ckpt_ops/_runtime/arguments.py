@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-_PLAIN = (str, bytes, int, list, np.ndarray, np.generic, PurePath)
+_PLAIN = (str, bytes, int, list, tuple, type(None), np.ndarray, np.generic, PurePath)
 
 
 def is_tensor(value: Any) -> bool:

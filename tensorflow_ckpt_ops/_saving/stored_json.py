@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tensorflow_ckpt_ops._runtime.arguments import is_tensor
 from tensorflow_ckpt_ops._saving.source import (
     CheckpointFiles,
     CheckpointTableSource,
@@ -50,7 +51,7 @@ def to_json(key: Any) -> Any:
     """A key, name or path of any bytes, or an integer, as a JSON value."""
     if isinstance(key, str | int):
         return key
-    if tf.is_tensor(key):
+    if is_tensor(key):
         key = key.numpy()
     if isinstance(key, np.generic | np.ndarray):
         key = key.item()

@@ -139,7 +139,7 @@ class CheckpointEmbedding(StoredLayer, VectorLayer):
             return data.numbered(found.numbering, padding=found.token_zero)
         if (count := reader.spec(keys).shape[0]) != spec.shape[0]:
             raise ValueError(f"{keys!r} has {count} keys, but {name!r} has {spec.shape[0]} rows")
-        padding = _vocabulary.token_of_row_zero(data.table, reader[keys][:1])
+        padding = _vocabulary.token_of_row_zero(data.table, reader[keys])
         return replace(data, source=replace(data.source, padding=padding))
 
     @property

@@ -5,10 +5,12 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from tensorflow_ckpt_ops._reading.reader import CheckpointReader
-from tensorflow_ckpt_ops._runtime.arguments import check_choice
+from tensorflow_ckpt_ops._reading.tensor import CheckpointTensor
+from tensorflow_ckpt_ops._runtime.arguments import check_choice, is_tensor
 from tensorflow_ckpt_ops._runtime.graphs import path_argument
 from tensorflow_ckpt_ops._saving.source import CheckpointTableSource
 from tensorflow_ckpt_ops._saving.stored_json import from_json, to_json
@@ -30,7 +32,7 @@ def token_options(
     check_choice("on_blank", on_blank, ("error", "skip", "keep"))
     if key_dtype is not None and tf.as_dtype(key_dtype) not in KEY_DTYPES:
         raise TypeError(f"key_dtype must be string, int32 or int64, not {key_dtype}")
-    if tf.is_tensor(ignore_keys):
+    if is_tensor(ignore_keys):
         ignore_keys = ignore_keys.numpy()
     one_key = isinstance(ignore_keys, str | bytes | int) or getattr(ignore_keys, "ndim", 1) == 0
     return {
@@ -87,11 +89,12 @@ def checkpoint_source(
     )
 
 
-def token_of_row_zero(table: StaticHashTable, candidates: tf.Tensor) -> Any:
-    """The candidate that maps to row 0; None if it is ignored or repeated later."""
-    candidates = tf.reshape(candidates, [-1])
-    found = tf.boolean_mask(candidates, table.lookup(candidates) == 0).numpy()
-    return found.tolist()[0] if len(found) else None
+def token_of_row_zero(table: StaticHashTable, keys: CheckpointTensor) -> Any:
+    """The first of the keys; None if there is none, or if it is ignored or repeated later."""
+    if keys.shape[0] == 0:
+        return None
+    first = keys.gather(np.zeros(1, np.int64))
+    return first.numpy().item() if table.lookup(first).numpy().item() == 0 else None
 
 
 def numbers_in(table: StaticHashTable, invert: bool, on_duplicate: str) -> int:
