@@ -151,7 +151,7 @@ def _first_prediction(count: int) -> Row:
     }
     return Row.of(
         "Keras, from a packed table to the first prediction",
-        race(jobs, 5),
+        relay(jobs, 1),
         usual,
         usual_at_least=100,
     )
