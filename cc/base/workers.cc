@@ -37,11 +37,14 @@ class Loop : public std::enable_shared_from_this<Loop> {
         schedule_(schedule),
         first_failed_(count) {}
 
-  void AskForHelper() {
+  void AskForHelper() try {
     schedule_([loop = shared_from_this()] { loop->Work(); });
+  } catch (const std::bad_alloc&) {
+    // The loop ends without it.
   }
 
   void Work(const Workers* caller = nullptr) {
+    // Of a helper and its replacement, the later one leaves.
     if (++started_ > threads_ && caller == nullptr) return;
     int64_t claimed = 0;
     for (int64_t index; (index = next_++) < count_; ++claimed) {

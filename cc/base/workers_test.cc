@@ -48,6 +48,16 @@ TEST("a helper that does not start is replaced once") {
   EXPECT(done_by_second == 8);
 }
 
+TEST("a loop ends though there is no memory to ask for a helper") {
+  const Workers full(3, [](std::function<void()>) { throw std::bad_alloc(); });
+  int done = 0;
+  ASSERT_OK(full.ForEach(10, [&](int64_t) {
+    ++done;
+    return OkStatus();
+  }));
+  EXPECT(done == 10);
+}
+
 TEST("running out of memory in a task is an error") {
   EXPECT(absl::IsResourceExhausted(ThreadWorkers(2).ForEach(
       8, [](int64_t) -> Status { throw std::bad_alloc(); })));
