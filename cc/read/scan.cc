@@ -60,9 +60,9 @@ Status Scan(const Entry& entry, bool verify, const Workers& workers,
   TF_RETURN_IF_ERROR(entry.error);
   Scanner scanner(entry, SelectAll(entry), std::nullopt, verify);
   Elements buffer(entry.dtype);
-  for (int64_t chunk = 0; const int64_t count = scanner.PlanNext(); ++chunk) {
-    // A string that was long once would keep its memory to the end.
-    if (HoldsBytes(entry.dtype) && chunk % 4 == 0) buffer.Resize(0);
+  while (const int64_t count = scanner.PlanNext()) {
+    // A lone string may have any size, so the one before it is freed first.
+    if (HoldsBytes(entry.dtype) && count == 1) buffer.Resize(0);
     void* elements = buffer.Resize(count);
     TF_RETURN_IF_ERROR(scanner.ReadNext(elements, workers));
     TF_RETURN_IF_ERROR(visit(elements, count));
