@@ -6,6 +6,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
+#include "cc/base/buffer.h"
 #include "cc/catalog/limits.h"
 #include "cc/catalog/validate.h"
 #include "cc/formats/format.h"
@@ -30,6 +31,7 @@ class BundleParser {
     constexpr uint64_t kSmallEntryBytes = 28;
     entries_.reserve(
         std::min<uint64_t>(index.size() / kSmallEntryBytes, 1 << 20));
+    AdviseHugePages(entries_.data(), entries_.capacity() * sizeof(Entry));
   }
 
   Status Add(std::string_view key, std::string_view value) {
