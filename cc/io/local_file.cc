@@ -84,7 +84,10 @@ class LocalFile : public File {
       std::memcpy(out, mapped() + offset, length);
       if (!mapping_->faulted()) return OkStatus();
     }
-    if (small) ExpectRows(1);
+    // Threads would slow each other down by counting every read in one place.
+    constexpr uint64_t kCountedAtOnce = 17;
+    if (thread_local uint64_t reads = 0; small && ++reads % kCountedAtOnce == 0)
+      ExpectRows(kCountedAtOnce);
     if (descriptor_ >= 0) return ReadFrom(descriptor_, offset, length, out);
 
     const int reopened = OpenForReading(path());
