@@ -96,7 +96,8 @@ class Ring {
 
 std::vector<ReadRequest> ReadThroughRing(
     int descriptor, absl::Span<const ReadRequest> requests) {
-  constexpr size_t kDepth = 256, kBatch = 32;
+  // The disk starts on a batch only once all of it is prepared.
+  constexpr size_t kDepth = 256, kBatch = 8;
   // Nothing may throw while the kernel still writes to the callers' memory.
   std::vector<ReadRequest> unserved;
   unserved.reserve(requests.size());
