@@ -11,7 +11,7 @@ import tensorflow as tf
 from tensorflow_ckpt_ops._private.composite import HandleValue
 from tensorflow_ckpt_ops._reading.reader_type import ReaderType, StandInSpec
 from tensorflow_ckpt_ops._reading.tensor import CheckpointTensor, Origin, stored_spec
-from tensorflow_ckpt_ops._runtime.arguments import check_choice
+from tensorflow_ckpt_ops._runtime.arguments import check_choice, string_input
 from tensorflow_ckpt_ops._runtime.graphs import (
     Name,
     Path,
@@ -68,7 +68,7 @@ class CheckpointReader:
         in_session = is_v1_graph()
         with run_now():
             self._handle = self._eager = ops.ckpt_reader(
-                path, reader_name="" if in_session else shared_name, **options
+                string_input(path), reader_name="" if in_session else shared_name, **options
             )
         if in_session:
             with tf.init_scope():
@@ -183,7 +183,8 @@ class CheckpointReader:
         if self._eager is None:
             return CheckpointTensor(bind(name, dtype=dtype, shape=spec.shape), spec.shape, dtype)
         with tf.init_scope():
-            tensor = CheckpointTensor(bind(name, dtype=dtype, shape=spec.shape), spec.shape, dtype)
+            handle = bind(string_input(name), dtype=dtype, shape=spec.shape)
+            tensor = CheckpointTensor(handle, spec.shape, dtype)
         files = CheckpointFiles(self._path, verify=self._verifies, mmap=self._maps)
         tensor._first_source = TensorSource(files, name, partition_strategy)
         if partition_strategy == "div":

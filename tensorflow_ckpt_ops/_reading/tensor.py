@@ -9,7 +9,7 @@ import tensorflow as tf
 from tensorflow_ckpt_ops._private.composite import HandleSpec, ResourceValue, register_type_spec
 from tensorflow_ckpt_ops._private.trackable import in_save_context, register_serializable
 from tensorflow_ckpt_ops._reading.subscript import subscript, traced_rows
-from tensorflow_ckpt_ops._runtime.arguments import as_default, check_choice
+from tensorflow_ckpt_ops._runtime.arguments import as_default, check_choice, string_input
 from tensorflow_ckpt_ops._runtime.graphs import Path, graph_shared_name
 from tensorflow_ckpt_ops._runtime.handle_data import NOT_A_VARIABLE, set_handle_shape_and_type
 from tensorflow_ckpt_ops._runtime.ids import Ids, as_int64, as_integers, map_values
@@ -37,7 +37,7 @@ class Origin:
 
 
 def stored_spec(eager_reader: tf.Tensor, name: bytes) -> tf.TensorSpec:
-    _, dtype, shape = ops.ckpt_describe(eager_reader, name)
+    _, dtype, shape = ops.ckpt_describe(eager_reader, string_input(name))
     return tf.TensorSpec(shape.numpy().tolist(), int(dtype.numpy()))
 
 
@@ -103,7 +103,9 @@ class CheckpointTensor(SavedResource, ResourceValue):
         reader = source.files.open(graph_shared_name())
         if spec is None:
             spec = stored_spec(reader, source.name)
-        handle = ops.ckpt_tensor(reader, source.name, dtype=spec.dtype, shape=spec.shape)
+        handle = ops.ckpt_tensor(
+            reader, string_input(source.name), dtype=spec.dtype, shape=spec.shape
+        )
         tensor = cls(handle, spec.shape, spec.dtype)
         if by_reference:
             tensor._saving = Reference(source.released())

@@ -16,6 +16,11 @@ def is_tensor(value: Any) -> bool:
     return not isinstance(value, _PLAIN) and bool(tf.is_tensor(value))
 
 
+def string_input(text: Any) -> Any:
+    """Bytes as an array. An eager op takes twice as long with an input of Python's own types."""
+    return np.array(text, object) if isinstance(text, bytes) else text
+
+
 def check_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
     if value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}")

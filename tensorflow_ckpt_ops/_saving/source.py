@@ -5,6 +5,7 @@ from typing import Any, Self, TypeAlias
 
 import tensorflow as tf
 
+from tensorflow_ckpt_ops._runtime.arguments import string_input
 from tensorflow_ckpt_ops._runtime.library import ops
 
 Text: TypeAlias = bytes | tf.Tensor
@@ -31,10 +32,10 @@ class CheckpointFiles:
     def open(self, shared_name: str = "") -> tf.Tensor:
         if self.reader is not None:
             return self.reader
-        return ops.ckpt_reader(self.path, reader_name=shared_name, **self.options())
+        return ops.ckpt_reader(string_input(self.path), reader_name=shared_name, **self.options())
 
     def identify(self, name: Text) -> bytes:
-        return bytes(ops.ckpt_identify_tensor(self.open(), name).numpy())
+        return bytes(ops.ckpt_identify_tensor(self.open(), string_input(name)).numpy())
 
     def released(self) -> Self:
         """The same files, without holding them open."""
@@ -129,7 +130,7 @@ class CheckpointTableSource(TableSource):
         return ops.ckpt_initialize_table_from_checkpoint(
             table,
             self.files.open(),
-            self.keys,
+            string_input(self.keys),
             tf.convert_to_tensor([] if self.values is None else [self.values], tf.string),
             tf.convert_to_tensor(self.ignore_keys, self.stored_dtype),
             Tkeys=self.key_dtype,

@@ -11,7 +11,7 @@ from tensorflow_ckpt_ops._reading.reader import CheckpointReader, PathOrReader, 
 from tensorflow_ckpt_ops._runtime.arguments import check_choice
 from tensorflow_ckpt_ops._runtime.graphs import run_now
 from tensorflow_ckpt_ops._runtime.ids import map_values
-from tensorflow_ckpt_ops._saving.source import TableSource, TensorSource
+from tensorflow_ckpt_ops._saving.source import CheckpointTableSource, TableSource, TensorSource
 from tensorflow_ckpt_ops._saving.stored_json import PACKAGE, from_json, to_json
 from tensorflow_ckpt_ops._serving.bags import COMBINERS, float_type, pool_last_axis
 from tensorflow_ckpt_ops._vocabulary.numbering import PADDING, Numbering
@@ -139,7 +139,8 @@ class CheckpointEmbedding(StoredLayer, VectorLayer):
             return data.numbered(found.numbering, padding=found.token_zero)
         if (count := reader.spec(keys).shape[0]) != spec.shape[0]:
             raise ValueError(f"{keys!r} has {count} keys, but {name!r} has {spec.shape[0]} rows")
-        padding = _vocabulary.token_of_row_zero(data.table, reader[keys])
+        assert isinstance(tokens, CheckpointTableSource)
+        padding = _vocabulary.token_of_row_zero(data.table, tokens) if count else None
         return replace(data, source=replace(data.source, padding=padding))
 
     @property

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from tensorflow_ckpt_ops._keras_files.archive import KerasArchive
 from tensorflow_ckpt_ops._reading.reader import CheckpointReader
+from tensorflow_ckpt_ops._runtime.arguments import string_input
 from tensorflow_ckpt_ops._runtime.graphs import path_argument
 from tensorflow_ckpt_ops._runtime.library import ops
 from tensorflow_ckpt_ops._saving.stored_json import from_json, to_json
@@ -17,7 +18,7 @@ from tensorflow_ckpt_ops.layers._source import LayerSource
 
 
 def successor_name(reader: CheckpointReader, name: str | None, role: str) -> Any:
-    found = ops.ckpt_successor_name(reader.handle, from_json(name or ""), role=role)
+    found = ops.ckpt_successor_name(reader.handle, string_input(from_json(name or "")), role=role)
     return to_json(found) or None
 
 

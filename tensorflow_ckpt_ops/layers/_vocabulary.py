@@ -9,9 +9,9 @@ import numpy as np
 import tensorflow as tf
 
 from tensorflow_ckpt_ops._reading.reader import CheckpointReader
-from tensorflow_ckpt_ops._reading.tensor import CheckpointTensor
-from tensorflow_ckpt_ops._runtime.arguments import check_choice, is_tensor
+from tensorflow_ckpt_ops._runtime.arguments import check_choice, is_tensor, string_input
 from tensorflow_ckpt_ops._runtime.graphs import path_argument
+from tensorflow_ckpt_ops._runtime.library import ops
 from tensorflow_ckpt_ops._saving.source import CheckpointTableSource
 from tensorflow_ckpt_ops._saving.stored_json import from_json, to_json
 from tensorflow_ckpt_ops._tables.initializer import KEY_DTYPES
@@ -89,11 +89,10 @@ def checkpoint_source(
     )
 
 
-def token_of_row_zero(table: StaticHashTable, keys: CheckpointTensor) -> Any:
-    """The first of the keys; None if there is none, or if it is ignored or repeated later."""
-    if keys.shape[0] == 0:
-        return None
-    first = keys.gather(np.zeros(1, np.int64))
+def token_of_row_zero(table: StaticHashTable, source: CheckpointTableSource) -> Any:
+    """The first of one or more keys; None if it is ignored or repeated later."""
+    keys = ops.ckpt_tensor(source.files.open(), string_input(source.keys), dtype=source.key_dtype)
+    first = ops.ckpt_gather(keys, np.zeros(1, np.int64), [], source.key_dtype)
     return first.numpy().item() if table.lookup(first).numpy().item() == 0 else None
 
 
