@@ -14,8 +14,11 @@ class NumberedRows : public RowSource {
   Status Copy(absl::Span<const int64_t> ids, void* out,
               const Workers&) const override {
     const int64_t count = rows(), first = first_;
+    int64_t unused;
+    // Branch-free, since misses come at random.
     for (size_t i = 0; i < ids.size(); ++i) {
-      if (IsRow(ids[i], count)) static_cast<int64_t*>(out)[i] = first + ids[i];
+      int64_t* const places[] = {&unused, static_cast<int64_t*>(out) + i};
+      *places[IsRow(ids[i], count)] = static_cast<uint64_t>(first) + ids[i];
     }
     return OkStatus();
   }

@@ -86,10 +86,15 @@ Status Table::FindInIndex(const void* keys, int64_t count, const void* fallback,
                           int64_t fallback_size, void* out,
                           const Workers& workers) const {
   const int64_t width = values_->width(), key_size = ElementSize(key_dtype());
+  // Filling every number first costs less than a mispredicted branch for a few.
+  const bool fills_all = width == 1 && !HoldsBytes(values_->dtype());
   const auto find_rows = [&](int64_t begin, int64_t end, int64_t* rows) {
     index_.Find(static_cast<const char*>(keys) + begin * key_size, end - begin,
                 rows);
-    for (int64_t i = begin; i < end; ++i) {
+    if (fills_all)
+      FillRepeating(values_->dtype(), fallback, fallback_size, out, begin,
+                    end - begin);
+    for (int64_t i = begin; !fills_all && i < end; ++i) {
       if (rows[i - begin] == kNoRow)
         FillRepeating(values_->dtype(), fallback, fallback_size, out, i * width,
                       width);
