@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tensorflow_ckpt_ops._runtime.arguments import is_tensor
+from tensorflow_ckpt_ops._runtime.arguments import as_tensor, is_tensor
 
 Ids = Any
 """A tensor, RaggedTensor or SparseTensor, or what converts to one."""
@@ -42,8 +42,8 @@ def as_integers(ids: Any) -> tf.Tensor:
     if isinstance(ids, tf.Tensor) and ids.dtype in _ID_TYPES:
         return ids
     if not is_tensor(ids):
-        hint = None if isinstance(ids, np.ndarray | np.generic) else tf.int64
-        ids = tf.convert_to_tensor(ids, dtype_hint=hint)
+        is_typed = isinstance(ids, np.ndarray | np.generic)
+        ids = as_tensor(ids) if is_typed else tf.convert_to_tensor(ids, dtype_hint=tf.int64)
     if ids.dtype in _ID_TYPES:
         return ids
     if not ids.dtype.is_integer:

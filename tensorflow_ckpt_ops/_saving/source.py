@@ -5,7 +5,7 @@ from typing import Any, Self, TypeAlias
 
 import tensorflow as tf
 
-from tensorflow_ckpt_ops._runtime.arguments import string_input
+from tensorflow_ckpt_ops._runtime.arguments import as_tensor, string_input
 from tensorflow_ckpt_ops._runtime.library import ops
 
 Text: TypeAlias = bytes | tf.Tensor
@@ -131,8 +131,8 @@ class CheckpointTableSource(TableSource):
             table,
             self.files.open(),
             string_input(self.keys),
-            tf.convert_to_tensor([] if self.values is None else [self.values], tf.string),
-            tf.convert_to_tensor(self.ignore_keys, self.stored_dtype),
+            as_tensor([] if self.values is None else [self.values], tf.string),
+            as_tensor(self.ignore_keys, self.stored_dtype),
             Tkeys=self.key_dtype,
             Tvalues=self.value_dtype,
             vocabulary=self.vocabulary,
