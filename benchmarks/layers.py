@@ -31,7 +31,7 @@ def run(scale: float) -> Iterator[Row]:
         embedding = keras.layers.Embedding(
             count, 256, lambda shape, dtype: data.restore(prefix), trainable=False
         )
-        lookup = keras.layers.StringLookup(vocabulary=vocabulary, num_oov_indices=0)
+        lookup = peers.string_lookup(vocabulary)
         return keras.Sequential([keras.Input([], dtype="string"), lookup, embedding])
 
     def mapped() -> Callable[[tf.Tensor], tf.Tensor]:

@@ -145,7 +145,7 @@ def _first_prediction(count: int) -> Row:
         "ours": lambda: predict(ckpt.layers.CheckpointEmbedding(path)),
         "DenseHashTable, np.memmap": mapped,
         usual: lambda: predict(
-            keras.layers.StringLookup(vocabulary=text, num_oov_indices=0),
+            peers.string_lookup(text),
             keras.layers.Embedding(count, 64, lambda shape, dtype: data.restore(prefix)),
         ),
     }

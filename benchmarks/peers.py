@@ -2,9 +2,11 @@
 
 import mmap
 import os
+import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
+import keras
 import numpy as np
 import tensorflow as tf
 
@@ -78,3 +80,10 @@ def dense_table(keys: tf.Tensor, values: tf.Tensor) -> tf.lookup.experimental.De
 def numbered_lines(path: str) -> tuple[tf.Tensor, tf.Tensor]:
     lines = tf.raw_ops.StringSplit(input=[tf.io.read_file(path)], delimiter="\n").values
     return lines, tf.range(len(lines), dtype=tf.int64)
+
+
+def string_lookup(vocabulary: str) -> keras.layers.StringLookup:
+    """One that reads the file. Stock would reuse any table that was once filled from that path."""
+    with tempfile.TemporaryDirectory() as directory:
+        os.symlink(vocabulary, link := os.path.join(directory, "vocabulary.txt"))
+        return keras.layers.StringLookup(vocabulary=link, num_oov_indices=0)
