@@ -48,7 +48,7 @@ def _traced_lookup(table: Any) -> Callable[[tf.Tensor], tf.Tensor]:
     return tf.function(lambda keys: table.lookup(keys))
 
 
-def _keys(count: int, rounds: int, opening: dict[int, float]) -> Iterator[Row]:
+def _keys(count: int, rounds: int, openers: dict[str, Callable[[], int]]) -> Iterator[Row]:
     text, path, probes = (
         data.vocabulary(count),
         str(data.DIRECTORY / f"packed-{count}"),
@@ -78,13 +78,15 @@ def _keys(count: int, rounds: int, opening: dict[int, float]) -> Iterator[Row]:
         return int(ckpt.load_table(path, -1).lookup(one))
 
     one = data.tokens(np.array(7))
-    opening[count] = race({"ours": first_key, "stock": lambda: 7}, 51)["ours"]
+    # The sizes take turns, since the target compares them.
+    openers[path] = first_key
+    opening = relay({"expected": lambda: 7} | openers, 21)
     yield Row.of(
         f"Open {count:,} keys, and look up one",
-        fills | {"ours": opening[count]},
+        fills | {"ours": opening[path]},
         _USUAL,
         usual_at_least=200,
-        under=2 * min(opening.values()) * large,
+        under=2 * opening[next(iter(openers))] * large,
         headline="" if large else "Open a packed table",
     )
     yield Row("Its private memory", added_memory(first_key), unit="B", under=5e6)
@@ -210,10 +212,10 @@ def run(scale: float) -> Iterator[Row]:
     # It has its own factor of ten, and a hundred would not fit in memory.
     if scale > 1:
         return
-    count, opening = int(5_000_000 * scale), {}
-    yield from _keys(count, 2, opening)
+    count, openers = int(5_000_000 * scale), {}
+    yield from _keys(count, 2, openers)
     yield from _other_stores(count)
-    yield from _keys(10 * count, 0, opening)
+    yield from _keys(10 * count, 0, openers)
     yield _first_prediction(count)
     yield _uneven_keys(count, 3)
     yield _uneven_keys(10 * count, 0)
