@@ -57,11 +57,17 @@ def tokens(numbers: np.ndarray) -> tf.Tensor:
     )
 
 
-def vocabulary(count: int) -> str:
+def uneven_tokens(numbers: np.ndarray) -> tf.Tensor:
+    """As `tokens`, but one in nine has 35 bytes."""
+    short, is_long = tokens(numbers), numbers * 2654435761 % 2**32 % 9 == 0
+    return tf.where(is_long, tf.strings.substr(short + "_" * 35, 0, 35), short)
+
+
+def vocabulary(count: int, tokens_of: Callable[[np.ndarray], tf.Tensor] = tokens) -> str:
     def write(path: str) -> None:
         with open(path, "wb") as file:
             for start in range(0, count, 1 << 20):
-                lines = tokens(np.arange(start, min(start + (1 << 20), count)))
+                lines = tokens_of(np.arange(start, min(start + (1 << 20), count)))
                 file.write(tf.strings.reduce_join(lines, separator="\n").numpy() + b"\n")
 
-    return cached(f"vocabulary-{count}.txt", write)
+    return cached(f"{tokens_of.__name__}-{count}.txt", write)

@@ -160,16 +160,8 @@ def _first_prediction(count: int) -> Row:
 
 
 def _uneven_keys(count: int, rounds: int) -> Row:
-    def tokens(numbers: np.ndarray) -> tf.Tensor:
-        short = data.tokens(numbers)
-        return tf.where(
-            numbers * 2654435761 % 2**32 % 9 == 0, tf.strings.substr(short + "_" * 35, 0, 35), short
-        )
-
-    def write(path: str) -> None:
-        tf.io.write_file(path, tf.strings.reduce_join(tokens(np.arange(count)), separator="\n"))
-
-    text, probes = data.cached(f"uneven-{count}.txt", write), tokens(np.arange(0, count, 999))
+    text = data.vocabulary(count, data.uneven_tokens)
+    probes = data.uneven_tokens(np.arange(0, count, 999))
     jobs = {"ours": lambda: ours(ckpt.TextFileInitializer(text, *LINES)), **_stock_fills(text)}
     warm(text)
     times = race(jobs, rounds, lambda table: digest(table.lookup(probes)))
