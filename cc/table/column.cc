@@ -35,7 +35,7 @@ Status Column::Append(const void* elements, int64_t count) {
                                           count);
   uint64_t end = bytes_.size(), bytes = 0;
   for (const tstring& text : strings) bytes += text.size();
-  if ((end + bytes) >> 32 != wraps_.size()) {
+  if (WouldWrap(bytes)) {
     for (const tstring& text : strings) TF_RETURN_IF_ERROR(Add(text));
     return OkStatus();
   }
@@ -88,7 +88,7 @@ Status Column::Append(const Column& other) {
   const int64_t count = other.size(), before = size();
   if (!holds_strings() || count == 0) return Append(other.bytes_.data(), count);
   const uint64_t base = bytes_.size();
-  if ((base + other.bytes_.size()) >> 32 != wraps_.size()) {
+  if (WouldWrap(other.bytes_.size())) {
     for (int64_t i = 0; i < count; ++i) TF_RETURN_IF_ERROR(Add(other[i]));
     return OkStatus();
   }

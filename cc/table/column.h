@@ -110,6 +110,11 @@ class Column {
   void Truncate(int64_t size);
 
  private:
+  // Whether so much more text passes a multiple of 4 GiB, which only Add notes.
+  bool WouldWrap(uint64_t more_bytes) const {
+    return (bytes_.size() + more_bytes) >> 32 != wraps_.size();
+  }
+
   DataType dtype_;
   size_t number_size_;
   Buffer bytes_;

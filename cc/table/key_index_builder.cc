@@ -104,12 +104,13 @@ class BuiltIndex : public IndexStorage {
         !ignores_ && static_cast<int64_t>(last - first) == slots.capacity;
     for (int64_t row = begin; row < end; ++row) {
       const Key key = KeyAt<Key>(keys, row);
+      // The text of later keys. The CPU's own prefetcher stops at each page.
       if constexpr (!std::is_integral_v<Key>)
         __builtin_prefetch(key.data() + 1024);
       const uint64_t hash = hashes[count] = HashKey(key, slots.seed);
       offsets[count] = row - begin;
-      count += takes_all ||
-               ((slots.Home(hash) - first < last - first) & !IsLeftOut(row));
+      count += takes_all || ((slots.Home(hash) - first < last - first) &
+                             int{!IsLeftOut(row)});
     }
     for (int64_t i = -kAhead; i < count; ++i) {
       if (i + kAhead < count) slots.Prefetch(slots.Home(hashes[i + kAhead]));
