@@ -10,10 +10,15 @@ namespace ckpt {
 // early, GCC takes it for a function without effect and drops the calls.
 [[gnu::always_inline]] inline void PrefetchRow(const void* row, int64_t bytes) {
   if (row == nullptr) return;
-  const uintptr_t start = reinterpret_cast<uintptr_t>(row),
-                  end = start + (bytes < 512 ? bytes : 512);
-  for (uintptr_t line = start & ~uintptr_t{63}; line < end; line += 64)
+  const uintptr_t start = reinterpret_cast<uintptr_t>(row);
+  // Each line needs an instruction of its own. In a loop, AMD's CPUs see a
+  // stride and fetch on past the row, which takes up to twice the time.
+#pragma GCC unroll 8
+  for (uintptr_t offset = 0; offset < 512; offset += 64) {
+    const uintptr_t line = (start & ~uintptr_t{63}) + offset;
+    if (line >= start + bytes) break;
     __builtin_prefetch(reinterpret_cast<const void*>(line), 0, 2);
+  }
 }
 
 // For output that is written in order, a row at a time. Random reads leave the
