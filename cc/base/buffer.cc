@@ -18,8 +18,8 @@ constexpr size_t kSpillAddresses = size_t{1} << 40;
 }  // namespace
 
 void AdviseHugePages(void* data, size_t size) {
-  // malloc recycles smaller blocks, which beats even fresh huge pages.
-  if (size < 32 << 20) return;
+  // A smaller block may hold no whole huge page.
+  if (size < 2 * kHugePage) return;
   const size_t skip = -reinterpret_cast<uintptr_t>(data) % kHugePage;
   madvise(static_cast<char*>(data) + skip,
           (size - skip) / kHugePage * kHugePage, MADV_HUGEPAGE);

@@ -27,7 +27,7 @@ class BundleParser {
  public:
   BundleParser(const File& index, FileOpener open)
       : prefix_(absl::StripSuffix(index.path(), kIndexSuffix)), open_(open) {
-    // Few entries are smaller, and room that is never used costs no memory.
+    // Few entries are smaller. Spare room costs at most a huge page of memory.
     constexpr uint64_t kSmallEntryBytes = 28;
     entries_.reserve(
         std::min<uint64_t>(index.size() / kSmallEntryBytes, 1 << 20));
