@@ -65,10 +65,7 @@ class Loop : public std::enable_shared_from_this<Loop> {
 
   Status Wait() {
     // The last task usually ends sooner than a sleeping thread could be woken.
-    const auto patience =
-        std::chrono::steady_clock::now() + std::chrono::microseconds(200);
-    while (finished_ != count_ && std::chrono::steady_clock::now() < patience)
-      std::this_thread::yield();
+    AwaitBriefly([&] { return finished_ == count_; });
     std::unique_lock lock(mutex_);
     all_finished_.wait(lock, [&] { return finished_ == count_; });
     return std::move(error_);
@@ -110,6 +107,13 @@ Status Workers::CheckStop() const {
   if (now < stop_->next_time.load()) return OkStatus();
   stop_->next_time = now + kStopInterval;
   return stop_->ask();
+}
+
+void AwaitBriefly(absl::FunctionRef<bool()> ready) {
+  const auto patience =
+      std::chrono::steady_clock::now() + std::chrono::microseconds(200);
+  while (!ready() && std::chrono::steady_clock::now() < patience)
+    std::this_thread::yield();
 }
 
 void StartThread(std::function<void()> work) {

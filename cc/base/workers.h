@@ -74,6 +74,9 @@ class Workers {
   std::shared_ptr<Stop> stop_;
 };
 
+// Waits without sleeping, for about as long as waking a thread can take.
+void AwaitBriefly(absl::FunctionRef<bool()> ready);
+
 }  // namespace ckpt
 
 #endif  // CC_BASE_WORKERS_H_

@@ -3,6 +3,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <atomic>
+
 #include "absl/cleanup/cleanup.h"
 #include "tensorflow/core/platform/cpu_info.h"
 #include "tensorflow/core/platform/env.h"
@@ -33,20 +35,40 @@ py::object ErrorClass(absl::StatusCode code) {
   }
 }
 
-// Needs the GIL. A pool is never freed, and a forked child, which has none of
-// its threads, starts its own.
+// Threads that stay awake for a moment after their work. Waking one can take a
+// fifth of a short call, and such calls often follow each other.
+class Helpers {
+ public:
+  explicit Helpers(int count)
+      : pool_(tsl::Env::Default(), tsl::ThreadOptions(), "tfckpt", count,
+              /*low_latency_hint=*/false) {}
+
+  void Schedule(std::function<void()> work) {
+    pool_.Schedule([this, work = std::move(work)] {
+      --queued_;
+      work();
+      AwaitBriefly([this] { return queued_ > 0; });
+    });
+    ++queued_;
+  }
+
+ private:
+  std::atomic<int> queued_{0};
+  tsl::thread::ThreadPool pool_;
+};
+
+// Needs the GIL. Helpers are never freed, and a forked child, which has none of
+// their threads, starts its own.
 Workers ModuleWorkers() {
-  static tsl::thread::ThreadPool* pool = nullptr;
+  static Helpers* current = nullptr;
   static pid_t owner = 0;
   static const int threads = tsl::port::MaxParallelism();
   if (threads <= 1) return Workers();
   if (const pid_t process = getpid(); owner != process) {
-    pool = new tsl::thread::ThreadPool(tsl::Env::Default(),
-                                       tsl::ThreadOptions(), "tfckpt",
-                                       threads - 1, /*low_latency_hint=*/false);
+    current = new Helpers(threads - 1);
     owner = process;
   }
-  return Workers(threads, [helpers = pool](std::function<void()> work) {
+  return Workers(threads, [helpers = current](std::function<void()> work) {
     helpers->Schedule(std::move(work));
   });
 }
