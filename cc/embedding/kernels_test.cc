@@ -106,16 +106,20 @@ TEST("each instruction set pools and searches as the plain path does") {
   }
 }
 
-// Codes that all round the same way leave the bound no room to spare.
-std::vector<float> HardToRound(int count, int width, std::mt19937& random) {
+// Codes up to `top` that all round the same way. They leave the bound no room
+// to spare, and those of one sign fill a short sum.
+std::vector<float> HardToRound(int count, int width, int top,
+                               std::mt19937& random) {
   std::vector<float> values;
   for (int row = 0; row < count; ++row) {
     const int exponent =
         random() % 4 ? 0 : static_cast<int>(random() % 180) - 140;
     const float remainder = random() % 2 ? 0.499f : -0.499f;
-    const int spread = 1 + random() % 126, sign = random() % 3;
+    const int spread = random() % 4 ? 1 + random() % (top - 1) : 1,
+              sign = random() % 3;
     for (int at = 0; at < width; ++at) {
-      const float code = at == 0 ? 127 : 126.f - random() % spread + remainder;
+      const float code =
+          at == 0 ? top : top - 1.f - random() % spread + remainder;
       values.push_back(
           std::ldexp(sign == 0 || (sign == 1 && random() % 2) ? -code : code,
                      exponent - 7));
@@ -124,40 +128,48 @@ std::vector<float> HardToRound(int count, int width, std::mt19937& random) {
   return values;
 }
 
-TEST("the screen keeps a row whose score is exactly a floor") {
+void ExpectScreenKeepsFloors(const VectorKernels& kernels, int bias, int width,
+                             bool distance, std::mt19937& random) {
+  const int panel = kernels.panel;
+  const auto queries = HardToRound(64, width, 127, random);
+  const Screen screen =
+      Screen::For(queries.data(), 64, width, distance, panel).value();
+  auto values = HardToRound(40, width, bias - 1, random);
+  std::copy_n(queries.begin(), 5 * width, values.begin());
+  values[7 * width + 3] = 1e30, values[8 * width + 15] = INFINITY;
+  const char* rows = reinterpret_cast<const char*>(values.data());
+  RoundedRows rounded;
+  screen.Round(rows, 40, rounded);
+  int lost = 0, ruled_out = 0;
+  for (int query = 0; query < 64; ++query) {
+    std::vector<float> floors(64, NAN);
+    floors[query] = -INFINITY;
+    std::vector<Hit> hits(40);
+    hits.resize(kernels.score_few(
+        {distance, width, rows, 40, &queries[query * width], 1, &floors[query]},
+        hits.data()));
+    for (const Hit& hit : hits) {
+      floors[query] = hit.score;
+      const int first = query / panel * panel;
+      std::vector<int32_t> kept(40);
+      kept.resize(screen.Keep(rounded, first, &floors[first], kept.data()));
+      lost += !std::binary_search(kept.begin(), kept.end(), hit.row);
+      ruled_out += 40 - kept.size();
+    }
+  }
+  DOCTEST_INFO(std::string(kernels.name), " ", width, " ", distance);
+  EXPECT(lost == 0);
+  EXPECT(ruled_out > 64 * 40 * 5);
+}
+
+TEST("each screen keeps a row whose score is exactly a floor") {
   std::mt19937 random;
-  const VectorKernels& kernels = SupportedKernels()[0];
-  for (const int width : {16, 17, 64, 83, 2048}) {
-    for (const bool distance : {false, true}) {
-      const auto queries = HardToRound(64, width, random);
-      const auto screen = Screen::For(queries.data(), 64, width, distance);
-      if (!screen) return;
-      auto values = HardToRound(40, width, random);
-      std::copy_n(queries.begin(), 5 * width, values.begin());
-      values[7 * width + 3] = 1e30, values[8 * width + 15] = INFINITY;
-      const char* rows = reinterpret_cast<const char*>(values.data());
-      Screen::RoundedRows rounded;
-      screen->Round(rows, 40, rounded);
-      int lost = 0, ruled_out = 0;
-      for (int query = 0; query < 64; ++query) {
-        std::vector<float> floors(64, NAN);
-        floors[query] = -INFINITY;
-        std::vector<Hit> hits(40);
-        hits.resize(
-            kernels.score_few({distance, width, rows, 40,
-                               &queries[query * width], 1, &floors[query]},
-                              hits.data()));
-        for (const Hit& hit : hits) {
-          floors[query] = hit.score;
-          std::vector<int32_t> kept(40);
-          kept.resize(screen->Keep(rounded, 0, floors.data(), kept.data()));
-          lost += !std::binary_search(kept.begin(), kept.end(), hit.row);
-          ruled_out += 40 - kept.size();
-        }
-      }
-      DOCTEST_INFO(width, " ", distance);
-      EXPECT(lost == 0);
-      EXPECT(ruled_out > 64 * 40 * 5);
+  for (const VectorKernels& kernels : SupportedKernels()) {
+    const ScreenKernels* const screen = FindScreenKernels(kernels.panel);
+    if (screen == nullptr) continue;
+    for (const int width : {16, 17, 64, 65, 83, 128, 2048}) {
+      for (const bool distance : {false, true})
+        ExpectScreenKeepsFloors(kernels, screen->bias, width, distance, random);
     }
   }
 }

@@ -127,11 +127,9 @@ class Scorer {
     } else {
       score_ = kernels.score_panel;
       const int panel = kernels.panel;
-      if (panel == Screen::kPanel)
-        screen_ = Screen::For(queries_.data(), search.queries, width_,
-                              search.metric == Metric::kL2);
-      std::vector<T> columns((search.queries + panel - 1) / panel * panel *
-                             width_);
+      screen_ = Screen::For(queries_.data(), search.queries, width_,
+                            search.metric == Metric::kL2, panel);
+      std::vector<T> columns(RoundUp(search.queries, panel) * width_);
       for (int64_t query = 0; query < search.queries; ++query) {
         for (int64_t at = 0; at < width_; ++at)
           columns[(query / panel * width_ + at) * panel + query % panel] =
@@ -188,7 +186,7 @@ class Scorer {
  private:
   // One thread's use of the screen.
   struct Screening {
-    Screen::RoundedRows rounded;
+    RoundedRows rounded;
     std::vector<int32_t> kept;
     std::vector<T> kept_rows;
     // Steps to take without it, since it has just kept most rows.

@@ -6,15 +6,20 @@ cc_library(
     name = "simd",
     srcs = [
         "screen.cc",
+        "screen_kernels.cc",
         "vector_kernels.cc",
     ],
     hdrs = [
         "screen.h",
+        "screen_kernels.h",
         "vector_kernels.h",
     ],
     copts = COPTS,
     linkstatic = True,
-    textual_hdrs = ["vector_kernels.cc"],
+    textual_hdrs = [
+        "screen_kernels.cc",
+        "vector_kernels.cc",
+    ],
     visibility = ["//cc/embedding:__pkg__"],
     deps = [
         "//cc/base:prefetch",

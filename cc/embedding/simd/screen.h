@@ -5,29 +5,20 @@
 #include <optional>
 #include <vector>
 
+#include "cc/embedding/simd/screen_kernels.h"
+
 namespace ckpt {
 
 // Rules rows out of a search by a product of 8-bit integers, which takes a
-// quarter of the work of one of floats. It adds all that rounding could have
+// fraction of the time of one of floats. It adds all that rounding could have
 // lost, so it keeps every row whose float score reaches a floor. Thread-safe.
 class Screen {
  public:
-  // How many queries are tried at once.
-  static constexpr int kPanel = 64;
-
-  // A row is about its step times its codes, which are stored plus 128.
-  struct RoundedRows {
-    std::vector<uint8_t> codes;
-    std::vector<float> steps, squares;
-    int count;
-    // Of the float rows. What follows is prefetched.
-    const char* end;
-  };
-
-  // For dot products or distances, as in Scoring. There is none if the CPU
-  // lacks the instructions, or if these queries would gain nothing.
+  // For dot products or distances, as in Scoring, of `panel` queries at a time.
+  // There is none if the CPU lacks the instructions, or if these queries would
+  // gain nothing.
   static std::optional<Screen> For(const float* queries, int64_t count,
-                                   int64_t width, bool distance);
+                                   int64_t width, bool distance, int panel);
 
   void Round(const char* float_rows, int count, RoundedRows& out) const;
 
@@ -38,17 +29,21 @@ class Screen {
            int32_t* kept) const;
 
  private:
-  Screen(int64_t count, int64_t width, bool distance);
-  // False if the query is too large to round.
-  bool SetQuery(int64_t number, const float* query);
+  Screen(const ScreenKernels& kernels, int64_t count, int64_t width,
+         bool distance);
+  // The least step at which no code and no sum overflows. NaN if the query is
+  // too large to round.
+  float StepOf(const float* query) const;
+  void SetQuery(int64_t number, const float* query, float step);
 
+  const ScreenKernels* kernels_;
   int64_t width_;
   bool distance_;
-  // Each panel is [width / 4, kPanel, 4].
+  // One panel after the other, as in RoundedPanel.
   std::vector<int8_t> codes_;
   std::vector<float> steps_, squares_;
-  // What a product of codes starts from: the most that rounding can take from
-  // it, less what the rows' 128 adds.
+  // The most that rounding can take from a product of codes, less what the
+  // rows' bias adds.
   std::vector<int32_t> starts_;
 };
 
