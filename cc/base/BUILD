@@ -7,6 +7,9 @@ ckpt_layer(
 # Apart, since the vector kernels must not see TensorFlow's headers.
 cc_library(
     name = "prefetch",
-    hdrs = ["prefetch.h"],
+    hdrs = [
+        "prefetch.h",
+        "scattered_rows.h",
+    ],
     visibility = ["//cc/embedding/simd:__pkg__"],
 )

@@ -52,7 +52,8 @@ TEST("each instruction set decodes quantized rows at any alignment") {
         ASSERT(EncodeRow(bits, expected.data(), width, row));
         DecodeRow(bits, row, width, expected.data());
         kernels.decode_rows(coding, width, row, 0, 1, false, decoded.data());
-        kernels.add_rows({coding, width, &row, nullptr, 1}, sums.data());
+        const int64_t address = reinterpret_cast<intptr_t>(row);
+        kernels.add_rows({coding, width, {&address}, nullptr, 1}, sums.data());
         EXPECT((Agree(decoded, expected) && Agree(sums, expected)));
       }
     }

@@ -253,9 +253,10 @@ Status MutableRows::Apply(const Keys& keys, const Gradients& gradients,
                               : 1;
       if (!starts || !ends || share != 1) {
         if (starts) std::fill_n(sum, dim, 0);
-        const char* row =
-            reinterpret_cast<const char*>(std::exchange(gradient, sum));
-        kernels.add_rows({RowCoding::kFloat32, dim, &row, &share, 1}, sum);
+        const int64_t address =
+            reinterpret_cast<intptr_t>(std::exchange(gradient, sum));
+        kernels.add_rows({RowCoding::kFloat32, dim, {&address}, &share, 1},
+                         sum);
       }
       if (ends)
         kernels.update_row(step, dim, gradient, rows_->record(at->first));

@@ -76,15 +76,19 @@ class Pooler {
   void AddInOrder(const RowMap& map, absl::Span<const int64_t> places,
                   int64_t first) const {
     const tsl::port::ScopedDontFlushDenormal keep_subnormals;
-    const int64_t* bag_end = absl::c_upper_bound(bags_.splits, first);
-    map.VisitRuns(places, [&](int64_t begin, int64_t end, const char** rows) {
-      begin += first, end += first;
+    std::vector<int64_t> unskipped;
+    if (!bags_.skipped.empty()) {
+      unskipped.assign(places.begin(), places.end());
       for (const int64_t skipped : bags_.skipped) {
-        for (int64_t i = begin; i < end; ++i) {
-          if (bags_.ids[i] == skipped) rows[i - begin] = nullptr;
-        }
+        for (size_t i = 0; i < places.size(); ++i)
+          unskipped[i] = bags_.ids[first + i] == skipped ? -1 : unskipped[i];
       }
-      for (int64_t count; begin < end; begin += count, rows += count) {
+      places = unskipped;
+    }
+    const int64_t* bag_end = absl::c_upper_bound(bags_.splits, first);
+    map.VisitRuns(places, [&](int64_t begin, int64_t end, ScatteredRows rows) {
+      begin += first, end += first;
+      for (int64_t count; begin < end; begin += count, rows.ids += count) {
         while (begin >= *bag_end) ++bag_end;
         count = std::min(end, *bag_end) - begin;
         AddRows(rows, weights_ != nullptr ? weights_ + begin : nullptr, count,
@@ -93,17 +97,18 @@ class Pooler {
     });
   }
 
-  void AddRows(const char* const* rows, const T* weights, int count,
+  void AddRows(ScatteredRows rows, const T* weights, int64_t count,
                T* sums) const {
     if constexpr (std::is_same_v<T, float>) {
       kernels_.add_rows(
-          {rows_.coding(), width_, rows, weights, count, rows + RowMap::kAhead},
+          {rows_.coding(), width_, rows, weights, count, /*prefetches=*/true},
           sums);
     } else {
-      for (int i = 0; i < count; ++i) {
-        for (int64_t at = 0; rows[i] != nullptr && at < width_; ++at)
+      for (int64_t i = 0; i < count; ++i) {
+        const char* const row = rows[i];
+        for (int64_t at = 0; row != nullptr && at < width_; ++at)
           sums[at] += (weights != nullptr ? weights[i] : 1) *
-                      Load<T>(rows[i] + at * sizeof(T));
+                      Load<T>(row + at * sizeof(T));
       }
     }
   }

@@ -8,7 +8,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "absl/types/span.h"
-#include "cc/base/prefetch.h"
+#include "cc/base/scattered_rows.h"
 #include "cc/io/page_cache.h"
 #include "cc/io/ranges.h"
 
@@ -55,33 +55,39 @@ class RowMap {
     return true;
   }
 
-  // How many rows ahead of its use a row is prefetched.
-  static constexpr size_t kAhead = 32;
+  // How many ids are worth a task.
+  int64_t grain() const {
+    return std::clamp<int64_t>((512 << 10) / std::max<int64_t>(row_bytes_, 1),
+                               64, 1024);
+  }
 
   // Calls use(begin, end, rows) for consecutive runs of the ids, where rows[i]
-  // is the address of ids[begin + i] or null. kAhead more addresses follow, for
-  // `use` to prefetch. Rows that turn out to be on disk are requested all at
-  // once.
+  // is that of ids[begin + i], and rows.PrefetchAhead(i) is allowed. Rows that
+  // turn out to be on disk are requested all at once.
   template <typename User>
   void VisitRuns(absl::Span<const int64_t> ids, User use) const {
-    constexpr size_t kRun = 512;
-    const char* rows[kRun + kAhead];
+    constexpr size_t kRun = 512, kAhead = ScatteredRows::kShortAhead;
+    int64_t addresses[kRun + kAhead];
     ColdCacheDetector detector;
     for (size_t begin = 0, end; begin < ids.size(); begin = end) {
-      end = std::min(begin + kRun, ids.size());
+      // The memory idles while addresses are listed. So that is done only for
+      // rows in pieces, and for the last ids, which too few others follow.
+      const bool lists = data_.size() > 1 || begin + kAhead >= ids.size();
+      end = std::min(begin + kRun, ids.size() - (lists ? 0 : kAhead));
       if (files_[0] != nullptr) {
         if (detector.TurnedCold(begin)) Request(ids.subspan(begin));
         end = std::min<size_t>(end, detector.next_check());
       }
-      const auto located = ids.subspan(begin, end - begin + kAhead);
-      Locate(located, rows);
-      std::fill(rows + located.size(), rows + (end - begin) + kAhead, nullptr);
-      for (size_t i = 0; begin == 0 && i < kAhead; ++i)
+      for (size_t i = begin; lists && i < end + kAhead; ++i)
+        addresses[i - begin] =
+            i < ids.size() ? reinterpret_cast<intptr_t>(Row(ids[i])) : 0;
+      const ScatteredRows rows =
+          lists ? ScatteredRows{addresses}
+                : ScatteredRows{&ids[begin],
+                                reinterpret_cast<uintptr_t>(data_[0]),
+                                uint64_t(row_bytes_), uint64_t(rows_)};
+      for (int i = 0; begin == 0 && i < ScatteredRows::Ahead(row_bytes_); ++i)
         PrefetchRow(rows[i], row_bytes_);
-      // Random reads leave the CPU's own prefetcher no room to follow the ids.
-      for (size_t i = end; i < std::min(end + kRun + kAhead, ids.size());
-           i += 8)
-        __builtin_prefetch(&ids[i]);
       use(begin, end, rows);
     }
   }
@@ -89,11 +95,11 @@ class RowMap {
   // Calls visit(i, bytes) for each ids[i] in turn that is a row.
   template <typename Visitor>
   void Visit(absl::Span<const int64_t> ids, Visitor visit) const {
-    VisitRuns(ids, [&](size_t begin, size_t end, const char* const* rows) {
+    VisitRuns(ids, [&](size_t begin, size_t end, const ScatteredRows rows) {
       const int64_t bytes = row_bytes_;
       for (size_t i = 0; i < end - begin; ++i) {
-        PrefetchRow(rows[i + kAhead], bytes);
-        if (rows[i] != nullptr) visit(begin + i, rows[i]);
+        rows.PrefetchAhead(i, bytes);
+        if (const char* const row = rows[i]) visit(begin + i, row);
       }
     });
   }
@@ -123,16 +129,6 @@ class RowMap {
     return data_[piece] +
            (interleaved_ ? id / data_.size() : id - first_rows_[piece]) *
                row_bytes_;
-  }
-
-  void Locate(absl::Span<const int64_t> ids, const char** out) const {
-    if (data_.size() > 1)
-      return void(std::transform(ids.begin(), ids.end(), out,
-                                 [this](int64_t id) { return Row(id); }));
-    const char* const data = data_[0];
-    const int64_t rows = rows_, bytes = row_bytes_;
-    for (const int64_t id : ids)
-      *out++ = IsRow(id, rows) ? data + id * bytes : nullptr;
   }
 
   // Brings the rows into the page cache. A failure shows when they are touched.

@@ -7,8 +7,6 @@
 #include <cmath>
 #include <cstring>
 
-#include "cc/base/prefetch.h"
-
 #define HWY_IS_DEBUG_BUILD 0
 #if defined(__x86_64__)
 #define HWY_DISABLED_TARGETS ~(HWY_AVX3 | HWY_AVX2 | HWY_SSE2)
@@ -53,8 +51,10 @@ class Row {
     return (width * kBits + 7) / 8 + (kBits <= 8 ? 8 : 0);
   }
 
-  HWY_INLINE Vector At(int64_t column) const {
-    return Decode(hn::LoadU(Bytes(), bytes_ + uint64_t(column) * kBits / 8));
+  // With `skip`, so many vectors later. A constant one needs no register.
+  HWY_INLINE Vector At(int64_t column, int skip = 0) const {
+    return Decode(hn::LoadU(Bytes(), bytes_ + uint64_t(column) * kBits / 8 +
+                                         skip * hn::MaxLanes(Bytes())));
   }
   // Reads no byte past the last of `count` values.
   HWY_INLINE Vector Part(int64_t column, int64_t count) const {
@@ -102,24 +102,24 @@ class Row {
 // With no whole vector, it adds the columns that are left.
 template <RowCoding kCoding, int kVectors>
 HWY_INLINE void AddColumns(const Addends& job, int64_t column, float* sums) {
-  const auto [coding, width, rows, weights, count, upcoming] = job;
+  const auto [coding, width, rows, weights, count, prefetches] = job;
   const int64_t rest = width - column, bytes = Row<kCoding>::Size(width);
   Vector held[std::max(kVectors, 1)];
   if (kVectors == 0) held[0] = hn::LoadN(kFloats, sums + column, rest);
   HWY_UNROLL(8)
   for (int v = 0; v < kVectors; ++v)
     held[v] = hn::LoadU(kFloats, sums + column + v * kLanes);
-  const bool prefetches = upcoming != nullptr && column == 0;
-  for (int i = 0; i < count; ++i) {
-    if (prefetches) PrefetchRow(upcoming[i], bytes);
-    if (rows[i] == nullptr) continue;
-    const Row<kCoding> row(rows[i], width);
+  for (int64_t i = 0; i < count; ++i) {
+    if (prefetches && column == 0) rows.PrefetchAhead(i, bytes);
+    const char* const address = rows[i];
+    if (address == nullptr) continue;
+    const Row<kCoding> row(address, width);
     const Vector weight = hn::Set(kFloats, weights != nullptr ? weights[i] : 1);
     if (kVectors == 0)
       held[0] = hn::MulAdd(row.Part(column, rest), weight, held[0]);
     HWY_UNROLL(8)
     for (int v = 0; v < kVectors; ++v)
-      held[v] = hn::MulAdd(row.At(column + v * kLanes), weight, held[v]);
+      held[v] = hn::MulAdd(row.At(column, v), weight, held[v]);
   }
   if (kVectors == 0) hn::StoreN(held[0], kFloats, sums + column, rest);
   HWY_UNROLL(8)

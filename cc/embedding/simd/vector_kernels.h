@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "cc/base/scattered_rows.h"
+
 namespace ckpt {
 
 // How the values of a row are stored. The last two are as in
@@ -57,12 +59,12 @@ struct Addends {
   RowCoding coding;
   int64_t width;
   // A null one is left out.
-  const char* const* rows;
+  ScatteredRows rows;
   // Null for ones.
   const float* weights;
-  int count;
-  // If not null, upcoming[i] is prefetched with rows[i].
-  const char* const* upcoming = nullptr;
+  int64_t count;
+  // Whether rows.PrefetchAhead is allowed.
+  bool prefetches = false;
 };
 
 // The inner loops for one instruction set. No pointer needs any alignment.
