@@ -9,6 +9,8 @@
 #include <system_error>
 #include <thread>
 
+#include "absl/container/inlined_vector.h"
+
 namespace ckpt {
 namespace {
 
@@ -171,6 +173,19 @@ Status Workers::ForRanges(
   return ForEach(size / grain + (size % grain != 0), [&](int64_t index) {
     const int64_t begin = index * grain;
     return task(begin, begin + std::min(grain, size - begin));
+  });
+}
+
+Status Workers::ForShrinkingRanges(
+    int64_t size, int64_t grain,
+    absl::FunctionRef<Status(int64_t, int64_t)> task) const {
+  grain = std::max<int64_t>(grain, 1);
+  absl::InlinedVector<int64_t, 32> cuts = {0};
+  for (int64_t at = 0; at < size; cuts.push_back(std::min(at, size)))
+    at +=
+        std::clamp((size - at) / (2 * std::max(threads_, 1)), grain, 8 * grain);
+  return ForEach(cuts.size() - 1, [&](int64_t index) {
+    return task(cuts[index], cuts[index + 1]);
   });
 }
 

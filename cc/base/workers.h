@@ -57,6 +57,12 @@ class Workers {
   Status ForRanges(int64_t size, int64_t grain,
                    absl::FunctionRef<Status(int64_t, int64_t)> task) const;
 
+  // As ForRanges, for tasks that take a while to get going. They have up to
+  // eight grains, and the last ones have one, so that the threads end together.
+  Status ForShrinkingRanges(
+      int64_t size, int64_t grain,
+      absl::FunctionRef<Status(int64_t, int64_t)> task) const;
+
  private:
   struct Stop {
     std::function<Status()> ask;

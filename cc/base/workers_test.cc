@@ -17,6 +17,23 @@ TEST("the lowest failing task gives the error, on any number of threads") {
   }
 }
 
+TEST("shrinking ranges cover each item once, and end in short ones") {
+  const Workers alone(2, [](std::function<void()>) {});
+  for (const int64_t size : {0, 1, 10, 11, 1000}) {
+    std::vector<int64_t> lengths;
+    int64_t covered = 0;
+    ASSERT_OK(
+        alone.ForShrinkingRanges(size, 10, [&](int64_t begin, int64_t end) {
+          EXPECT(begin == std::exchange(covered, end));
+          lengths.push_back(end - begin);
+          return OkStatus();
+        }));
+    EXPECT(covered == size);
+    EXPECT(std::is_sorted(lengths.rbegin(), lengths.rend()));
+    if (size == 1000) EXPECT((lengths[0] == 80 && lengths.back() <= 10));
+  }
+}
+
 TEST("a loop ends though no helper ever starts") {
   std::vector<std::function<void()>> queued;
   const Workers busy(4, [&](std::function<void()> work) {

@@ -46,14 +46,14 @@ class Pooler {
   Status Add(const RowMap& map, absl::Span<const int64_t> places, int64_t first,
              const Workers& workers) const {
     const int64_t last = first + places.size();
-    // A task takes whole bags.
+    // A task takes whole bags, so the cuts change no result.
     const auto boundary = [&](int64_t at) {
       return at == 0 ? first
                      : std::min(*absl::c_lower_bound(bags_.splits, first + at),
                                 last);
     };
-    return workers.ForRanges(
-        places.size(), 2048, [&](int64_t begin, int64_t end) {
+    return workers.ForShrinkingRanges(
+        places.size(), map.grain(), [&](int64_t begin, int64_t end) {
           if (first == 0)
             std::fill(
                 SumsFrom(begin),

@@ -108,8 +108,8 @@ Status GatherQuantized(const Entry& entry, absl::Span<const int64_t> ids,
               static_cast<float*>(out) + i * width);
   };
   if (const std::optional<RowMap> map = codes.Map(ids.size())) {
-    TF_RETURN_IF_ERROR(
-        workers.ForRanges(ids.size(), grain, [&](int64_t begin, int64_t end) {
+    TF_RETURN_IF_ERROR(workers.ForShrinkingRanges(
+        ids.size(), grain, [&](int64_t begin, int64_t end) {
           const tsl::port::ScopedDontFlushDenormal keep_subnormals;
           map->Visit(
               ids.subspan(begin, end - begin),

@@ -15,16 +15,17 @@ template <typename Size>
 Status CopyMapped(const RowMap& map, Size row_bytes,
                   absl::Span<const int64_t> ids, char* out,
                   const Workers& workers) {
-  const int64_t grain = std::clamp<int64_t>((512 << 10) / row_bytes, 64, 1024);
-  return workers.ForRanges(ids.size(), grain, [&](int64_t begin, int64_t end) {
-    map.Visit(
-        ids.subspan(begin, end - begin),
-        [to = out + begin * row_bytes, row_bytes](size_t i, const char* row) {
-          if (row_bytes >= 64) PrefetchOutput(to + i * row_bytes, row_bytes);
-          std::memcpy(to + i * row_bytes, row, row_bytes);
-        });
-    return OkStatus();
-  });
+  return workers.ForShrinkingRanges(
+      ids.size(), map.grain(), [&](int64_t begin, int64_t end) {
+        map.Visit(ids.subspan(begin, end - begin),
+                  [to = out + begin * row_bytes, row_bytes](size_t i,
+                                                            const char* row) {
+                    if (row_bytes >= 64)
+                      PrefetchOutput(to + i * row_bytes, row_bytes);
+                    std::memcpy(to + i * row_bytes, row, row_bytes);
+                  });
+        return OkStatus();
+      });
 }
 
 class RowsOfOtherType : public RowSource {
