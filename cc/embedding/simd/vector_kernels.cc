@@ -218,9 +218,8 @@ HWY_INLINE hn::Vec<Four> SumsOf(const Vector* terms) {
 
 // The CPU fetches ahead only a little in each page. So the rows are cut into
 // stretches that advance together, which takes a third less time than one pass.
-template <bool kDistance>
+template <bool kDistance, int kStretches, int kBytesAhead>
 int ScoreEachPair(const Scoring<float>& job, Hit* hits) {
-  constexpr int kStretches = 12;
   using FloatRow = Row<RowCoding::kFloat32>;
   const int64_t width = job.width, rest = width % kLanes, whole = width - rest;
   const int32_t length = (job.row_count + kStretches - 1) / kStretches;
@@ -240,7 +239,7 @@ int ScoreEachPair(const Scoring<float>& job, Hit* hits) {
         const Vector part = hn::LoadU(kFloats, query + at);
         HWY_UNROLL(12)
         for (int s = 0; s < kStretches; ++s) {
-          __builtin_prefetch(rows[s] + at * 4 + 512);
+          __builtin_prefetch(rows[s] + at * 4 + kBytesAhead);
           terms[s] = AddTerm<kDistance>(FloatRow(rows[s], width).At(at), part,
                                         terms[s]);
         }
@@ -270,9 +269,20 @@ int ScoreEachPair(const Scoring<float>& job, Hit* hits) {
   return found;
 }
 
+// AMD's CPUs reach the memory's rate with fewer stretches, and lose by more.
+// Their number changes no score.
+template <bool kDistance>
+int ScoreStretches(const Scoring<float>& job, Hit* hits) {
+#if defined(__x86_64__)
+  if (__builtin_cpu_is("amd"))
+    return ScoreEachPair<kDistance, 4, 1024>(job, hits);
+#endif
+  return ScoreEachPair<kDistance, 12, 512>(job, hits);
+}
+
 int ScoreFew(const Scoring<float>& job, Hit* hits) {
-  return job.distance ? ScoreEachPair<true>(job, hits)
-                      : ScoreEachPair<false>(job, hits);
+  return job.distance ? ScoreStretches<true>(job, hits)
+                      : ScoreStretches<false>(job, hits);
 }
 
 // A matrix product whose result stays in registers, unless it has a hit.
