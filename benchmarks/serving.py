@@ -15,7 +15,7 @@ import tensorflow as tf
 import tensorflow_ckpt_ops as ckpt
 import tfckpt
 from benchmarks import data, peers, torch_peer
-from benchmarks.measure import Near, per_batch, prefetched, race
+from benchmarks.measure import Near, per_batch, prefetched, race, relay
 from benchmarks.report import Row
 
 
@@ -103,7 +103,7 @@ def _top_k(prefix: str, matrix: tf.Tensor, rng: np.random.Generator) -> Iterator
             "matmul, top_k": functools.partial(stock, matrix, queries),
         }
         work = f"Top 10 for {count} quer{'y' if count == 1 else 'ies'}"
-        times = race(jobs, 5, lambda found: (Near(found[0]), np.sort(found[1]).tolist()))
+        times = relay(jobs, 2, lambda found: (Near(found[0]), np.sort(found[1]).tolist()))
         yield Row.of(work, times, at_least=target, headline=f"{work} (peer: from RAM)")
 
 
