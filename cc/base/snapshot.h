@@ -31,10 +31,12 @@ class Snapshot {
     return nullptr;
   }
 
-  // Serves `next` from now on, which may be null.
-  void Replace(Pointer next) {
+  // Serves `next` from now on, which may be null. Returns what was served.
+  Pointer Replace(Pointer next) {
     std::lock_guard lock(mutex_);
+    Pointer previous = owner_;
     Publish(std::move(next));
+    return previous;
   }
 
   // Serves what `make` returns, unless there is something to serve already.

@@ -70,14 +70,10 @@ Status Replace(OpKernelContext* ctx) {
   // Unmapping the old files takes a while, so it comes after the lock.
   std::shared_ptr<const void> retired[2];
   std::lock_guard lock(switching);
-  if (tensors) {
-    retired[0] = tensor[0]->snapshot().Take();
-    tensor[0]->snapshot().Replace(tensor[1]->snapshot().Take());
-  }
-  if (tables) {
-    retired[1] = table[0]->snapshot().Take();
-    table[0]->snapshot().Replace(table[1]->snapshot().Take());
-  }
+  if (tensors)
+    retired[0] = tensor[0]->snapshot().Replace(tensor[1]->snapshot().Take());
+  if (tables)
+    retired[1] = table[0]->snapshot().Replace(table[1]->snapshot().Take());
   return OkStatus();
 }
 
