@@ -14,6 +14,9 @@ namespace {
 constexpr size_t kHugePage = 2 << 20;
 // A buffer that spills never moves, so it starts with this many addresses.
 constexpr size_t kSpillAddresses = size_t{1} << 40;
+// It spills to many files, so that its start can be given back. Punching a hole
+// in one would first write that part to the disk.
+constexpr size_t kSpillFileBytes = 64 << 20;
 
 }  // namespace
 
@@ -31,6 +34,7 @@ Buffer& Buffer::operator=(Buffer&& other) noexcept {
   std::swap(capacity_, other.capacity_);
   std::swap(spill_directory_, other.spill_directory_);
   std::swap(spill_file_, other.spill_file_);
+  std::swap(spill_file_start_, other.spill_file_start_);
   std::swap(spilled_, other.spilled_);
   return *this;
 }
@@ -39,6 +43,12 @@ Buffer::~Buffer() {
   if (data_ != nullptr)
     munmap(data_, spill_directory_.empty() ? capacity_ : kSpillAddresses);
   if (spill_file_ >= 0) close(spill_file_);
+}
+
+void Buffer::GiveBack(size_t bytes) const {
+  if (const size_t whole = std::min(bytes, size_) / kHugePage * kHugePage)
+    mmap(data_, whole, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1,
+         0);
 }
 
 Status Buffer::ReserveAndSpill(size_t more_bytes) {
@@ -60,13 +70,16 @@ Status Buffer::ReserveAndSpill(size_t more_bytes) {
       bytes > 0) {
     if (spill_file_ < 0) {
       TF_ASSIGN_OR_RETURN(spill_file_, CreateUnnamedFile(spill_directory_));
+      spill_file_start_ = spilled_;
     }
     TF_RETURN_IF_ERROR(WriteUnnamedFile(spill_file_, {data() + spilled_, bytes},
                                         spill_directory_));
     if (mmap(data() + spilled_, bytes, kReadWrite, MAP_SHARED | MAP_FIXED,
-             spill_file_, spilled_) == MAP_FAILED)
+             spill_file_, spilled_ - spill_file_start_) == MAP_FAILED)
       return no_memory();
     spilled_ += bytes;
+    if (spilled_ - spill_file_start_ >= kSpillFileBytes)
+      close(std::exchange(spill_file_, -1));
   }
   if (mprotect(data() + capacity_, capacity - capacity_, kReadWrite) != 0)
     return no_memory();

@@ -19,7 +19,7 @@ void AdviseHugePages(void* data, size_t size);
 class Buffer {
  public:
   Buffer() = default;
-  // With a directory, all but the latest bytes move to a file there that has no
+  // With a directory, all but the latest bytes move to files there that have no
   // name. They stay addressable, as pages that the kernel can drop.
   explicit Buffer(std::string spill_directory)
       : spill_directory_(std::move(spill_directory)) {}
@@ -46,6 +46,10 @@ class Buffer {
 
   void Shrink(size_t size) { size_ = size; }
 
+  // Returns the memory and the disk's room behind the first bytes, which nobody
+  // may need again. The buffer must not grow afterwards.
+  void GiveBack(size_t bytes) const;
+
  private:
   Status Reserve(size_t more_bytes);
   Status ReserveAndSpill(size_t more_bytes);
@@ -55,6 +59,7 @@ class Buffer {
   size_t capacity_ = 0;
   std::string spill_directory_;
   int spill_file_ = -1;
+  size_t spill_file_start_ = 0;
   size_t spilled_ = 0;
 };
 

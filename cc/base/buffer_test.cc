@@ -1,6 +1,7 @@
 #include "cc/base/buffer.h"
 
 #include <filesystem>
+#include <fstream>
 
 #include "cc/testing/testing.h"
 
@@ -10,7 +11,7 @@ namespace {
 TEST("a buffer that spills keeps its bytes, and leaves no file") {
   const std::string directory = NewDirectory();
   Buffer buffer(directory);
-  constexpr size_t kStep = 3'000'001;
+  constexpr size_t kStep = 8'000'001;
   for (int i = 0; i < 20; ++i) {
     ASSERT_OK(buffer.Grow(kStep));
     EXPECT(buffer.data()[buffer.size() - 1] == 0);
@@ -18,6 +19,26 @@ TEST("a buffer that spills keeps its bytes, and leaves no file") {
   }
   for (int i = 1; i <= 20; ++i) EXPECT(buffer.data()[i * kStep - 1] == i);
   EXPECT(std::filesystem::is_empty(directory));
+}
+
+int FilesMappedIn(const std::string& directory) {
+  std::ifstream maps("/proc/self/maps");
+  int count = 0;
+  for (std::string line; std::getline(maps, line);)
+    count += line.find(directory) != std::string::npos;
+  return count;
+}
+
+TEST("a buffer gives back the files behind its start, and keeps the rest") {
+  const std::string directory = std::filesystem::canonical(NewDirectory());
+  Buffer buffer(directory);
+  for (int i = 0; i < 160; ++i) ASSERT_OK(buffer.Grow(1 << 20));
+  constexpr size_t kFirstKept = (100 << 20) - 1;
+  buffer.data()[kFirstKept] = 7;
+  const int files = FilesMappedIn(directory);
+  buffer.GiveBack(kFirstKept);
+  EXPECT(buffer.data()[kFirstKept] == 7);
+  EXPECT((files > 1 && FilesMappedIn(directory) == files - 1));
 }
 
 TEST("a buffer that cannot spill says so") {
