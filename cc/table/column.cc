@@ -130,6 +130,13 @@ absl::flat_hash_set<std::string_view> SetOf(const Column& column) {
   return elements;
 }
 
+void Column::GiveBack(int64_t count) const {
+  if (!holds_strings()) return bytes_.GiveBack(count * number_size_);
+  bytes_.GiveBack(view().StringEnd(count - 1));
+  // The last of their ends is where the next string starts.
+  ends_.GiveBack(std::max<int64_t>(count - 1, 0) * sizeof(uint32_t));
+}
+
 void Column::Truncate(int64_t size) {
   bytes_.Shrink(holds_strings() ? view().StringEnd(size - 1)
                                 : size * number_size_);

@@ -108,6 +108,8 @@ class Column {
   Status Append(const void* elements, int64_t count);
   Status Append(const Column& other);
   void Truncate(int64_t size);
+  // As in Buffer, for the first elements.
+  void GiveBack(int64_t count) const;
 
  private:
   // Whether so much more text passes a multiple of 4 GiB, which only Add notes.

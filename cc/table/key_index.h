@@ -67,6 +67,11 @@ class IndexStorage {
 
   // Checks any checksums, before a pass that takes the keys for true.
   virtual Status Verify(const Workers&) const { return OkStatus(); }
+
+  // Told while the index is packed. One that was built for that alone lets go
+  // of what is copied, so the new file takes the room of the scratch files.
+  virtual void CopiedSlots(int64_t) const {}
+  virtual void CopiedKeys(int64_t) const {}
 };
 
 // A hash index from each key of a column to its row: the one look-up path, for

@@ -32,9 +32,7 @@ class BuiltIndex : public IndexStorage {
           return OkStatus();
         }));
     // A probe only moves forward, so the slots before a window are final.
-    const int64_t window = options_.spill_directory.empty()
-                               ? slots_.capacity
-                               : options_.window_slots;
+    const int64_t window = spills() ? options_.window_slots : slots_.capacity;
     for (int64_t first = 0; first < slots_.capacity; first += window) {
       const int64_t last = std::min(first + window, slots_.capacity);
       TF_RETURN_IF_ERROR(GrowTo(last + slots_.reach(), workers));
@@ -54,6 +52,13 @@ class BuiltIndex : public IndexStorage {
     return OkStatus();
   }
 
+  void CopiedSlots(int64_t count) const override {
+    if (spills()) slot_bytes_.GiveBack(count * sizeof(uint64_t));
+  }
+  void CopiedKeys(int64_t count) const override {
+    if (spills()) keys_.GiveBack(count);
+  }
+
   static KeyIndex IndexOf(std::shared_ptr<const BuiltIndex> built) {
     const uint64_t* left_out = built->left_out_.data<uint64_t>();
     int64_t size = built->keys_.size();
@@ -63,6 +68,8 @@ class BuiltIndex : public IndexStorage {
   }
 
  private:
+  bool spills() const { return !options_.spill_directory.empty(); }
+
   Status GrowTo(int64_t count, const Workers& workers) {
     const int64_t before = slot_bytes_.size();
     TF_RETURN_IF_ERROR(slot_bytes_.Grow(count * sizeof(uint64_t) - before));

@@ -15,7 +15,8 @@ struct IndexOptions {
   // Which of several rows with equal keys goes in: the last, or the first.
   bool keep_last = false;
   uint64_t seed = ProcessSeed();
-  // If set, the index is built so many slots at a time, and spills there.
+  // If set, the index is built so many slots at a time, and spills there. It
+  // is then good for one WritePacked, which uses it up.
   std::string spill_directory;
   int64_t window_slots = 36 << 20;
 };

@@ -89,27 +89,35 @@ Status ReadOnce(const KeyIndex& index, const Workers& workers,
 TensorStream HeldKeys(const KeyIndex& index, const Workers& workers) {
   const ColumnView& keys = index.keys();
   const auto each_stretch =
-      [&index, workers](absl::FunctionRef<Status(int64_t, int64_t)> visit) {
+      [&index, workers](bool is_last_pass,
+                        absl::FunctionRef<Status(int64_t, int64_t)> visit) {
         return ReadOnce(index, workers, [&] {
-          return VisitHeld(&index, 0, index.keys().size, visit);
+          return Workers().ForRanges(
+              index.keys().size, 1 << 18, [&](int64_t begin, int64_t end) {
+                TF_RETURN_IF_ERROR(VisitHeld(&index, begin, end, visit));
+                if (is_last_pass) index.storage().CopiedKeys(end);
+                return OkStatus();
+              });
         });
       };
   const auto scan = [=, &keys](ChunkVisitor visit) {
-    return each_stretch([&](int64_t first, int64_t last) {
-      return keys.Scan(first, last - first, workers, visit);
-    });
+    return each_stretch(!keys.holds_strings(),
+                        [&](int64_t first, int64_t last) {
+                          return keys.Scan(first, last - first, workers, visit);
+                        });
   };
   const auto text = [=, &keys](ByteSink sink) {
-    return each_stretch([&](int64_t first, int64_t last) {
-      const char *begin = keys[first].data(),
-                 *end = keys[last - 1].data() + keys[last - 1].size();
-      return Workers().ForRanges(
-          std::max<int64_t>(end - begin, 0), 1 << 20,
-          [&](int64_t from, int64_t to) {
-            TF_RETURN_IF_ERROR(workers.CheckStop());
-            return sink({begin + from, static_cast<size_t>(to - from)});
-          });
-    });
+    return each_stretch(
+        /*is_last_pass=*/true, [&](int64_t first, int64_t last) {
+          const char *begin = keys[first].data(),
+                     *end = keys[last - 1].data() + keys[last - 1].size();
+          return Workers().ForRanges(
+              std::max<int64_t>(end - begin, 0), 1 << 20,
+              [&](int64_t from, int64_t to) {
+                TF_RETURN_IF_ERROR(workers.CheckStop());
+                return sink({begin + from, static_cast<size_t>(to - from)});
+              });
+        });
   };
   return {"keys", keys.dtype, {index.size()}, scan, text};
 }
@@ -155,6 +163,7 @@ TensorStream SlotsOf(const KeyIndex& index, const Workers& workers) {
       return Workers().ForRanges(
           index.slots().count(), 1 << 17, [&](int64_t begin, int64_t end) {
             TF_RETURN_IF_ERROR(workers.CheckStop());
+            index.storage().CopiedSlots(begin);
             if (held.empty())
               return visit(index.slots().data + 8 * begin, end - begin);
             renumbered.clear();
@@ -308,6 +317,7 @@ StatusOr<std::vector<std::string>> WritePacked(std::string_view prefix,
     header.capacity = index->slots().capacity;
     streams.push_back(SlotsOf(*index, workers));
     streams.push_back(HeldKeys(*index, workers));
+    // By its name, this is written before the keys' last pass.
     if (index->keys().holds_strings())
       streams.push_back(
           EndsOf(streams.back(), kPackedKeyEnds, index->keys().bytes.size()));

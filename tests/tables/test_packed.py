@@ -82,6 +82,34 @@ def test_a_dict_agrees_across_processes(tmp_path):
     assert run_python(code, tmp_path / "cases") == "True\n" * 18
 
 
+@pytest.mark.parametrize("convert", [tf.identity, tf.strings.as_string])
+@pytest.mark.parametrize("repeats", [0, 1000])
+def test_keys_whose_scratch_is_given_back_on_the_way(convert, repeats, tmp_path):
+    rng, count = np.random.default_rng(0), 1_200_000
+    numbers = rng.permutation(count) * 1021
+    numbers[rng.choice(count, repeats)] = numbers[rng.choice(count, repeats)]
+    keys, kept = convert(numbers), np.sort(np.unique(numbers, return_index=True)[1])
+    source = write_v2(tmp_path / "source", {"k": keys, "v": np.arange(count)})
+    path = str(tmp_path / "table")
+    ckpt.pack(ckpt.CheckpointInitializer(source, "k", "v", on_duplicate="first"), path)
+    distinct = tf.gather(keys, kept)
+    assert_same(tf.train.load_checkpoint(path).get_tensor("keys"), distinct.numpy())
+    assert_same(ckpt.load_table(path, -1).lookup(distinct), kept)
+
+
+def test_packing_empties_only_a_table_that_was_made_for_it(words, matrix, tmp_path):
+    class Keeping(tf.lookup.KeyValueTensorInitializer):
+        def initialize(self, table):
+            self.table = table
+            return super().initialize(table)
+
+    ckpt.pack(initializer := Keeping(words, matrix), tmp_path / "a")
+    with pytest.raises(tf.errors.FailedPreconditionError):
+        initializer.table.lookup(words)
+    ckpt.pack(table := ckpt.StaticHashTable(Keeping(words, matrix), 0), tmp_path / "b")
+    assert_same(table.lookup(words), matrix)
+
+
 @pytest.fixture
 def packed(prefix, tmp_path):
     ckpt.pack(ckpt.CheckpointInitializer(prefix, "words", "m"), path := str(tmp_path / "p/table"))
