@@ -32,6 +32,7 @@ Buffer& Buffer::operator=(Buffer&& other) noexcept {
   std::swap(data_, other.data_);
   std::swap(size_, other.size_);
   std::swap(capacity_, other.capacity_);
+  std::swap(supplied_, other.supplied_);
   std::swap(spill_directory_, other.spill_directory_);
   std::swap(spill_file_, other.spill_file_);
   std::swap(spill_file_start_, other.spill_file_start_);
@@ -43,6 +44,28 @@ Buffer::~Buffer() {
   if (data_ != nullptr)
     munmap(data_, spill_directory_.empty() ? capacity_ : kSpillAddresses);
   if (spill_file_ >= 0) close(spill_file_);
+}
+
+Status Buffer::Supply(size_t more_bytes, const Workers& workers) {
+  if (more_bytes >= capacity_ - size_) TF_RETURN_IF_ERROR(Reserve(more_bytes));
+  const size_t first = std::max(supplied_, size_), last = size_ + more_bytes;
+  if (first >= last) return OkStatus();
+  supplied_ = last;
+  // Each task has a huge page to itself.
+  const size_t lead = reinterpret_cast<uintptr_t>(data() + first) % kHugePage;
+  return workers.ForRanges(
+      lead + last - first, kHugePage, [&](size_t begin, size_t end) {
+        for (size_t at = std::max(begin, lead); at < end; at += 4096)
+          data()[first + at - lead] = 0;
+        return OkStatus();
+      });
+}
+
+Status Buffer::SupplyAhead(const Workers& workers) {
+  if (size_ < 16 * kHugePage || size_ + kHugePage / 2 < supplied_)
+    return OkStatus();
+  // What is never used wastes a small share of the memory.
+  return Supply(std::clamp(size_ / 32, 2 * kHugePage, 8 * kHugePage), workers);
 }
 
 void Buffer::GiveBack(size_t bytes) const {

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "cc/base/status.h"
+#include "cc/base/workers.h"
 
 namespace ckpt {
 
@@ -44,6 +45,12 @@ class Buffer {
     return OkStatus();
   }
 
+  // Has the system supply the pages behind so many more bytes, on all threads.
+  // That can take longer than filling them.
+  Status Supply(size_t more_bytes, const Workers& workers);
+  // The same now and then, for a large buffer that one thread goes on growing.
+  Status SupplyAhead(const Workers& workers);
+
   void Shrink(size_t size) { size_ = size; }
 
   // Returns the memory and the disk's room behind the first bytes, which nobody
@@ -57,6 +64,7 @@ class Buffer {
   void* data_ = nullptr;
   size_t size_ = 0;
   size_t capacity_ = 0;
+  size_t supplied_ = 0;
   std::string spill_directory_;
   int spill_file_ = -1;
   size_t spill_file_start_ = 0;

@@ -21,6 +21,22 @@ TEST("a buffer that spills keeps its bytes, and leaves no file") {
   EXPECT(std::filesystem::is_empty(directory));
 }
 
+TEST("supplying pages changes neither the size nor a byte") {
+  for (const std::string& directory : {std::string(), NewDirectory()}) {
+    Buffer buffer(directory);
+    constexpr size_t kStep = 1'000'003;
+    for (size_t i = 0; i < 60; ++i) {
+      ASSERT_OK(i % 7 ? buffer.SupplyAhead(ThreadWorkers(3))
+                      : buffer.Supply(i * 100'000, ThreadWorkers(3)));
+      ASSERT_OK(buffer.Grow(kStep));
+      std::fill_n(buffer.data() + i * kStep, kStep, 1);
+    }
+    EXPECT(std::count(buffer.data(), buffer.data() + buffer.size(), 1) ==
+           60 * kStep);
+    EXPECT(buffer.size() == 60 * kStep);
+  }
+}
+
 int FilesMappedIn(const std::string& directory) {
   std::ifstream maps("/proc/self/maps");
   int count = 0;

@@ -108,7 +108,12 @@ class Column {
   Status Append(const void* elements, int64_t count);
   Status Append(const Column& other);
   void Truncate(int64_t size);
-  // As in Buffer, for the first elements.
+
+  // As in Buffer.
+  Status SupplyAhead(const Workers& workers) {
+    TF_RETURN_IF_ERROR(bytes_.SupplyAhead(workers));
+    return ends_.SupplyAhead(workers);
+  }
   void GiveBack(int64_t count) const;
 
  private:

@@ -71,16 +71,12 @@ class BuiltIndex : public IndexStorage {
   bool spills() const { return !options_.spill_directory.empty(); }
 
   Status GrowTo(int64_t count, const Workers& workers) {
-    const int64_t before = slot_bytes_.size();
-    TF_RETURN_IF_ERROR(slot_bytes_.Grow(count * sizeof(uint64_t) - before));
-    slots_.data = slot_bytes_.data();
+    const size_t more = count * sizeof(uint64_t) - slot_bytes_.size();
     // A page that is read before it is written is faulted in twice.
-    return workers.ForRanges(slot_bytes_.size() - before, 2 << 20,
-                             [&](int64_t begin, int64_t end) {
-                               for (int64_t at = begin; at < end; at += 4096)
-                                 slot_bytes_.data()[before + at] = 0;
-                               return OkStatus();
-                             });
+    TF_RETURN_IF_ERROR(slot_bytes_.Supply(more, workers));
+    TF_RETURN_IF_ERROR(slot_bytes_.Grow(more));
+    slots_.data = slot_bytes_.data();
+    return OkStatus();
   }
 
   void LeaveOut(int64_t row) {

@@ -51,6 +51,8 @@ class TextReader {
           0, std::min(block.find('\n', kPartBytes), block.size()) + 1));
       if (parts_.size() < texts.size()) parts_.emplace_back(format_);
     }
+    TF_RETURN_IF_ERROR(all_.keys.SupplyAhead(workers));
+    TF_RETURN_IF_ERROR(all_.values.SupplyAhead(workers));
     // One thread joins the previous block's parts while the others parse.
     TF_RETURN_IF_ERROR(workers.ForEach(texts.size() + 2, [&](int64_t task) {
       if (task == 0) return JoinParsedParts();
