@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "absl/cleanup/cleanup.h"
 #include "cc/base/unnamed_file.h"
 
 namespace ckpt {
@@ -14,9 +15,23 @@ namespace {
 constexpr size_t kHugePage = 2 << 20;
 // A buffer that spills never moves, so it starts with this many addresses.
 constexpr size_t kSpillAddresses = size_t{1} << 40;
-// It spills to many files, so that its start can be given back. Punching a hole
-// in one would first write that part to the disk.
-constexpr size_t kSpillFileBytes = 64 << 20;
+constexpr int kReadWrite = PROT_READ | PROT_WRITE;
+
+Status NoMemoryFor(size_t bytes) {
+  return PastLimit("cannot allocate ", bytes, " bytes");
+}
+
+// Each piece has a file of its own, so threads write them at once, and each
+// can be given back. Punching a hole would first write that part to the disk.
+Status MoveToFile(char* piece, size_t bytes, const std::string& directory) {
+  TF_ASSIGN_OR_RETURN(const int file, CreateUnnamedFile(directory));
+  const absl::Cleanup closing = [file] { close(file); };
+  TF_RETURN_IF_ERROR(WriteUnnamedFile(file, {piece, bytes}, directory));
+  return mmap(piece, bytes, kReadWrite, MAP_SHARED | MAP_FIXED, file, 0) ==
+                 MAP_FAILED
+             ? NoMemoryFor(bytes)
+             : OkStatus();
+}
 
 }  // namespace
 
@@ -34,8 +49,6 @@ Buffer& Buffer::operator=(Buffer&& other) noexcept {
   std::swap(capacity_, other.capacity_);
   std::swap(supplied_, other.supplied_);
   std::swap(spill_directory_, other.spill_directory_);
-  std::swap(spill_file_, other.spill_file_);
-  std::swap(spill_file_start_, other.spill_file_start_);
   std::swap(spilled_, other.spilled_);
   return *this;
 }
@@ -43,11 +56,11 @@ Buffer& Buffer::operator=(Buffer&& other) noexcept {
 Buffer::~Buffer() {
   if (data_ != nullptr)
     munmap(data_, spill_directory_.empty() ? capacity_ : kSpillAddresses);
-  if (spill_file_ >= 0) close(spill_file_);
 }
 
 Status Buffer::Supply(size_t more_bytes, const Workers& workers) {
-  if (more_bytes >= capacity_ - size_) TF_RETURN_IF_ERROR(Reserve(more_bytes));
+  if (more_bytes >= capacity_ - size_)
+    TF_RETURN_IF_ERROR(Reserve(more_bytes, workers));
   const size_t first = std::max(supplied_, size_), last = size_ + more_bytes;
   if (first >= last) return OkStatus();
   supplied_ = last;
@@ -74,61 +87,45 @@ void Buffer::GiveBack(size_t bytes) const {
          0);
 }
 
-Status Buffer::ReserveAndSpill(size_t more_bytes) {
-  constexpr size_t kStep = 16 << 20;
-  constexpr int kReadWrite = PROT_READ | PROT_WRITE;
-  const auto no_memory = [&] {
-    return PastLimit("cannot allocate ", more_bytes, " bytes");
-  };
-  const size_t capacity = (size_ + more_bytes) / kStep * kStep + kStep;
-  if (capacity > kSpillAddresses) return no_memory();
+Status Buffer::ReserveAndSpill(size_t more_bytes, const Workers& workers) {
+  // Pieces grow with the buffer, since a process has only 65,530 mappings.
+  const size_t piece = std::clamp<size_t>(size_ >> 31, 4, 32) * kHugePage,
+               capacity = ((size_ + more_bytes) / (2 * piece) + 1) * 2 * piece;
+  if (capacity > kSpillAddresses) return NoMemoryFor(more_bytes);
   if (data_ == nullptr) {
     void* addresses = mmap(nullptr, kSpillAddresses, PROT_NONE,
                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (addresses == MAP_FAILED) return no_memory();
+    if (addresses == MAP_FAILED) return NoMemoryFor(more_bytes);
     data_ = addresses;
   }
-  if (const size_t bytes =
-          std::max(size_ / kHugePage * kHugePage, spilled_) - spilled_;
-      bytes > 0) {
-    if (spill_file_ < 0) {
-      TF_ASSIGN_OR_RETURN(spill_file_, CreateUnnamedFile(spill_directory_));
-      spill_file_start_ = spilled_;
-    }
-    TF_RETURN_IF_ERROR(WriteUnnamedFile(spill_file_, {data() + spilled_, bytes},
-                                        spill_directory_));
-    if (mmap(data() + spilled_, bytes, kReadWrite, MAP_SHARED | MAP_FIXED,
-             spill_file_, spilled_ - spill_file_start_) == MAP_FAILED)
-      return no_memory();
-    spilled_ += bytes;
-    if (spilled_ - spill_file_start_ >= kSpillFileBytes)
-      close(std::exchange(spill_file_, -1));
-  }
+  const size_t bytes = (std::max(size_, spilled_) - spilled_) / piece * piece;
+  TF_RETURN_IF_ERROR(workers.ForRanges(bytes, piece, [&](size_t begin, size_t) {
+    return MoveToFile(data() + spilled_ + begin, piece, spill_directory_);
+  }));
+  spilled_ += bytes;
   if (mprotect(data() + capacity_, capacity - capacity_, kReadWrite) != 0)
-    return no_memory();
-  if (capacity > kStep)
+    return NoMemoryFor(more_bytes);
+  if (capacity > 2 * piece)
     madvise(data() + capacity_, capacity - capacity_, MADV_HUGEPAGE);
   capacity_ = capacity;
   return OkStatus();
 }
 
-Status Buffer::Reserve(size_t more_bytes) {
-  if (more_bytes > size_t{1} << 46)
-    return PastLimit("cannot allocate ", more_bytes, " bytes");
-  if (!spill_directory_.empty()) return ReserveAndSpill(more_bytes);
+Status Buffer::Reserve(size_t more_bytes, const Workers& workers) {
+  if (more_bytes > size_t{1} << 46) return NoMemoryFor(more_bytes);
+  if (!spill_directory_.empty()) return ReserveAndSpill(more_bytes, workers);
   const size_t wanted = std::max(size_ + more_bytes + 1, capacity_ * 2);
   const size_t unit = wanted < kHugePage ? 4 << 10 : kHugePage;
   const size_t capacity = (wanted + unit - 1) / unit * unit;
-  void* moved = mmap(nullptr, capacity, PROT_READ | PROT_WRITE,
-                     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (moved == MAP_FAILED)
-    return PastLimit("cannot allocate ", capacity, " bytes");
+  void* moved =
+      mmap(nullptr, capacity, kReadWrite, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (moved == MAP_FAILED) return NoMemoryFor(capacity);
   // Moves the pages to a place that mmap chose: sanitizers do not see mremap.
   if (data_ != nullptr &&
       mremap(data_, capacity_, capacity, MREMAP_MAYMOVE | MREMAP_FIXED,
              moved) == MAP_FAILED) {
     munmap(moved, capacity);
-    return PastLimit("cannot allocate ", capacity, " bytes");
+    return NoMemoryFor(capacity);
   }
   data_ = moved;
   capacity_ = capacity;

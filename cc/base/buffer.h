@@ -58,16 +58,14 @@ class Buffer {
   void GiveBack(size_t bytes) const;
 
  private:
-  Status Reserve(size_t more_bytes);
-  Status ReserveAndSpill(size_t more_bytes);
+  Status Reserve(size_t more_bytes, const Workers& workers = Workers());
+  Status ReserveAndSpill(size_t more_bytes, const Workers& workers);
 
   void* data_ = nullptr;
   size_t size_ = 0;
   size_t capacity_ = 0;
   size_t supplied_ = 0;
   std::string spill_directory_;
-  int spill_file_ = -1;
-  size_t spill_file_start_ = 0;
   size_t spilled_ = 0;
 };
 

@@ -54,7 +54,7 @@ TEST("a buffer gives back the files behind its start, and keeps the rest") {
   const int files = FilesMappedIn(directory);
   buffer.GiveBack(kFirstKept);
   EXPECT(buffer.data()[kFirstKept] == 7);
-  EXPECT((files > 1 && FilesMappedIn(directory) == files - 1));
+  EXPECT(FilesMappedIn(directory) < files / 2);
 }
 
 TEST("a buffer that cannot spill says so") {
