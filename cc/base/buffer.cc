@@ -1,12 +1,10 @@
 #include "cc/base/buffer.h"
 
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cstdint>
 
-#include "absl/cleanup/cleanup.h"
 #include "cc/base/unnamed_file.h"
 
 namespace ckpt {
@@ -25,12 +23,12 @@ Status NoMemoryFor(size_t bytes) {
 // can be given back. Punching a hole would first write that part to the disk.
 Status MoveToFile(char* piece, size_t bytes, const std::string& directory) {
   TF_ASSIGN_OR_RETURN(const int file, CreateUnnamedFile(directory));
-  const absl::Cleanup closing = [file] { close(file); };
-  TF_RETURN_IF_ERROR(WriteUnnamedFile(file, {piece, bytes}, directory));
-  return mmap(piece, bytes, kReadWrite, MAP_SHARED | MAP_FIXED, file, 0) ==
-                 MAP_FAILED
-             ? NoMemoryFor(bytes)
-             : OkStatus();
+  Status status = WriteUnnamedFile(file, {piece, bytes}, directory);
+  if (status.ok() && mmap(piece, bytes, kReadWrite, MAP_SHARED | MAP_FIXED,
+                          file, 0) == MAP_FAILED)
+    status = NoMemoryFor(bytes);
+  status.Update(CloseUnnamedFile(file, directory));
+  return status;
 }
 
 }  // namespace

@@ -53,8 +53,8 @@ class Buffer {
 
   void Shrink(size_t size) { size_ = size; }
 
-  // Returns the memory and the disk's room behind the first bytes, which nobody
-  // may need again. The buffer must not grow afterwards.
+  // Returns the memory and the disk's room behind the first bytes, in whole
+  // huge pages. They then read as zeros, and the buffer must not grow.
   void GiveBack(size_t bytes) const;
 
  private:

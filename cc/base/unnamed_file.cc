@@ -43,6 +43,10 @@ Status WriteUnnamedFile(int descriptor, std::string_view bytes,
   return OkStatus();
 }
 
+Status CloseUnnamedFile(int descriptor, const std::string& directory) {
+  return close(descriptor) == 0 ? OkStatus() : NoRoomIn(directory);
+}
+
 std::string TemporaryDirectory() {
   const char* directory = std::getenv("TMPDIR");
   return directory != nullptr && *directory != '\0' ? directory : "/tmp";

@@ -19,6 +19,9 @@ Status ReserveUnnamedFile(int descriptor, uint64_t bytes,
 Status WriteUnnamedFile(int descriptor, std::string_view bytes,
                         const std::string& directory);
 
+// On NFS, a full disk may show only here.
+Status CloseUnnamedFile(int descriptor, const std::string& directory);
+
 // TMPDIR, or /tmp.
 std::string TemporaryDirectory();
 
