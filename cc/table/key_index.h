@@ -68,14 +68,22 @@ class IndexStorage {
   // Checks any checksums, before a pass that takes the keys for true.
   virtual Status Verify(const Workers&) const { return OkStatus(); }
 
-  // Told while the index is packed. One that was built for that alone lets go
-  // of what is copied, so the new file takes the room of the scratch files.
+  // Packing goes through these. An index that was built for that alone lets go
+  // of what is copied, so that the new file takes the room of its scratch. Its
+  // Read and its next StartPacking then fail.
+  virtual Status StartPacking(const Workers& workers) const {
+    return Verify(workers);
+  }
+  virtual Status ReadToPack(const Workers& workers,
+                            absl::FunctionRef<Status()> read) const {
+    return Read(workers, read);
+  }
   virtual void CopiedSlots(int64_t) const {}
   virtual void CopiedKeys(int64_t) const {}
 };
 
 // A hash index from each key of a column to its row: the one look-up path, for
-// tables in memory and on disk. Immutable, so look-ups take no lock. Damaged
+// tables in memory and on disk. Look-ups take no lock. Damaged
 // slots give misses.
 class KeyIndex {
  public:

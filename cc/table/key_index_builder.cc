@@ -1,5 +1,7 @@
 #include "cc/table/key_index_builder.h"
 
+#include <atomic>
+
 #include "absl/hash/hash.h"
 #include "absl/numeric/bits.h"
 #include "cc/table/key_hash.h"
@@ -9,6 +11,11 @@ namespace {
 
 // The most rows in one call of Insert.
 constexpr int64_t kInsertRows = 2048;
+
+Status UsedUp() {
+  return FailedPrecondition(
+      "the table was made to be packed, and that has used it up");
+}
 
 class BuiltIndex : public IndexStorage {
  public:
@@ -52,6 +59,18 @@ class BuiltIndex : public IndexStorage {
     return OkStatus();
   }
 
+  Status Read(const Workers&, absl::FunctionRef<Status()> read) const override {
+    const Status status = read();
+    return used_up_ ? UsedUp() : status;
+  }
+
+  Status StartPacking(const Workers&) const override {
+    return spills() && used_up_.exchange(true) ? UsedUp() : OkStatus();
+  }
+  Status ReadToPack(const Workers&,
+                    absl::FunctionRef<Status()> read) const override {
+    return read();
+  }
   void CopiedSlots(int64_t count) const override {
     if (spills()) slot_bytes_.GiveBack(count * sizeof(uint64_t));
   }
@@ -147,6 +166,7 @@ class BuiltIndex : public IndexStorage {
   Buffer left_out_;
   Slots slots_;
   bool ignores_ = false;
+  mutable std::atomic<bool> used_up_{false};
 };
 
 }  // namespace

@@ -79,7 +79,7 @@ TensorStream HeldValues(const KeyIndex* index, const RowSource& values,
 Status ReadOnce(const KeyIndex& index, const Workers& workers,
                 absl::FunctionRef<Status()> read) {
   bool started = false;
-  return index.storage().Read(workers, [&] {
+  return index.storage().ReadToPack(workers, [&] {
     return std::exchange(started, true)
                ? DataLoss("the table's file changed while it was copied")
                : read();
@@ -311,7 +311,7 @@ StatusOr<std::vector<std::string>> WritePacked(std::string_view prefix,
     streams.push_back(EndsOf(streams[0], kPackedValueEnds, UINT64_MAX));
 
   if (index != nullptr) {
-    TF_RETURN_IF_ERROR(index->storage().Verify(workers));
+    TF_RETURN_IF_ERROR(index->storage().StartPacking(workers));
     header.keys_are_rows = KeysAreRows(*index);
     header.seed = index->slots().seed;
     header.capacity = index->slots().capacity;

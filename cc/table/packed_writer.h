@@ -20,7 +20,7 @@ struct PackOptions {
 
 // Streams `values` into a packed table, with the rows that `index` holds and
 // their keys, or without one all rows. Returns a warning if a cast ruins
-// values.
+// values. An index that spills is used up, even after an error.
 StatusOr<std::vector<std::string>> WritePacked(std::string_view prefix,
                                                const KeyIndex* index,
                                                const RowSource& values,

@@ -97,15 +97,17 @@ def test_keys_whose_scratch_is_given_back_on_the_way(convert, repeats, tmp_path)
     assert_same(ckpt.load_table(path, -1).lookup(distinct), kept)
 
 
-def test_packing_empties_only_a_table_that_was_made_for_it(words, matrix, tmp_path):
+def test_packing_uses_up_only_a_table_that_was_made_for_it(words, matrix, tmp_path):
     class Keeping(tf.lookup.KeyValueTensorInitializer):
         def initialize(self, table):
             self.table = table
             return super().initialize(table)
 
     ckpt.pack(initializer := Keeping(words, matrix), tmp_path / "a")
-    with pytest.raises(tf.errors.FailedPreconditionError):
-        initializer.table.lookup(words)
+    used = initializer.table
+    for use in (lambda: used.lookup(words), used.export, lambda: ckpt.pack(used, tmp_path / "a")):
+        with pytest.raises(tf.errors.FailedPreconditionError, match="used it up"):
+            use()
     ckpt.pack(table := ckpt.StaticHashTable(Keeping(words, matrix), 0), tmp_path / "b")
     assert_same(table.lookup(words), matrix)
 

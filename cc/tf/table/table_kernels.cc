@@ -58,7 +58,7 @@ Status PrefetchTable(OpKernelContext* ctx) {
 
 Status SaveTable(OpKernelContext* ctx) {
   TF_ASSIGN_OR_RETURN(const auto resource, TableInput(ctx));
-  TF_ASSIGN_OR_RETURN(const auto table, resource->GetToPack());
+  TF_ASSIGN_OR_RETURN(const auto table, resource->Get());
   TF_ASSIGN_OR_RETURN(const std::string_view prefix, StringInput(ctx, 1));
   return WritePacked(prefix, &table->index(), table->values(), {},
                      WorkersOf(ctx))
@@ -83,7 +83,7 @@ Status Pack(OpKernelContext* ctx) {
   std::shared_ptr<const Table> table;
   if (tables == 1) {
     TF_ASSIGN_OR_RETURN(const auto resource, TableInput(ctx));
-    TF_ASSIGN_OR_RETURN(table, resource->GetToPack());
+    TF_ASSIGN_OR_RETURN(table, resource->Get());
   }
   std::unique_ptr<RowSource> matrix, picked;
   if (tensors == 1) {

@@ -32,7 +32,7 @@ constexpr char kOnDuplicate[] =
 }  // namespace
 
 // A table that is only on its way to a packed one names that in `packing_to`.
-// It then spills beside it, and takes little memory. Packing leaves it empty.
+// It then spills beside it, and takes little memory. Packing uses it up.
 REGISTER_OP("Ckpt>Table")
     .Output("table: resource")
     .Attr("key_dtype: {string, int32, int64}")

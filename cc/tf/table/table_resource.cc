@@ -15,12 +15,6 @@ Status NotInitialized() {
       "first");
 }
 
-StatusOr<std::shared_ptr<const Table>> TableOf(
-    const std::shared_ptr<const TableResource::Filled>& filled) {
-  if (filled == nullptr) return NotInitialized();
-  return std::shared_ptr<const Table>(filled, filled->table.get());
-}
-
 Status CheckPairTypes(const Tensor& keys, const Tensor& values,
                       DataType key_dtype, DataType value_dtype) {
   if (keys.dtype() == key_dtype && values.dtype() == value_dtype)
@@ -73,11 +67,9 @@ StatusOr<std::shared_ptr<const TableResource::Filled>> TableResource::Build(
 }
 
 StatusOr<std::shared_ptr<const Table>> TableResource::Get() const {
-  return TableOf(snapshot_.Take());
-}
-
-StatusOr<std::shared_ptr<const Table>> TableResource::GetToPack() {
-  return spill_directory_.empty() ? Get() : TableOf(snapshot_.Replace(nullptr));
+  const auto filled = snapshot_.Take();
+  if (filled == nullptr) return NotInitialized();
+  return std::shared_ptr<const Table>(filled, filled->table.get());
 }
 
 size_t TableResource::size() const {

@@ -68,8 +68,6 @@ class TableResource : public tensorflow::lookup::LookupInterface,
 
   // FailedPrecondition until it is filled.
   StatusOr<std::shared_ptr<const Table>> Get() const;
-  // Packing uses up a table that spills, so this leaves such a one empty.
-  StatusOr<std::shared_ptr<const Table>> GetToPack();
 
   Snapshot<Filled>& snapshot() { return snapshot_; }
   int64_t version() const override { return snapshot_.version(); }
