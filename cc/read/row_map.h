@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
@@ -63,7 +64,7 @@ class RowMap {
 
   // Calls use(begin, end, rows) for consecutive runs of the ids, where rows[i]
   // is that of ids[begin + i], and rows.PrefetchAhead(i) is allowed. Rows that
-  // turn out to be on disk are requested all at once.
+  // turn out to be on disk are read all at once, into copies that last the run.
   template <typename User>
   void VisitRuns(absl::Span<const int64_t> ids, User use) const {
     constexpr size_t kRun = 512, kAhead = ScatteredRows::kShortAhead;
@@ -75,7 +76,11 @@ class RowMap {
       const bool lists = data_.size() > 1 || begin + kAhead >= ids.size();
       end = std::min(begin + kRun, ids.size() - (lists ? 0 : kAhead));
       if (files_[0] != nullptr) {
-        if (detector.TurnedCold(begin)) Request(ids.subspan(begin));
+        if (detector.TurnedCold(begin)) {
+          if (const std::optional<Copies> read = Read(ids.subspan(begin)))
+            return use(begin, ids.size(),
+                       ScatteredRows{read->addresses.data()});
+        }
         end = std::min<size_t>(end, detector.next_check());
       }
       for (size_t i = begin; lists && i < end + kAhead; ++i)
@@ -131,19 +136,31 @@ class RowMap {
                row_bytes_;
   }
 
-  // Brings the rows into the page cache. A failure shows when they are touched.
-  void Request(absl::Span<const int64_t> ids) const {
+  struct Copies {
+    std::unique_ptr<char[]> bytes;
+    std::vector<int64_t> addresses;
+  };
+
+  // Through the mapping, each row would cost a page fault on top of its read.
+  // After a failure, the mapping shows the cause when it is touched.
+  std::optional<Copies> Read(absl::Span<const int64_t> ids) const {
+    Copies copies{
+        std::unique_ptr<char[]>(new char[ids.size() * row_bytes_]),
+        std::vector<int64_t>(ids.size() + ScatteredRows::kShortAhead)};
     std::vector<std::vector<ReadRequest>> requests(files_.size());
-    const std::unique_ptr<char[]> unused(new char[ids.size() * row_bytes_]);
     for (size_t i = 0; i < ids.size(); ++i) {
       if (!IsRow(ids[i], rows_)) continue;
       const size_t piece = PieceOf(ids[i]);
+      char* const copy = &copies.bytes[i * row_bytes_];
+      copies.addresses[i] = reinterpret_cast<intptr_t>(copy);
       requests[piece].push_back(
           {static_cast<uint64_t>(Row(ids[i]) - files_[piece]->mapped()),
-           static_cast<size_t>(row_bytes_), &unused[i * row_bytes_]});
+           static_cast<size_t>(row_bytes_), copy});
     }
-    for (size_t piece = 0; piece < files_.size(); ++piece)
-      files_[piece]->ReadMany(requests[piece]).IgnoreError();
+    for (size_t piece = 0; piece < files_.size(); ++piece) {
+      if (!files_[piece]->ReadMany(requests[piece]).ok()) return std::nullopt;
+    }
+    return copies;
   }
 
   int64_t rows_;

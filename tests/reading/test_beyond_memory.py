@@ -47,6 +47,19 @@ def test_cold_rows(count, cold, rng):
     assert cached_share(data_file(cold)) < count * 1.2 * 4096 / VALUES.nbytes
 
 
+@pytest.mark.parametrize("quantize", [None, "int8", "int4"])
+def test_cold_rows_gather_and_pool_as_cached_ones_do(quantize, cold, tmp_path, rng):
+    ckpt.pack(ckpt.CheckpointReader(cold)["m"], path := f"{tmp_path}/packed", quantize=quantize)
+    ids = rng.integers(len(VALUES), size=(150, 33))
+    rows, sums = (
+        np.array(tfckpt.open(path)["values"])[ids],
+        tfckpt.open(path)["values"].pool(ids),
+    )
+    np.testing.assert_allclose(sums, rows.sum(1), rtol=1e-5)
+    assert_same(tfckpt.open(evicted(path))["values"][ids], rows)
+    assert_same(tfckpt.open(evicted(path))["values"].pool(ids), sums)
+
+
 def test_a_pass_leaves_the_cache_alone(cold):
     code = """
         import sys, numpy as np, tensorflow_ckpt_ops as ckpt, tfckpt
