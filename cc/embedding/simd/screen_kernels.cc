@@ -119,57 +119,83 @@ void RoundRows(bool distance, const char* rows, int64_t width,
 
 using Tile = Sums[kTileRows][kVectors];
 
-// Adds the columns from `at` to before `end`. Each step of four prefetches the
-// next `pace` bytes at `upcoming`.
+// Adds the columns from `at` to before `end`, sixteen at a time: past the
+// width, the queries' codes are zero. Each step of four prefetches the next
+// `pace` bytes at `upcoming`.
 HWY_INLINE void AddColumns(const RoundedPanel& panel, const uint8_t* codes,
                            int64_t at, int64_t end, const char*& upcoming,
                            int64_t pace, Tile& sums) {
   const int64_t stride = CodeBytes(panel.width);
+  const int8_t* columns = panel.codes + at * kPanel;
   do {
-    __builtin_prefetch(upcoming, 0, 2);
-    __builtin_prefetch(upcoming + pace / 2, 0, 2);
-    upcoming += pace;
-    QueryCodes queries[kVectors];
-    HWY_UNROLL(8)
-    for (int v = 0; v < kVectors; ++v)
-      queries[v] =
-          hn::LoadU(kSignedBytes, panel.codes + at * kPanel + v * kLanes * 4);
-    HWY_UNROLL(8)
-    for (int r = 0; r < kTileRows; ++r) {
-      int32_t four;
-      std::memcpy(&four, codes + r * stride + at, 4);
-      const auto row = hn::BitCast(kBytes, hn::Set(kIntegers, four));
+    HWY_UNROLL(4)
+    for (int step = 0; step < 4; ++step, at += 4, columns += 4 * kPanel) {
+      __builtin_prefetch(upcoming, 0, 2);
+      __builtin_prefetch(upcoming + pace / 2, 0, 2);
+      upcoming += pace;
+      QueryCodes queries[kVectors];
       HWY_UNROLL(8)
       for (int v = 0; v < kVectors; ++v)
-        sums[r][v] = AddProducts(row, queries[v], sums[r][v]);
+        queries[v] = hn::LoadU(kSignedBytes, columns + v * kLanes * 4);
+      HWY_UNROLL(8)
+      for (int r = 0; r < kTileRows; ++r) {
+        int32_t four;
+        std::memcpy(&four, codes + r * stride + at, 4);
+        const auto row = hn::BitCast(kBytes, hn::Set(kIntegers, four));
+        HWY_UNROLL(8)
+        for (int v = 0; v < kVectors; ++v)
+          sums[r][v] = AddProducts(row, queries[v], sums[r][v]);
+      }
     }
-  } while ((at += 4) < end);
+  } while (at < end);
 }
 
-// Adds all the columns of a tile of rows.
-HWY_INLINE void AddTile(const RoundedPanel& panel, const uint8_t* codes,
-                        const char*& upcoming, int64_t pace, Tile& sums) {
-  if constexpr (kShortRun == 0)
-    return AddColumns(panel, codes, 0, panel.width, upcoming, pace, sums);
+// Calls use(row, vector) for each vector of a tile.
+template <typename User>
+HWY_INLINE void ForEachOfTile(User use) {
+  HWY_UNROLL(8)
+  for (int r = 0; r < kTileRows; ++r) {
+    HWY_UNROLL(8)
+    for (int v = 0; v < kVectors; ++v) use(r, v);
+  }
+}
+
+// The products of the short run of columns that starts at `at`.
+HWY_INLINE void MultiplyRun(const RoundedPanel& panel, const uint8_t* codes,
+                            int64_t at, const char*& upcoming, int64_t pace,
+                            Tile& sums) {
   const hn::Repartition<int16_t, decltype(kFloats)> shorts;
-  for (int64_t at = 0; at < panel.width; at += kShortRun) {
-    Tile halves;
-    HWY_UNROLL(8)
-    for (int r = 0; r < kTileRows; ++r) {
-      HWY_UNROLL(8)
-      for (int v = 0; v < kVectors; ++v) halves[r][v] = hn::Zero(kIntegers);
-    }
-    AddColumns(panel, codes, at, std::min(at + kShortRun, panel.width),
-               upcoming, pace, halves);
-    HWY_UNROLL(8)
-    for (int r = 0; r < kTileRows; ++r) {
-      HWY_UNROLL(8)
-      for (int v = 0; v < kVectors; ++v)
-        sums[r][v] = hn::Add(sums[r][v],
-                             hn::WidenMulPairwiseAdd(
-                                 kIntegers, hn::BitCast(shorts, halves[r][v]),
-                                 hn::Set(shorts, 1)));
-    }
+  ForEachOfTile([&](int r, int v)
+                    HWY_ATTR { sums[r][v] = hn::Zero(kIntegers); });
+  AddColumns(panel, codes, at, std::min(at + kShortRun, panel.width), upcoming,
+             pace, sums);
+  ForEachOfTile([&](int r, int v) HWY_ATTR {
+    sums[r][v] = hn::WidenMulPairwiseAdd(
+        kIntegers, hn::BitCast(shorts, sums[r][v]), hn::Set(shorts, 1));
+  });
+}
+
+// The panel's starts plus the products of all columns.
+HWY_INLINE void MultiplyTile(const RoundedPanel& panel, const uint8_t* codes,
+                             const char*& upcoming, int64_t pace, Tile& sums) {
+  const auto start = [&](int v) HWY_ATTR {
+    return hn::LoadU(kIntegers, panel.starts + v * kLanes);
+  };
+  if constexpr (kShortRun == 0) {
+    ForEachOfTile([&](int r, int v) HWY_ATTR { sums[r][v] = start(v); });
+    return AddColumns(panel, codes, 0, panel.width, upcoming, pace, sums);
+  }
+  // The first run stands apart, since only a second one spills the sums.
+  MultiplyRun(panel, codes, 0, upcoming, pace, sums);
+  ForEachOfTile([&](int r, int v)
+                    HWY_ATTR { sums[r][v] = hn::Add(sums[r][v], start(v)); });
+  for (int64_t at = kShortRun; HWY_UNLIKELY(at < panel.width);
+       at += kShortRun) {
+    Tile more;
+    MultiplyRun(panel, codes, at, upcoming, pace, more);
+    ForEachOfTile([&](int r, int v) HWY_ATTR {
+      sums[r][v] = hn::Add(sums[r][v], more[r][v]);
+    });
   }
 }
 
@@ -178,17 +204,12 @@ HWY_INLINE unsigned ScreenTile(const RoundedPanel& panel, const uint8_t* codes,
                                const float* steps, const float* squares,
                                const char*& upcoming, int64_t pace) {
   Tile sums;
+  MultiplyTile(panel, codes, upcoming, pace, sums);
+  hn::Mask<decltype(kFloats)> of_row[kTileRows];
+  auto any = hn::MaskFalse(kFloats);
   HWY_UNROLL(8)
   for (int r = 0; r < kTileRows; ++r) {
-    HWY_UNROLL(8)
-    for (int v = 0; v < kVectors; ++v)
-      sums[r][v] = hn::LoadU(kIntegers, panel.starts + v * kLanes);
-  }
-  AddTile(panel, codes, upcoming, pace, sums);
-  unsigned reached = 0;
-  HWY_UNROLL(8)
-  for (int r = 0; r < kTileRows; ++r) {
-    auto any = hn::MaskFalse(kFloats);
+    of_row[r] = hn::MaskFalse(kFloats);
     HWY_UNROLL(8)
     for (int v = 0; v < kVectors; ++v) {
       const auto bound =
@@ -196,10 +217,16 @@ HWY_INLINE unsigned ScreenTile(const RoundedPanel& panel, const uint8_t* codes,
                              hn::LoadU(kFloats, panel.steps + v * kLanes)),
                      hn::Set(kFloats, steps[r]),
                      hn::LoadU(kFloats, panel.bars + v * kLanes));
-      any = hn::Or(any, hn::Ge(bound, hn::Set(kFloats, squares[r])));
+      of_row[r] =
+          hn::Or(of_row[r], hn::Ge(bound, hn::Set(kFloats, squares[r])));
     }
-    reached |= unsigned{!hn::AllFalse(kFloats, any)} << r;
+    any = hn::Or(any, of_row[r]);
   }
+  if (hn::AllFalse(kFloats, any)) return 0;
+  unsigned reached = 0;
+  HWY_UNROLL(8)
+  for (int r = 0; r < kTileRows; ++r)
+    reached |= unsigned{!hn::AllFalse(kFloats, of_row[r])} << r;
   return reached;
 }
 
