@@ -60,6 +60,35 @@ TEST("each instruction set decodes quantized rows at any alignment") {
   }
 }
 
+TEST("each instruction set weighs rows that touch any number of cache lines") {
+  std::mt19937 random;
+  const std::vector<int64_t> splits = {0, 1, 130, 200};
+  for (int64_t width = 1; width < 150; ++width) {
+    const std::vector<float> values = SmallIntegers(50 * width, random),
+                             weights = SmallIntegers(200, random);
+    const auto rows = RowsOf(values, width, tensorflow::DT_FLOAT);
+    std::vector<int64_t> ids(200);
+    for (int64_t& id : ids) id = static_cast<int>(random() % 54) - 2;
+    for (const bool weighted : {true, false}) {
+      const float* const factors = weighted ? weights.data() : nullptr;
+      std::vector<float> expected(3 * width), found(3 * width);
+      for (int64_t i = 0, bag = 0; i < 200; ++i) {
+        if (i == splits[bag + 1]) ++bag;
+        for (int64_t at = 0; at < width && IsRow(ids[i], 50); ++at)
+          expected[bag * width + at] +=
+              (weighted ? factors[i] : 1) * values[ids[i] * width + at];
+      }
+      for (const VectorKernels& kernels : SupportedKernels()) {
+        DOCTEST_INFO(std::string(kernels.name), " ", width);
+        ASSERT_OK(Pool<float>(*rows, {ids, splits, Combiner::kSum, {}, true},
+                              factors, found.data(), nullptr, Workers(),
+                              kernels));
+        EXPECT(found == expected);
+      }
+    }
+  }
+}
+
 TEST("each instruction set pools and searches as the plain path does") {
   std::mt19937 random;
   for (const int64_t width : {1, 3, 8, 17, 64, 83}) {

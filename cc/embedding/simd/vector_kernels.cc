@@ -99,9 +99,13 @@ class Row {
   Vector scale_, offset_;
 };
 
-// With no whole vector, it adds the columns that are left.
-template <RowCoding kCoding, int kVectors>
-HWY_INLINE void AddColumns(const Addends& job, int64_t column, float* sums) {
+constexpr int kNoPrefetch = -1;
+
+// With no whole vector, it adds the columns that are left. kLines is that of
+// ScatteredRows::PrefetchAhead, or kNoPrefetch.
+template <RowCoding kCoding, int kVectors, int kLines>
+HWY_INLINE void AddEachRow(const Addends& job, int64_t column, float* sums) {
+  static constexpr float kOne = 1;
   const auto [coding, width, rows, weights, count, prefetches] = job;
   const int64_t rest = width - column, bytes = Row<kCoding>::Size(width);
   Vector held[std::max(kVectors, 1)];
@@ -109,12 +113,13 @@ HWY_INLINE void AddColumns(const Addends& job, int64_t column, float* sums) {
   HWY_UNROLL(8)
   for (int v = 0; v < kVectors; ++v)
     held[v] = hn::LoadU(kFloats, sums + column + v * kLanes);
-  for (int64_t i = 0; i < count; ++i) {
-    if (prefetches && column == 0) rows.PrefetchAhead(i, bytes);
+  const float* factor = weights != nullptr ? weights : &kOne;
+  for (int64_t i = 0; i < count; ++i, factor += weights != nullptr) {
+    if constexpr (kLines != kNoPrefetch) rows.PrefetchAhead<kLines>(i, bytes);
     const char* const address = rows[i];
     if (address == nullptr) continue;
     const Row<kCoding> row(address, width);
-    const Vector weight = hn::Set(kFloats, weights != nullptr ? weights[i] : 1);
+    const Vector weight = hn::Set(kFloats, *factor);
     if (kVectors == 0)
       held[0] = hn::MulAdd(row.Part(column, rest), weight, held[0]);
     HWY_UNROLL(8)
@@ -125,6 +130,25 @@ HWY_INLINE void AddColumns(const Addends& job, int64_t column, float* sums) {
   HWY_UNROLL(8)
   for (int v = 0; v < kVectors; ++v)
     hn::StoreU(held[v], kFloats, sums + column + v * kLanes);
+}
+
+// The pass over the first columns fetches the rows for all the others.
+template <RowCoding kCoding, int kVectors>
+HWY_INLINE void AddColumns(const Addends& job, int64_t column, float* sums) {
+  if (column > 0 || !job.prefetches)
+    return AddEachRow<kCoding, kVectors, kNoPrefetch>(job, column, sums);
+  switch (job.rows.Lines(Row<kCoding>::Size(job.width))) {
+    case 2:
+      return AddEachRow<kCoding, kVectors, 2>(job, 0, sums);
+    case 3:
+      return AddEachRow<kCoding, kVectors, 3>(job, 0, sums);
+    case 4:
+      return AddEachRow<kCoding, kVectors, 4>(job, 0, sums);
+    case 5:
+      return AddEachRow<kCoding, kVectors, 5>(job, 0, sums);
+    default:
+      return AddEachRow<kCoding, kVectors, 0>(job, 0, sums);
+  }
 }
 
 template <RowCoding kCoding>
