@@ -30,6 +30,13 @@ def threaded_read(file: str, offset: int = 0, size: int = 0) -> np.ndarray:
     return np.frombuffer(memory, np.float32).reshape(-1, WIDTH)
 
 
+def bare_pass(file: str) -> Callable[[], int]:
+    """A job that loads every mapped byte once, on every core, and so shows the memory's rate."""
+    words = np.asarray(np.memmap(file, np.uint32, "r"))
+    parts, pool = np.array_split(words, 4 * os.cpu_count()), ThreadPoolExecutor(os.cpu_count())
+    return lambda: max(pool.map(np.max, parts))
+
+
 def mapped_rows(
     file: str, ids: np.ndarray, offset: int = 0, advice: int = mmap.MADV_NORMAL
 ) -> np.ndarray:

@@ -105,6 +105,10 @@ def _top_k(prefix: str, matrix: tf.Tensor, rng: np.random.Generator) -> Iterator
         work = f"Top 10 for {count} quer{'y' if count == 1 else 'ies'}"
         times = relay(jobs, 2, lambda found: (Near(found[0]), np.sort(found[1]).tolist()))
         yield Row.of(work, times, at_least=target, headline=f"{work} (peer: from RAM)")
+        if count == 1:
+            # An exact search reads every row, so this is its ceiling. It has no result to compare.
+            jobs = {"ours": jobs["ours"], "a bare pass": peers.bare_pass(prefix + data.SHARD)}
+            yield Row.of("The same, beside the memory's rate", relay(jobs, 2, lambda _: None))
 
 
 def _remote(prefix: str, ids: np.ndarray) -> Row:
