@@ -16,8 +16,15 @@ namespace {
 // ring is kept, or shared with a thread or a forked child.
 class Ring {
  public:
-  explicit Ring(unsigned depth)
-      : ring_(syscall(SYS_io_uring_setup, depth, &layout_)) {
+  explicit Ring(unsigned depth) {
+    // Reads are then finished in Enter, and interrupt no thread. Linux has
+    // these flags since 6.1, and older headers lack them.
+    constexpr unsigned kSingleIssuer = 1 << 12, kDeferTaskRun = 1 << 13;
+    for (const unsigned flags : {kSingleIssuer | kDeferTaskRun, 0u}) {
+      layout_.flags = flags;
+      ring_ = syscall(SYS_io_uring_setup, depth, &layout_);
+      if (ring_ >= 0 || errno != EINVAL) break;
+    }
     // Kernels with this feature also have IORING_OP_READ, and one mapping for
     // both queues.
     if (ring_ < 0 || !(layout_.features & IORING_FEAT_RW_CUR_POS)) return;
@@ -87,7 +94,7 @@ class Ring {
   }
 
   io_uring_params layout_{};
-  const int ring_;
+  int ring_ = -1;
   char* queues_ = nullptr;
   char* entries_ = nullptr;
 };

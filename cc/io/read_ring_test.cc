@@ -1,9 +1,12 @@
 #include "cc/io/read_ring.h"
 
+#include <fcntl.h>
 #include <linux/filter.h>
+#include <linux/io_uring.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 #include "cc/testing/testing.h"
 
@@ -20,6 +23,35 @@ bool ForbidSystemCall(unsigned number) {
   const sock_fprog program{std::size(steps), steps};
   return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
          prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0;
+}
+
+bool KernelOffersRings() {
+  io_uring_params layout{};
+  const int ring = syscall(SYS_io_uring_setup, 1, &layout);
+  return ring >= 0 && close(ring) == 0 &&
+         (layout.features & IORING_FEAT_RW_CUR_POS);
+}
+
+TEST("a ring serves more reads from the disk than its queue holds") {
+  constexpr size_t kPages = 700, kPage = 4096;
+  std::string contents, expected;
+  for (size_t page = 0; page < kPages; ++page) {
+    contents.append(kPage, page % 251);
+    expected.push_back(page % 251);
+  }
+  const int descriptor =
+      open(WriteFile(NewDirectory() + "/f", contents).c_str(), O_RDONLY);
+  fsync(descriptor);
+  for (const int advice : {POSIX_FADV_DONTNEED, POSIX_FADV_RANDOM})
+    posix_fadvise(descriptor, 0, 0, advice);
+  std::string found(kPages, '?');
+  std::vector<ReadRequest> requests;
+  for (size_t page = 0; page < kPages; ++page)
+    requests.push_back({page * kPage + page, 1, &found[page]});
+  const size_t unserved = ReadThroughRing(descriptor, requests).size();
+  close(descriptor);
+  EXPECT(unserved == (KernelOffersRings() ? 0 : kPages));
+  if (unserved == 0) EXPECT(found == expected);
 }
 
 TEST("many reads are right with io_uring, and where it is forbidden") {
