@@ -17,6 +17,7 @@ import tfckpt
 from benchmarks import data, peers
 from benchmarks.measure import MemoryPeak, evict
 from benchmarks.report import Row
+from benchmarks.torch_peer import alternate
 
 _ROW_BYTES, _BATCH, _LABELS = 4 * peers.WIDTH, 4096, 1000
 
@@ -38,7 +39,7 @@ def _ids_of(rows: tf.Tensor) -> tf.Tensor:
     return tf.cast(rows[:, 0], tf.int64) * 4096 + tf.cast(rows[:, 1], tf.int64)
 
 
-def _disk(file: str, *options: str) -> dict[str, float]:
+def _disk(file: str, seconds: int, *options: str) -> dict[str, float]:
     command = [
         "fio",
         "--name=disk",
@@ -48,7 +49,7 @@ def _disk(file: str, *options: str) -> dict[str, float]:
         "--ioengine=io_uring",
     ]
     command += [
-        "--runtime=8",
+        f"--runtime={seconds}",
         "--ramp_time=3",
         "--group_reporting",
         "--output-format=json",
@@ -68,19 +69,19 @@ def _latencies(tensor: ckpt.CheckpointTensor, batches: np.ndarray) -> np.ndarray
 
 
 def _cold(prefix: str, rows: int, rng: np.random.Generator) -> Iterator[Row]:
-    evict(file := prefix + data.SHARD)
-    rate = _disk(
-        file,
-        "--rw=randread",
-        "--bs=4k",
-        "--iodepth=128",
-        "--iodepth_batch=32",
-        f"--numjobs={os.cpu_count()}",
-    )["iops"]
-    ours = _latencies(ckpt.CheckpointReader(prefix)["m"], rng.integers(0, rows, (150, _BATCH)))[
-        50:
-    ].mean()
-    yield Row("4,096 cold random rows", ours, "the disk, by fio", _BATCH / rate, at_least=0.8)
+    file, tensor = prefix + data.SHARD, ckpt.CheckpointReader(prefix)["m"]
+
+    def our_turn() -> float:
+        evict(file)
+        return _latencies(tensor, rng.integers(0, rows, (100, _BATCH))).mean()
+
+    def disks_turn() -> float:
+        queues = ["--iodepth=128", "--iodepth_batch=32", f"--numjobs={os.cpu_count()}"]
+        return _BATCH / _disk(file, 3, "--rw=randread", "--bs=4k", *queues)["iops"]
+
+    # A shared disk's rate drifts by half within a minute.
+    ours, disk = alternate(our_turn, disks_turn)
+    yield Row("4,096 cold random rows", ours, "the disk, by fio", disk, at_least=0.8)
     evict(file)
     start, batches = time.perf_counter(), rng.integers(0, rows, (30, _BATCH))
     for ids in batches:
@@ -112,7 +113,7 @@ def _passes(prefix: str, rows: int, rng: np.random.Generator) -> Iterator[Row]:
 
     _latencies(tensor, skewed(400))
     before = _latencies(tensor, skewed(300))
-    rate = _disk(prefix + data.SHARD, "--rw=read", "--bs=1m", "--iodepth=16")["bw_bytes"]
+    rate = _disk(prefix + data.SHARD, 8, "--rw=read", "--bs=1m", "--iodepth=16")["bw_bytes"]
     in_order, _ = _pass(prefix, rows, shuffle=False)
     after = _latencies(tensor, skewed(300))
     for percent in (50, 99):
