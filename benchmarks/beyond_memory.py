@@ -15,9 +15,8 @@ import tensorflow as tf
 import tensorflow_ckpt_ops as ckpt
 import tfckpt
 from benchmarks import data, peers
-from benchmarks.measure import MemoryPeak, evict
+from benchmarks.measure import MemoryPeak, alternate, evict
 from benchmarks.report import Row
-from benchmarks.torch_peer import alternate
 
 _ROW_BYTES, _BATCH, _LABELS = 4 * peers.WIDTH, 4096, 1000
 

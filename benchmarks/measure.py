@@ -78,6 +78,11 @@ def relay(
     return {name: statistics.median(leg[name] for leg in legs) for name in jobs}
 
 
+def alternate(ours: Callable[[], float], theirs: Callable[[], float]) -> tuple[float, float]:
+    """As `relay`, for two sides that time themselves and return their seconds."""
+    return tuple(np.median([(ours(), theirs()) for _ in range(7)], 0))
+
+
 def per_batch(
     functions: dict[str, Callable[[Any], Any]],
     batches: list[Any],

@@ -15,7 +15,7 @@ import tensorflow as tf
 import tensorflow_ckpt_ops as ckpt
 import tfckpt
 from benchmarks import data, peers, torch_peer
-from benchmarks.measure import Near, per_batch, prefetched, race, relay
+from benchmarks.measure import Near, alternate, per_batch, prefetched, race, relay
 from benchmarks.report import Row
 
 
@@ -73,7 +73,7 @@ def _against_torch(prefix: str, batches: np.ndarray) -> Iterator[Row]:
             np.testing.assert_allclose(
                 array.pool(batches[0]), result, atol=1e-2 if kind == "int8" else 1e-4
             )
-            ours, theirs = torch_peer.alternate(
+            ours, theirs = alternate(
                 lambda array=array: torch_peer.turn(array.pool, batches), their_turn
             )
         del array

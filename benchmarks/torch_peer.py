@@ -45,10 +45,6 @@ def started(
             yield np.load(f"{folder}/result.npy"), take_turn
 
 
-def alternate(ours: Callable[[], float], theirs: Callable[[], float]) -> tuple[float, float]:
-    return tuple(np.median([(ours(), theirs()) for _ in range(7)], 0))
-
-
 def _training(rows: object, bags: int, size: int) -> Callable[[np.ndarray], object]:
     import torch
     from fbgemm_gpu import split_table_batched_embeddings_ops_training as tables

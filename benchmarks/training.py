@@ -13,7 +13,7 @@ import tensorflow as tf
 
 import tensorflow_ckpt_ops as ckpt
 from benchmarks import data, torch_peer
-from benchmarks.measure import prefetched, race, warm
+from benchmarks.measure import alternate, prefetched, race, warm
 from benchmarks.report import Row
 
 
@@ -181,7 +181,7 @@ def _against_fbgemm(prefix: str, batches: np.ndarray) -> Row:
     with torch_peer.started("training", prefix + data.SHARD, batches) as (result, their_turn):
         step(batches[0])
         np.testing.assert_allclose(step(batches[0]), result, atol=1e-3)
-        ours, theirs = torch_peer.alternate(lambda: torch_peer.turn(step, batches), their_turn)
+        ours, theirs = alternate(lambda: torch_peer.turn(step, batches), their_turn)
     return Row("Pool and update 65,536 rows", ours, "FBGEMM", theirs, at_least=1)
 
 
