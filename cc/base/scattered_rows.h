@@ -50,6 +50,7 @@ struct ScatteredRows {
     // Random reads leave the CPU's own prefetcher no room to follow the ids.
     __builtin_prefetch(reinterpret_cast<const void*>(
         reinterpret_cast<uintptr_t>(ids + i) + 1024));
+    // Rows of two lines are short, so their loop is spared this branch.
     if (kLines != 2 && kOnePrefetchIsBest && bytes > kShortBytes)
       return Prefetch<3>(i + kLongAhead, bytes, lines);
     Prefetch<2>(i + Ahead(bytes), bytes, lines);
