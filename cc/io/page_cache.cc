@@ -1,13 +1,11 @@
 #include "cc/io/page_cache.h"
 
 #include <sched.h>
-#include <unistd.h>
 
-#include <algorithm>
 #include <cstdlib>
-#include <fstream>
 
 #include "absl/strings/numbers.h"
+#include "cc/base/memory.h"
 #include "cc/io/ranges.h"
 
 namespace ckpt {
@@ -17,13 +15,7 @@ uint64_t CacheBytes() {
   if (uint64_t set; absl::SimpleAtoi(
           absl::NullSafeStringView(std::getenv("CKPT_CACHE_BYTES")), &set))
     return set;
-  uint64_t memory = uint64_t(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
-  for (const char* path : {"/sys/fs/cgroup/memory.max",
-                           "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
-    if (uint64_t limit; std::ifstream(path) >> limit)
-      memory = std::min(memory, limit);
-  }
-  return memory / 4 * 3;
+  return MeasureMemory().total / 4 * 3;
 }
 
 class UncachedFile : public File {

@@ -9,7 +9,7 @@
 namespace ckpt {
 
 // Whether so many bytes would take over the page cache: three quarters of the
-// memory of the machine or the container, or else CKPT_CACHE_BYTES.
+// memory that the process may use, or else CKPT_CACHE_BYTES.
 bool IsBeyondMemory(uint64_t bytes);
 
 // The same file, whose large reads bypass the page cache.
