@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstring>
 
 #include "cc/base/unnamed_file.h"
 
@@ -11,8 +12,6 @@ namespace ckpt {
 namespace {
 
 constexpr size_t kHugePage = 2 << 20;
-// A buffer that spills never moves, so it starts with this many addresses.
-constexpr size_t kSpillAddresses = size_t{1} << 40;
 constexpr int kReadWrite = PROT_READ | PROT_WRITE;
 
 Status NoMemoryFor(size_t bytes) {
@@ -47,13 +46,13 @@ Buffer& Buffer::operator=(Buffer&& other) noexcept {
   std::swap(capacity_, other.capacity_);
   std::swap(supplied_, other.supplied_);
   std::swap(spill_directory_, other.spill_directory_);
-  std::swap(spilled_, other.spilled_);
+  std::swap(addresses_, other.addresses_);
+  std::swap(spill_cuts_, other.spill_cuts_);
   return *this;
 }
 
 Buffer::~Buffer() {
-  if (data_ != nullptr)
-    munmap(data_, spill_directory_.empty() ? capacity_ : kSpillAddresses);
+  if (data_ != nullptr) munmap(data_, std::max(capacity_, addresses_));
 }
 
 Status Buffer::Supply(size_t more_bytes, const Workers& workers) {
@@ -85,22 +84,47 @@ void Buffer::GiveBack(size_t bytes) const {
          0);
 }
 
+Status Buffer::MoveToMoreAddresses(size_t addresses) {
+  void* const reserved =
+      mmap(nullptr, addresses, PROT_NONE,
+           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (reserved == MAP_FAILED) return NoMemoryFor(addresses);
+  char* const moved = static_cast<char*>(reserved);
+  const size_t spilled = spill_cuts_.back();
+  bool done = mprotect(moved + spilled, capacity_ - spilled, kReadWrite) == 0;
+  // A size of 0 maps a piece's file a second time, so a failure loses nothing.
+  for (size_t i = 1; done && i < spill_cuts_.size(); ++i)
+    done = mremap(data() + spill_cuts_[i - 1], 0,
+                  spill_cuts_[i] - spill_cuts_[i - 1],
+                  MREMAP_MAYMOVE | MREMAP_FIXED,
+                  moved + spill_cuts_[i - 1]) != MAP_FAILED;
+  if (!done) {
+    munmap(moved, addresses);
+    return NoMemoryFor(addresses);
+  }
+  if (data_ != nullptr) {
+    madvise(moved + spilled, capacity_ - spilled, MADV_HUGEPAGE);
+    std::memcpy(moved + spilled, data() + spilled,
+                std::max(size_, spilled) - spilled);
+    munmap(data_, addresses_);
+  }
+  data_ = moved, addresses_ = addresses, supplied_ = size_;
+  return OkStatus();
+}
+
 Status Buffer::ReserveAndSpill(size_t more_bytes, const Workers& workers) {
   // Pieces grow with the buffer, since a process has only 65,530 mappings.
   const size_t piece = std::clamp<size_t>(size_ >> 31, 4, 32) * kHugePage,
-               capacity = ((size_ + more_bytes) / (2 * piece) + 1) * 2 * piece;
-  if (capacity > kSpillAddresses) return NoMemoryFor(more_bytes);
-  if (data_ == nullptr) {
-    void* addresses = mmap(nullptr, kSpillAddresses, PROT_NONE,
-                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (addresses == MAP_FAILED) return NoMemoryFor(more_bytes);
-    data_ = addresses;
-  }
-  const size_t bytes = (std::max(size_, spilled_) - spilled_) / piece * piece;
+               capacity = ((size_ + more_bytes) / (2 * piece) + 1) * 2 * piece,
+               spilled = spill_cuts_.back(),
+               bytes = (std::max(size_, spilled) - spilled) / piece * piece;
   TF_RETURN_IF_ERROR(workers.ForRanges(bytes, piece, [&](size_t begin, size_t) {
-    return MoveToFile(data() + spilled_ + begin, piece, spill_directory_);
+    return MoveToFile(data() + spilled + begin, piece, spill_directory_);
   }));
-  spilled_ += bytes;
+  for (size_t end = piece; end <= bytes; end += piece)
+    spill_cuts_.push_back(spilled + end);
+  if (capacity > addresses_)
+    TF_RETURN_IF_ERROR(MoveToMoreAddresses(4 * capacity));
   if (mprotect(data() + capacity_, capacity - capacity_, kReadWrite) != 0)
     return NoMemoryFor(more_bytes);
   if (capacity > 2 * piece)

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "cc/base/status.h"
 #include "cc/base/workers.h"
@@ -23,7 +24,7 @@ class Buffer {
   // With a directory, all but the latest bytes move to files there that have no
   // name. They stay addressable, as pages that the kernel can drop.
   explicit Buffer(std::string spill_directory)
-      : spill_directory_(std::move(spill_directory)) {}
+      : spill_directory_(std::move(spill_directory)), spill_cuts_{0} {}
   Buffer(Buffer&& other) noexcept { *this = std::move(other); }
   Buffer& operator=(Buffer&& other) noexcept;
   ~Buffer();
@@ -60,13 +61,17 @@ class Buffer {
  private:
   Status Reserve(size_t more_bytes, const Workers& workers = Workers());
   Status ReserveAndSpill(size_t more_bytes, const Workers& workers);
+  Status MoveToMoreAddresses(size_t addresses);
 
   void* data_ = nullptr;
   size_t size_ = 0;
   size_t capacity_ = 0;
   size_t supplied_ = 0;
   std::string spill_directory_;
-  size_t spilled_ = 0;
+  // With a directory: how many addresses it has reserved, and where the pieces
+  // that lie in files start and end.
+  size_t addresses_ = 0;
+  std::vector<size_t> spill_cuts_;
 };
 
 }  // namespace ckpt
