@@ -19,6 +19,6 @@ cc_library(
 
 ckpt_shared_object(
     name = "_ckpt_ops.so",
-    exports = "//bazel:export_nothing.lds",
+    exports = "//bazel:export_mappings.lds",
     deps = [":ckpt_ops"],
 )

@@ -1,6 +1,6 @@
 exports_files([
     "export_module_init.lds",
-    "export_nothing.lds",
+    "export_mappings.lds",
     "export_test_controls.lds",
 ])
 

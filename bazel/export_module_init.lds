@@ -1,1 +1,1 @@
-{ global: PyInit_*; local: *; };
+{ global: PyInit_*; ckpt_mappings_1; local: *; };

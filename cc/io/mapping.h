@@ -18,7 +18,15 @@ class Mapping {
   ~Mapping();
 
   char* data() const { return slot_.data; }
+  size_t size() const { return slot_.size; }
   bool faulted() const { return slot_.faulted; }
+
+  // Maps another file of the same size at the same address.
+  bool SwitchTo(int descriptor);
+
+  // Puts our handler of SIGBUS before any that the program has installed since.
+  // Call it before a stretch of reads. It takes one system call.
+  static void HandleBusErrors();
 
   // What the signal handler knows of one mapping.
   struct Slot {

@@ -1,0 +1,1 @@
+{ global: ckpt_mappings_1; local: *; };
