@@ -21,9 +21,17 @@ const int kForkHandlers =
 std::mutex& BriefMutex() { return brief_mutex; }
 
 void Turn::lock() {
+  Take([] { return OkStatus(); }).IgnoreError();
+}
+
+Status Turn::Take(absl::FunctionRef<Status()> stop) {
   const int32_t process = getpid();
-  while (holder_.exchange(process) == process)
-    syscall(SYS_futex, &holder_, FUTEX_WAIT_PRIVATE, process, nullptr);
+  const timespec patience = {0, 50'000'000};
+  while (holder_.exchange(process) == process) {
+    syscall(SYS_futex, &holder_, FUTEX_WAIT_PRIVATE, process, &patience);
+    TF_RETURN_IF_ERROR(stop());
+  }
+  return OkStatus();
 }
 
 void Turn::unlock() {

@@ -21,6 +21,8 @@ std::mutex& BriefMutex();
 class Turn {
  public:
   void lock();
+  // The same, unless `stop` fails, which it asks now and then while it waits.
+  Status Take(absl::FunctionRef<Status()> stop);
   void unlock();
 
  private:

@@ -1,26 +1,93 @@
 #include "cc/embedding/spilling_memory.h"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
 
 #include "absl/cleanup/cleanup.h"
+#include "cc/base/memory.h"
 #include "cc/base/unnamed_file.h"
 
 namespace ckpt {
+namespace {
+
+std::atomic<int64_t> private_bytes_of_all{0};
+
+}  // namespace
+
+SpillingMemory::~SpillingMemory() { Count(-private_bytes_); }
+
+void SpillingMemory::Count(int64_t bytes) {
+  private_bytes_ += bytes;
+  private_bytes_of_all += bytes;
+}
+
+bool SpillingMemory::Fits(int64_t bytes) const {
+  // Measuring takes longer than filling a small table.
+  constexpr int64_t kAlwaysFits = 4 << 20;
+  const int64_t all = private_bytes_of_all + bytes;
+  return bytes <= limit_.bytes - private_bytes_ &&
+         (!limit_.fits_process || all <= kAlwaysFits ||
+          all <= MeasureMemory().room - bytes);
+}
+
+StatusOr<int> SpillingMemory::NewScratchFile(size_t bytes) const {
+  TF_ASSIGN_OR_RETURN(const int descriptor,
+                      CreateUnnamedFile(limit_.directory));
+  // A full disk must show now, and not when a page is written.
+  const Status room = ReserveUnnamedFile(descriptor, bytes, limit_.directory);
+  if (room.ok()) return descriptor;
+  close(descriptor);
+  return room;
+}
+
+Status SpillingMemory::OwnScratchFiles() {
+  void* const page = mmap(nullptr, sizeof writes_, PROT_READ | PROT_WRITE,
+                          MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (page == MAP_FAILED) return PastLimit("out of memory");
+  shared_writes_.reset(new (page) std::atomic<int64_t>(writes_),
+                       [](void* page) { munmap(page, sizeof writes_); });
+  owner_ = getpid();
+  return OkStatus();
+}
+
+void SpillingMemory::WillWrite() {
+  if (shared_writes_) *shared_writes_ = ++writes_;
+}
+
+Status SpillingMemory::CopyInherited(Block& other) {
+  const auto copy = [&](Block& block) -> Status {
+    if (!block.file_ || *shared_writes_ != writes_) return OkStatus();
+    TF_ASSIGN_OR_RETURN(const int descriptor,
+                        NewScratchFile(block.file_->size()));
+    const absl::Cleanup closer = [&] { close(descriptor); };
+    TF_RETURN_IF_ERROR(WriteUnnamedFile(
+        descriptor, {block.data(), block.file_->size()}, limit_.directory));
+    return block.file_->SwitchTo(descriptor)
+               ? OkStatus()
+               : PastLimit("cannot map a scratch file");
+  };
+  TF_RETURN_IF_ERROR(copy(other));
+  for (Block& block : blocks_) TF_RETURN_IF_ERROR(copy(block));
+  if (*shared_writes_ != writes_)
+    return FailedPrecondition(
+        "this process is a fork of one that has trained on since, in the "
+        "scratch files that both had their changed rows in. Save a delta, and "
+        "load that here");
+  return OwnScratchFiles();
+}
 
 StatusOr<SpillingMemory::Block> SpillingMemory::Allocate(size_t bytes) {
   Block block;
-  if (static_cast<int64_t>(bytes) <= limit_.bytes - private_bytes_) {
+  if (Fits(bytes)) {
     TF_RETURN_IF_ERROR(block.memory_.Grow(bytes));
-    private_bytes_ += bytes;
+    Count(bytes);
     return block;
   }
-  TF_ASSIGN_OR_RETURN(const int descriptor,
-                      CreateUnnamedFile(limit_.directory));
+  if (owner_ == 0) TF_RETURN_IF_ERROR(OwnScratchFiles());
+  TF_ASSIGN_OR_RETURN(const int descriptor, NewScratchFile(bytes));
   const absl::Cleanup closer = [&] { close(descriptor); };
-  // A full disk must show now, and not when a page is written.
-  TF_RETURN_IF_ERROR(ReserveUnnamedFile(descriptor, bytes, limit_.directory));
   if ((block.file_ = Mapping::Of(descriptor, bytes, /*writable=*/true)) ==
       nullptr)
     return PastLimit("cannot map a scratch file of ", bytes, " bytes");
@@ -32,7 +99,7 @@ Status SpillingMemory::Replace(Block& block, size_t bytes,
   TF_ASSIGN_OR_RETURN(Block fresh, Allocate(bytes));
   move(fresh.data());
   lost_ = !CheckIntact(block).ok();
-  private_bytes_ -= block.memory_.size();
+  Count(-block.memory_.size());
   std::swap(block, fresh);
   return OkStatus();
 }

@@ -85,6 +85,10 @@ class TouchedRows {
 
   int64_t private_bytes() const { return memory_.private_bytes(); }
   Status CheckIntact() const { return memory_.CheckIntact(index_block_); }
+  // As in SpillingMemory.
+  bool IsInherited() const { return memory_.IsInherited(); }
+  Status CopyInherited() { return memory_.CopyInherited(index_block_); }
+  void WillWrite() { memory_.WillWrite(); }
 
  private:
   struct Bucket {
