@@ -1,44 +1,72 @@
 #include "cc/catalog/checksums.h"
 
 #include "cc/base/crc32c.h"
+#include "cc/catalog/string_layout.h"
 
 namespace ckpt {
+namespace {
 
-Status ChecksumLedger::Add(const Entry& entry,
-                           const std::vector<Digest>& digests) {
-  for (const Digest& digest : digests) {
-    const auto before = unfinished_.extract(digest.piece);
-    uint32_t crc = digest.crc;
-    if (digest.first_element > 0) {
-      if (!before || before.mapped().end_element != digest.first_element)
-        continue;
-      crc = ConcatCrc(before.mapped().crc, digest.crc, digest.bytes);
-    }
-    const Piece& piece = entry.pieces[digest.piece];
-    if (digest.end_element < NumElements(piece.extent)) {
-      unfinished_[digest.piece] = {digest.end_element, crc};
-    } else if (crc != *piece.crc) {
-      return DataLoss(Describe(entry), ": the ", piece.size,
-                      " bytes at offset ", piece.offset, " of ",
-                      Quote(piece.file->path()), " have checksum ",
-                      absl::Hex(crc), ", expected ", absl::Hex(*piece.crc),
-                      "; verify=False reads them anyway");
-    }
+// Variants and what is decoded are checked whenever they are read.
+Status VisitDigests(const Entry& entry, int64_t begin, int64_t end,
+                    absl::FunctionRef<Status(const Digest&)> visit) {
+  if (entry.derived) {
+    for (const Entry* source : entry.derived->sources())
+      TF_RETURN_IF_ERROR(VisitDigests(*source, 0, INT64_MAX, visit));
+  }
+  for (const Piece& piece : entry.pieces) {
+    const bool wanted =
+        piece.start.empty() ||
+        (piece.start[0] < end && begin < piece.start[0] + piece.extent[0]);
+    if (wanted && piece.file && entry.dtype != tensorflow::DT_VARIANT)
+      TF_RETURN_IF_ERROR(About(entry, visit(DigestOf(piece))));
   }
   return OkStatus();
 }
 
-std::vector<int64_t> ChecksumLedger::Save() const {
-  std::vector<int64_t> saved;
-  for (const auto& [piece, progress] : unfinished_)
-    saved.insert(saved.end(), {piece, progress.end_element, progress.crc});
-  return saved;
+}  // namespace
+
+const Digest& DigestOf(const Piece& piece) {
+  if (const Digest* known = piece.digest) return *known;
+  Region region{piece.offset, piece.size, Region::kCrc32c, piece.crc};
+  if (piece.strings && piece.crc) {
+    region.kind = Region::kBundleStrings;
+    region.lead = StringLayout::LeadOf(piece);
+  }
+  const Digest& digest = piece.file->digests().Of(std::move(region));
+  piece.digest.store(&digest);
+  return digest;
 }
 
-void ChecksumLedger::Restore(absl::Span<const int64_t> saved) {
-  unfinished_.clear();
-  for (size_t i = 0; i + 2 < saved.size(); i += 3)
-    unfinished_[saved[i]] = {saved[i + 1], static_cast<uint32_t>(saved[i + 2])};
+Status CheckFirstUse(const Entry& entry, const Workers& workers, int64_t begin,
+                     int64_t end) {
+  return VisitDigests(entry, begin, end, [&](const Digest& digest) {
+    return digest.CheckFirstUse(workers);
+  });
+}
+
+Status CheckNow(const Entry& entry, const Workers& workers) {
+  return VisitDigests(entry, 0, INT64_MAX, [&](const Digest& digest) {
+    return digest.Check(workers);
+  });
+}
+
+Status ChecksumLedger::Add(const Entry& entry,
+                           const std::vector<PartialSum>& sums) {
+  for (const PartialSum& sum : sums) {
+    const auto before = unfinished_.extract(sum.piece);
+    uint32_t crc = sum.crc;
+    if (sum.first_element > 0) {
+      if (!before || before.mapped().end_element != sum.first_element) continue;
+      crc = ConcatCrc(before.mapped().crc, sum.crc, sum.bytes);
+    }
+    const Piece& piece = entry.pieces[sum.piece];
+    if (sum.end_element < NumElements(piece.extent)) {
+      unfinished_[sum.piece] = {sum.end_element, crc};
+    } else {
+      TF_RETURN_IF_ERROR(About(entry, DigestOf(piece).Conclude(crc)));
+    }
+  }
+  return OkStatus();
 }
 
 }  // namespace ckpt

@@ -1,3 +1,4 @@
+// Connects the pieces of a tensor to the digests of their files.
 #ifndef CC_CATALOG_CHECKSUMS_H_
 #define CC_CATALOG_CHECKSUMS_H_
 
@@ -9,8 +10,18 @@
 
 namespace ckpt {
 
+// For a piece that lies in a file, and holds no variants.
+const Digest& DigestOf(const Piece& piece);
+
+// Makes the checks that a first use of the tensor would, or of its stored rows
+// from `begin` to before `end`. Errors name it.
+Status CheckFirstUse(const Entry& entry, const Workers& workers,
+                     int64_t begin = 0, int64_t end = INT64_MAX);
+// Succeeds if its bytes are right now, also after they have been used.
+Status CheckNow(const Entry& entry, const Workers& workers);
+
 // The checksum of a stretch of one piece, taken as it was read.
-struct Digest {
+struct PartialSum {
   int64_t piece;
   int64_t first_element;
   int64_t end_element;
@@ -18,16 +29,11 @@ struct Digest {
   uint32_t crc;
 };
 
-// Joins the digests of an in-order pass over one tensor, and checks each piece
-// as its end goes by. A piece that is entered in the middle, or read with gaps,
-// cannot be checked and is passed over. Not thread-safe.
+// Joins the sums of an in-order read of one tensor, so that it counts as the
+// check of each piece that it reads without gaps. Not thread-safe.
 class ChecksumLedger {
  public:
-  Status Add(const Entry& entry, const std::vector<Digest>& digests);
-
-  // The unfinished pieces as numbers, for an iterator's saved state.
-  std::vector<int64_t> Save() const;
-  void Restore(absl::Span<const int64_t> saved);
+  Status Add(const Entry& entry, const std::vector<PartialSum>& sums);
 
  private:
   struct Progress {

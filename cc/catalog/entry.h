@@ -3,6 +3,7 @@
 
 // One tensor as every format describes it, and as the planner reads it.
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -22,6 +23,7 @@ namespace ckpt {
 
 class StringLayout;
 
+struct Entry;
 struct Piece;
 struct ZipMember;
 
@@ -34,6 +36,13 @@ class Decoder {
   // wants only some of it, and may come back for more.
   virtual StatusOr<std::shared_ptr<const Piece>> Decode(
       bool partial, const Workers& workers) = 0;
+};
+
+// A piece's digest, from its first use on.
+struct DigestLink : std::atomic<const Digest*> {
+  DigestLink(const Digest* digest = nullptr) : atomic(digest) {}
+  DigestLink(const DigestLink& other) noexcept : atomic(other.load()) {}
+  void operator=(const DigestLink& other) noexcept { store(other.load()); }
 };
 
 // A box of a tensor, stored row-major in one range of a file. Strings and
@@ -55,6 +64,9 @@ struct Piece {
 
   // Set instead of the storage fields where the data must first be decoded.
   std::shared_ptr<Decoder> decoder;
+
+  // For DigestOf. A format sets it only where it covers more than the piece.
+  mutable DigestLink digest;
 };
 
 // The rows of a vector or a matrix that is computed from other tensors.
@@ -66,8 +78,8 @@ class DerivedRows {
   // As RowSource::Gather.
   virtual Status Gather(absl::Span<const int64_t> ids, void* out,
                         const Workers& workers) const = 0;
-  // Checks the checksums of those tensors.
-  virtual Status Verify(const Workers& workers) const = 0;
+  // Those tensors.
+  virtual std::vector<const Entry*> sources() const = 0;
   // Stands for their contents in a fingerprint.
   virtual uint64_t identity() const = 0;
 };
@@ -78,8 +90,6 @@ struct Entry {
   Dims shape;
   // Whether row i is taken from piece i % n, as TF1's "mod" partitioning does.
   bool interleaved = false;
-  // Whether `member` holds nothing else, so that every whole read checks it.
-  bool fills_member = false;
   // If not 0, the tensor is float32, and decoded from the rows of `codes`,
   // whose piece it shares. The catalog owns that entry.
   uint8_t quantized_bits = 0;

@@ -2,9 +2,10 @@
 
 #include <algorithm>
 
+#include "absl/algorithm/container.h"
 #include "absl/container/flat_hash_map.h"
 #include "cc/base/crc32c.h"
-#include "cc/catalog/unchanged.h"
+#include "cc/catalog/checksums.h"
 #include "cc/io/ranges.h"
 #include "tensorflow/core/platform/fingerprint.h"
 
@@ -13,17 +14,21 @@ namespace {
 
 constexpr uint64_t kMaxHashedBytes = 64 << 20;
 
-StatusOr<uint64_t> HashContents(const File& file) {
-  uint32_t crc = 0;
-  for (uint64_t at = 0; at < file.size(); at += ReadBytes(file)) {
-    TF_ASSIGN_OR_RETURN(
-        const std::string bytes,
-        file.ReadString(at,
-                        std::min<uint64_t>(ReadBytes(file), file.size() - at)));
-    crc = ExtendCrc(crc, bytes);
+// The large pieces share the pass, so that using them takes no second one.
+StatusOr<uint64_t> HashContents(const Catalog& catalog, const File& file,
+                                const Workers& workers) {
+  std::vector<const Digest*> parts;
+  for (const Entry& entry : catalog.entries) {
+    for (const Piece& piece : entry.pieces) {
+      if (piece.file.get() == &file && entry.error.ok() &&
+          entry.member == nullptr && piece.size >= Digest::kRememberedBytes)
+        parts.push_back(&DigestOf(piece));
+    }
   }
-  TF_RETURN_IF_ERROR(file.CheckIntact());
-  return crc;
+  absl::c_sort(parts, [](const Digest* a, const Digest* b) {
+    return a->region().offset < b->region().offset;
+  });
+  return file.digests().Of({0, file.size()}).Value(workers, parts);
 }
 
 // `samples` starts with the ends of the file's pieces.
@@ -36,23 +41,24 @@ StatusOr<uint64_t> HashSamples(const FilePtr& file,
   std::sort(samples.begin(), samples.end(), [](ByteRange a, ByteRange b) {
     return std::tie(a.offset, a.size) < std::tie(b.offset, b.size);
   });
-  uint64_t hash;
-  TF_RETURN_IF_ERROR(ReadUnchanged(Piece{{}, {}, file}, Workers(), [&] {
-    hash = 0;
-    return VisitRanges(*file, samples, [&](size_t i, const char* bytes) {
-      hash =
-          tsl::FingerprintCat64(hash, ExtendCrc(0, {bytes, samples[i].size}));
-      return OkStatus();
-    });
-  }));
+  uint64_t hash = 0;
+  TF_RETURN_IF_ERROR(
+      VisitRanges(*file, samples, [&](size_t i, const char* bytes) {
+        hash =
+            tsl::FingerprintCat64(hash, ExtendCrc(0, {bytes, samples[i].size}));
+        return OkStatus();
+      }));
+  TF_RETURN_IF_ERROR(file->CheckIntact());
   return hash;
 }
 
 }  // namespace
 
 StatusOr<std::string> FingerprintOf(const Catalog& catalog,
-                                    FingerprintRecipe recipe) {
-  const bool sampled = recipe == FingerprintRecipe::kSamples;
+                                    FingerprintRecipe recipe,
+                                    const Workers& workers) {
+  const bool sampled = recipe == FingerprintRecipe::kSamples,
+             every_byte = recipe == FingerprintRecipe::kEveryByte;
   absl::flat_hash_map<const File*, std::vector<ByteRange>> ends;
   uint64_t hash = 0;
   const auto add = [&](uint64_t value) {
@@ -64,7 +70,7 @@ StatusOr<std::string> FingerprintOf(const Catalog& catalog,
     for (int64_t dim : entry.shape) add(dim);
     if (entry.member != nullptr) add(entry.member->crc);
     if (entry.derived) add(entry.derived->identity());
-    if (!entry.error.ok() && !sampled) continue;
+    if (!entry.error.ok() && !sampled && !every_byte) continue;
     for (const Piece& piece : entry.pieces) {
       for (int64_t start : piece.start) add(start);
       add(piece.crc.value_or(0));
@@ -76,10 +82,15 @@ StatusOr<std::string> FingerprintOf(const Catalog& catalog,
         ranges.push_back({piece.offset + piece.size - bytes, bytes});
     }
   }
+  for (size_t i = 0; every_byte && i < catalog.members.size(); ++i) {
+    add(catalog.members[i]->size);
+    add(catalog.members[i]->crc);
+  }
   for (const FilePtr& file : catalog.files_without_checksums) {
+    if (every_byte && !catalog.members.empty()) break;
     StatusOr<uint64_t> stamp = file->modified_nanos() / 1'000'000'000;
-    if (file->size() <= kMaxHashedBytes) {
-      stamp = HashContents(*file);
+    if (every_byte || file->size() <= kMaxHashedBytes) {
+      stamp = HashContents(catalog, *file, workers);
     } else if (sampled) {
       stamp = HashSamples(file, std::move(ends[file.get()]));
     }
@@ -88,6 +99,30 @@ StatusOr<std::string> FingerprintOf(const Catalog& catalog,
     add(*stamp);
   }
   return absl::StrCat(absl::Hex(hash, absl::kZeroPad16));
+}
+
+StatusOr<std::string> FingerprintOf(
+    const Catalog& catalog, const Entry& entry, FingerprintRecipe recipe,
+    absl::FunctionRef<StatusOr<std::string>()> whole, const Workers& workers) {
+  Catalog alone{{entry}};
+  Entry& own = alone.entries[0];
+  const auto is_plain = [](const Piece& piece) {
+    return piece.file && !piece.big_endian && !piece.column_major;
+  };
+  if (catalog.files_without_checksums.empty()) {
+    own.name.clear();
+  } else if (recipe == FingerprintRecipe::kEveryByte && entry.error.ok() &&
+             entry.member == nullptr &&
+             absl::c_all_of(entry.pieces, is_plain)) {
+    own.name.clear();
+    for (Piece& piece : own.pieces) {
+      TF_ASSIGN_OR_RETURN(piece.crc, DigestOf(piece).Value(workers));
+    }
+  } else {
+    TF_ASSIGN_OR_RETURN(const std::string rest, whole());
+    own.name += rest;
+  }
+  return FingerprintOf(alone, FingerprintRecipe::kSamples);
 }
 
 }  // namespace ckpt

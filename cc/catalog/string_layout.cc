@@ -96,6 +96,19 @@ Status StringLayout::Prepare(const Piece& piece, bool for_checksums) {
       .status();
 }
 
+decltype(Region::lead) StringLayout::LeadOf(const Piece& piece) {
+  // The file keeps the result, which so must not keep the file.
+  const Piece bare{{},           piece.extent, nullptr,
+                   piece.offset, piece.size,   piece.big_endian};
+  return [bare](const File& file) -> StatusOr<Region::Lead> {
+    Piece placed = bare;
+    placed.file = file.shared_from_this();
+    TF_ASSIGN_OR_RETURN(const Scanned scanned, Scan(placed));
+    return Region::Lead{scanned.header_crc,
+                        scanned.text_offset() - bare.offset};
+  };
+}
+
 StatusOr<StringLayout::Scanned> StringLayout::Scan(const Piece& piece) {
   const int64_t count = NumElements(piece.extent);
   const uint64_t end = piece.offset + piece.size;
@@ -169,7 +182,7 @@ StatusOr<std::vector<ByteRange>> StringLayout::Locate(
   }
   firsts.push_back(elements.size());
 
-  const uint64_t bytes_offset = text_offset();
+  const uint64_t bytes_offset = scanned_->text_offset();
   std::vector<ByteRange> ranges(elements.size());
   TF_RETURN_IF_ERROR(
       VisitRanges(*piece.file, blocks, [&](size_t block, const char* at) {

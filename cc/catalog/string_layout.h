@@ -35,10 +35,11 @@ class StringLayout {
 
   // The piece's checksum just before the strings' bytes. Needs Prepare.
   uint32_t header_crc() const { return scanned_->header_crc; }
-  // Where the strings' bytes start in the file. Needs Prepare.
-  uint64_t text_offset() const {
-    return scanned_->marks.back().length_offset + 4;
-  }
+  // The same and where those bytes start, from the file as it is then.
+  static decltype(Region::lead) LeadOf(const Piece& piece);
+
+  // Null unless they are stored.
+  const Piece* ends() const { return ends_.get(); }
 
  private:
   struct Mark {
@@ -49,6 +50,8 @@ class StringLayout {
   struct Scanned {
     std::vector<Mark> marks;  // And one for the end.
     uint32_t header_crc;
+
+    uint64_t text_offset() const { return marks.back().length_offset + 4; }
   };
 
   static StatusOr<Scanned> Scan(const Piece& piece);

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "absl/hash/hash.h"
 #include "absl/strings/str_join.h"
-#include "cc/catalog/fingerprint.h"
 #include "cc/catalog/interleave.h"
 #include "cc/checkpoint/delta.h"
 #include "cc/io/directory.h"
@@ -22,10 +22,11 @@ StatusOr<CheckpointPtr> OpenOnce(std::string_view path,
   Checkpoint::Files files;
   const auto open = [&](const std::string& name,
                         FileRole role) -> StatusOr<FilePtr> {
-    TF_ASSIGN_OR_RETURN(
-        FilePtr file, OpenFile(name, options.mmap && role == FileRole::kData));
+    TF_ASSIGN_OR_RETURN(FilePtr file,
+                        OpenFile(name, options.mmap && role == FileRole::kData,
+                                 options.verify));
     TF_RETURN_IF_ERROR(RefuseLfsPointer(*file));
-    files[name] = file->stamp();
+    files[name] = file;
     return file;
   };
   TF_ASSIGN_OR_RETURN(Catalog catalog,
@@ -80,8 +81,8 @@ StatusOr<CheckpointPtr> Checkpoint::Open(std::string_view path,
   TF_ASSIGN_OR_RETURN(const CheckpointPtr checkpoint,
                       OpenSettled(path, options, workers));
   if (!options.fingerprint.empty()) {
-    TF_ASSIGN_OR_RETURN(const bool same,
-                        checkpoint->HasFingerprint(options.fingerprint));
+    TF_ASSIGN_OR_RETURN(const bool same, checkpoint->HasFingerprint(
+                                             options.fingerprint, workers));
     if (!same) {
       return FailedPrecondition(Quote(checkpoint->path()),
                                 " is different from the checkpoint that was "
@@ -185,7 +186,7 @@ Status Checkpoint::CheckNotPartOf(std::string_view given) const {
   if (!IsFile(output)) return OkStatus();
   // A state file or a SavedModel's graph leads here too.
   const StatusOr<Location> meant = Locate(output);
-  for (const auto& [file, stamp] : files_) {
+  for (const auto& [file, opened] : files_) {
     for (const std::string& other :
          {output, meant.ok() ? meant->path : output}) {
       if (std::error_code unknown;
@@ -214,6 +215,11 @@ StatusOr<std::map<std::string, Status>> Checkpoint::VerifyParts(
     if (part.name != kPackedCodes)
       TF_RETURN_IF_ERROR(note(part.name, ckpt::Verify(part, workers)));
   }
+  // A delta's rows come from its base too.
+  for (const Entry& entry : entries()) {
+    if (entry.derived && entry.name != "rows")
+      TF_RETURN_IF_ERROR(note(entry.name, ckpt::Verify(entry, workers)));
+  }
   return damaged;
 }
 
@@ -229,6 +235,7 @@ Status Checkpoint::Verify(const Workers& workers) const {
   Status first;
   std::string list;
   for (const Entry& entry : entries()) {
+    if (entry.derived) continue;
     const Status status = ckpt::Verify(entry, workers);
     if (IsPassing(status) && status != entry.error) return status;
     // A type that cannot be read here is not damage.
@@ -242,31 +249,47 @@ Status Checkpoint::Verify(const Workers& workers) const {
                                            " tensors cannot be read:", list));
 }
 
-StatusOr<std::string> Checkpoint::Fingerprint() const {
-  TF_ASSIGN_OR_RETURN(const std::string* fingerprint, fingerprint_.Get([&] {
-    return FingerprintOf(catalog_, FingerprintRecipe::kSamples);
-  }));
+uint64_t Checkpoint::stamp() const {
+  uint64_t stamp = 0;
+  for (const auto& [path, file] : files_)
+    stamp = absl::HashOf(stamp, path, file->stamp());
+  return stamp;
+}
+
+StatusOr<std::string> Checkpoint::Fingerprint(FingerprintRecipe recipe,
+                                              const Workers& workers) const {
+  TF_ASSIGN_OR_RETURN(const std::string* fingerprint,
+                      fingerprints_[static_cast<int>(recipe)].Get([&] {
+                        return FingerprintOf(catalog_, recipe, workers);
+                      }));
   return *fingerprint;
 }
 
-StatusOr<std::string> Checkpoint::Fingerprint(const Entry& entry) const {
-  Catalog alone{{entry}};
-  if (fingerprint_reads_files()) {
-    TF_ASSIGN_OR_RETURN(const std::string whole, Fingerprint());
-    alone.entries[0].name += whole;
-  } else {
-    alone.entries[0].name.clear();
-  }
-  return FingerprintOf(alone, FingerprintRecipe::kSamples);
+StatusOr<std::string> Checkpoint::Fingerprint(const Entry& entry,
+                                              FingerprintRecipe recipe,
+                                              const Workers& workers) const {
+  return FingerprintOf(
+      catalog_, entry, recipe, [&] { return Fingerprint(recipe, workers); },
+      workers);
 }
 
-StatusOr<bool> Checkpoint::HasFingerprint(std::string_view fingerprint) const {
-  TF_ASSIGN_OR_RETURN(const std::string latest, Fingerprint());
-  if (latest == fingerprint) return true;
-  TF_ASSIGN_OR_RETURN(
-      const std::string first,
-      FingerprintOf(catalog_, FingerprintRecipe::kTimeOfChange));
-  return first == fingerprint;
+StatusOr<bool> Checkpoint::AnyRecipeGives(
+    std::string_view stored,
+    absl::FunctionRef<StatusOr<std::string>(FingerprintRecipe)> make) const {
+  for (const FingerprintRecipe tried :
+       {recipe(), FingerprintRecipe::kSamples, FingerprintRecipe::kTimeOfChange,
+        FingerprintRecipe::kEveryByte}) {
+    TF_ASSIGN_OR_RETURN(const std::string made, make(tried));
+    if (made == stored) return true;
+  }
+  return false;
+}
+
+StatusOr<bool> Checkpoint::HasFingerprint(std::string_view fingerprint,
+                                          const Workers& workers) const {
+  return AnyRecipeGives(fingerprint, [&](FingerprintRecipe recipe) {
+    return Fingerprint(recipe, workers);
+  });
 }
 
 }  // namespace ckpt

@@ -10,13 +10,14 @@
 #include "cc/base/fork_safe.h"
 #include "cc/base/workers.h"
 #include "cc/catalog/catalog.h"
+#include "cc/catalog/fingerprint.h"
 #include "cc/checkpoint/locate.h"
 #include "cc/checkpoint/names.h"
 
 namespace ckpt {
 
 struct OpenOptions {
-  // Whether whole reads and in-order passes check checksums.
+  // Whether the first use of a tensor checks it; see cc/io/digest.h.
   bool verify = true;
   bool mmap = true;
   // If not empty, a checkpoint without this fingerprint is refused.
@@ -36,8 +37,8 @@ class Checkpoint {
                                       const OpenOptions& options = {},
                                       const Workers& workers = {});
 
-  // The path and stamp of each file that was opened.
-  using Files = std::map<std::string, uint64_t>;
+  // Each file that was opened, by its path.
+  using Files = std::map<std::string, FilePtr>;
 
   Checkpoint(Location location, Catalog catalog, OpenOptions options,
              Files files = {});
@@ -47,6 +48,8 @@ class Checkpoint {
   const std::string& path() const { return location_.path; }
   const OpenOptions& options() const { return options_; }
   const Files& files() const { return files_; }
+  // Within a process, equal only for the same files in the same state.
+  uint64_t stamp() const;
 
   // Null unless it is a packed table.
   const PackedLayout* packed() const { return catalog_.packed.get(); }
@@ -84,13 +87,25 @@ class Checkpoint {
   // Checks every tensor's checksums. The error lists the damaged ones.
   Status Verify(const Workers& workers) const;
 
-  // Identifies the contents, by the latest recipe.
-  StatusOr<std::string> Fingerprint() const;
-  // Identifies one tensor. Where it has checksums, its name and the rest of the
-  // checkpoint do not count.
-  StatusOr<std::string> Fingerprint(const Entry& entry) const;
-  // Whether any recipe gives this one.
-  StatusOr<bool> HasFingerprint(std::string_view fingerprint) const;
+  // The recipe for new fingerprints. Without `verify`, it makes no long pass.
+  FingerprintRecipe recipe() const {
+    return options_.verify ? FingerprintRecipe::kEveryByte
+                           : FingerprintRecipe::kSamples;
+  }
+  // Identifies the contents.
+  StatusOr<std::string> Fingerprint(const Workers& workers = {}) const {
+    return Fingerprint(recipe(), workers);
+  }
+  // Identifies one tensor, as in fingerprint.h.
+  StatusOr<std::string> Fingerprint(const Entry& entry,
+                                    FingerprintRecipe recipe,
+                                    const Workers& workers) const;
+  // Whether make(recipe) gives `stored` for any recipe.
+  StatusOr<bool> AnyRecipeGives(
+      std::string_view stored,
+      absl::FunctionRef<StatusOr<std::string>(FingerprintRecipe)> make) const;
+  StatusOr<bool> HasFingerprint(std::string_view fingerprint,
+                                const Workers& workers = {}) const;
   bool fingerprint_reads_files() const {
     return !catalog_.files_without_checksums.empty();
   }
@@ -98,13 +113,15 @@ class Checkpoint {
  private:
   StatusOr<std::vector<const Entry*>> Matches(std::string_view name) const;
   StatusOr<const Entry*> OnlyTensor() const;
+  StatusOr<std::string> Fingerprint(FingerprintRecipe recipe,
+                                    const Workers& workers) const;
 
   const Location location_;
   Catalog catalog_;
   const OpenOptions options_;
   const Files files_;
   Lazy<VariableNames> names_;
-  Lazy<std::string> fingerprint_;
+  Lazy<std::string> fingerprints_[3];
   mutable std::map<const Entry*, Entry> interleaved_;  // Under BriefMutex.
 };
 

@@ -21,8 +21,7 @@ StatusOr<DeltaHeader> ReadDeltaHeader(const Entry& entry) {
   if (entry.shape[0] < 1 || entry.shape[0] > 1000)
     return BadDeltaPart("header");
   std::vector<int64_t> numbers(entry.shape[0]);
-  TF_RETURN_IF_ERROR(
-      ReadWhole(entry, /*verify=*/true, numbers.data(), Workers()));
+  TF_RETURN_IF_ERROR(ReadWhole(entry, numbers.data(), Workers()));
   if (numbers[0] != DeltaHeader::kVersion)
     return InvalidArgument("it is a delta of version ", numbers[0],
                            ", and this release reads version ",
@@ -54,15 +53,14 @@ StatusOr<CheckpointPtr> OpenBase(const std::string& delta,
        {JoinPath(Parent(delta), base.relative_path), base.path}) {
     const StatusOr<CheckpointPtr> opened =
         Checkpoint::Open(path, options, workers);
-    const StatusOr<std::string> identity =
-        opened.ok() ? BaseIdentity(**opened, base.keys, base.values)
-                    : opened.status();
-    if (identity.ok() && *identity == base.identity) return opened;
-    error = identity.ok()
+    const StatusOr<bool> same =
+        opened.ok() ? IsBase(**opened, base, workers) : opened.status();
+    if (same.value_or(false)) return opened;
+    error = same.ok()
                 ? FailedPrecondition(
                       Quote(path),
                       " is different from the base that it was trained on")
-                : identity.status();
+                : same.status();
     if (absl::IsResourceExhausted(error)) return error;
   }
   return WithContext(error,
@@ -107,7 +105,7 @@ StatusOr<DeltaParts> DeltaParts::Of(const std::vector<Entry>& entries,
   TF_ASSIGN_OR_RETURN(parts.header, ReadDeltaHeader(*header));
   TF_ASSIGN_OR_RETURN(const Entry* base, part("base", DT_STRING, 1, 5));
   tstring texts[5];
-  TF_RETURN_IF_ERROR(ReadWhole(*base, /*verify=*/true, texts, Workers()));
+  TF_RETURN_IF_ERROR(ReadWhole(*base, texts, Workers()));
   parts.base = {texts[0], texts[1], texts[2], texts[3], texts[4]};
   TF_ASSIGN_OR_RETURN(parts.keys, part("keys", DT_INVALID, 1));
   const int64_t rows = parts.keys->shape[0];
@@ -121,18 +119,20 @@ StatusOr<DeltaParts> DeltaParts::Of(const std::vector<Entry>& entries,
   return parts;
 }
 
-StatusOr<std::string> BaseIdentity(const Checkpoint& checkpoint,
-                                   std::string_view keys,
-                                   std::string_view values) {
-  std::string identity;
-  for (const std::string_view name : {keys, values}) {
-    if (name.empty()) continue;
-    TF_ASSIGN_OR_RETURN(const Entry* entry, checkpoint.Find(name));
-    TF_ASSIGN_OR_RETURN(const std::string fingerprint,
-                        checkpoint.Fingerprint(*entry));
-    identity += fingerprint;
-  }
-  return identity;
+StatusOr<bool> IsBase(const Checkpoint& checkpoint, const DeltaBase& base,
+                      const Workers& workers) {
+  return checkpoint.AnyRecipeGives(
+      base.identity, [&](FingerprintRecipe recipe) -> StatusOr<std::string> {
+        std::string identity;
+        for (const std::string& name : {base.keys, base.values}) {
+          if (name.empty()) continue;
+          TF_ASSIGN_OR_RETURN(const Entry* entry, checkpoint.Find(name));
+          TF_ASSIGN_OR_RETURN(const std::string fingerprint,
+                              checkpoint.Fingerprint(*entry, recipe, workers));
+          identity += fingerprint;
+        }
+        return identity;
+      });
 }
 
 Status ShowAsDelta(const std::string& path, const OpenOptions& options,

@@ -33,6 +33,7 @@ struct DeltaBase {
   // Tensors' names. Without `keys`, the keys are the row numbers.
   std::string keys;
   std::string values;
+  // Their fingerprints, joined.
   std::string identity;
 };
 
@@ -61,10 +62,9 @@ struct DeltaLayout {
   std::vector<int64_t> removed;
 };
 
-// Equal for two bases only if their contents are. `keys` may be empty.
-StatusOr<std::string> BaseIdentity(const Checkpoint& checkpoint,
-                                   std::string_view keys,
-                                   std::string_view values);
+// Whether the checkpoint has the tensors that `base` names, with its identity.
+StatusOr<bool> IsBase(const Checkpoint& checkpoint, const DeltaBase& base,
+                      const Workers& workers);
 
 // If the catalog is a delta's, opens its base and shows the two together as
 // "keys" and "values". Where the keys are row numbers, "rows" has row k for key

@@ -16,8 +16,7 @@ using Changes = absl::flat_hash_map<int64_t, int64_t>;
 StatusOr<std::vector<int64_t>> ReadIntegers(const Entry& entry,
                                             const Workers& workers) {
   std::vector<int64_t> numbers(entry.shape[0]);
-  TF_RETURN_IF_ERROR(
-      ReadWhole(entry, /*verify=*/true, numbers.data(), workers));
+  TF_RETURN_IF_ERROR(ReadWhole(entry, numbers.data(), workers));
   return numbers;
 }
 
@@ -91,9 +90,9 @@ class MergedRows : public DerivedRows {
     return GatherFrom(own_, from_own, out, workers);
   }
 
-  Status Verify(const Workers& workers) const override {
-    if (base_ != nullptr) TF_RETURN_IF_ERROR(ckpt::Verify(*base_, workers));
-    return ckpt::Verify(own_, workers);
+  std::vector<const Entry*> sources() const override {
+    if (base_ == nullptr) return {&own_};
+    return {base_, &own_};
   }
 
   uint64_t identity() const override { return identity_; }

@@ -14,8 +14,7 @@ StatusOr<std::vector<std::string>> Extract(
   for (const auto& [entry, name, dtype] : tensors) {
     TF_ASSIGN_OR_RETURN(
         TensorStream stream,
-        StreamOf(*entry, name, dtype, checkpoint.options().verify, workers,
-                 &losses[streams.size()]));
+        StreamOf(*entry, name, dtype, workers, &losses[streams.size()]));
     if (entry->name == kObjectGraphKey && name == kObjectGraphKey) {
       std::map<std::string, std::string> new_keys;
       for (const Extracted& tensor : tensors)

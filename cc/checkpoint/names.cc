@@ -49,7 +49,7 @@ Status ParseObjectGraph(const Entry& graph,
   if (graph.dtype != tensorflow::DT_STRING || !graph.shape.empty())
     return DataLoss("the object graph is not one string");
   tstring serialized;
-  TF_RETURN_IF_ERROR(ReadWhole(graph, /*verify=*/true, &serialized, Workers()));
+  TF_RETURN_IF_ERROR(ReadWhole(graph, &serialized, Workers()));
 
   if (serialized.size() > INT32_MAX ||
       !proto.ParseFromString(std::string_view(serialized)))

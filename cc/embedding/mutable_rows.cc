@@ -45,6 +45,7 @@ StatusOr<std::unique_ptr<MutableRows>> MutableRows::Open(
   table->rows_ =
       std::make_unique<TouchedRows>(table->record_floats(), options.limit);
   if (!base) return table;
+  table->opened_ = {base, std::string(keys), std::string(values)};
   TF_ASSIGN_OR_RETURN(const Entry* entry, base->Find(values));
   TF_RETURN_IF_ERROR(CheckHasRows(*entry));
   if (!IsNumber(entry->dtype) || tensorflow::DataTypeIsComplex(entry->dtype) ||
@@ -59,8 +60,7 @@ StatusOr<std::unique_ptr<MutableRows>> MutableRows::Open(
       dtype != options.key_dtype)
     return InvalidArgument("the base has ", DtypeName(dtype), " keys, not ",
                            DtypeName(options.key_dtype));
-  table->stored_base_ =
-      std::make_unique<StoredRows>(*entry, /*verify=*/true, base);
+  table->stored_base_ = std::make_unique<StoredRows>(*entry, base);
   if (entry->dtype != tensorflow::DT_FLOAT)
     table->cast_base_ = CastRows(*table->stored_base_, tensorflow::DT_FLOAT);
   table->base_ =
@@ -72,6 +72,13 @@ StatusOr<std::unique_ptr<MutableRows>> MutableRows::Open(
 MutableRows::Counts MutableRows::counts() const {
   const std::shared_lock lock(rows_mutex_);
   return counts_;
+}
+
+Status MutableRows::PartFromParentProcess() const {
+  if (const std::shared_lock lock(rows_mutex_); !rows_->IsInherited())
+    return OkStatus();
+  const std::lock_guard lock(rows_mutex_);
+  return rows_->IsInherited() ? rows_->CopyInherited() : OkStatus();
 }
 
 Status MutableRows::FindInBase(const Keys& keys, int64_t* rows,
@@ -93,6 +100,7 @@ Status MutableRows::FindInBase(const Keys& keys, int64_t* rows,
 
 Status MutableRows::Lookup(const Keys& keys, float* out,
                            const Workers& workers) const {
+  TF_RETURN_IF_ERROR(PartFromParentProcess());
   const int64_t dim = options_.dim;
   std::vector<int64_t> base_rows(keys.size);
   AdviseHugePages(out, keys.size * dim * sizeof(float));
@@ -143,6 +151,7 @@ StatusOr<MutableRows::Touched> MutableRows::Touch(
     const Workers& workers) const {
   Touched touched{std::vector<int64_t>(keys.size)};
   TF_RETURN_IF_ERROR(rows.CheckIntact());
+  rows.WillWrite();
   TF_RETURN_IF_ERROR(workers.ForRanges(
       keys.size, kKeysInTask, [&](int64_t begin, int64_t end) {
         rows.Find(keys.Part(begin, end), &touched.slots[begin]);
@@ -208,6 +217,7 @@ Status MutableRows::Apply(const Keys& keys, const Gradients& gradients,
       return InvalidArgument("there is no gradient number ",
                              gradients.picks[i]);
   }
+  TF_RETURN_IF_ERROR(PartFromParentProcess());
   const std::lock_guard change(change_mutex_);
   TF_ASSIGN_OR_RETURN(const Touched touched,
                       Touch(*rows_, keys, /*read_base=*/true, workers));
@@ -268,6 +278,7 @@ Status MutableRows::Apply(const Keys& keys, const Gradients& gradients,
 
 Status MutableRows::Assign(const Keys& keys, const float* rows,
                            const Workers& workers) {
+  TF_RETURN_IF_ERROR(PartFromParentProcess());
   const std::lock_guard change(change_mutex_);
   TF_ASSIGN_OR_RETURN(const Touched touched,
                       Touch(*rows_, keys, /*read_base=*/false, workers));
@@ -280,6 +291,7 @@ Status MutableRows::Assign(const Keys& keys, const float* rows,
 }
 
 Status MutableRows::Remove(const Keys& given, const Workers& workers) {
+  TF_RETURN_IF_ERROR(PartFromParentProcess());
   const std::lock_guard change(change_mutex_);
   // A key that was never there must take no room.
   std::vector<int64_t> slots(given.size), base_rows(given.size);

@@ -85,6 +85,13 @@ class MutableRows {
   Counts counts() const;
   const TrainingOptions& options() const { return options_; }
 
+  // As given to Open.
+  struct Base {
+    CheckpointPtr checkpoint;
+    std::string keys, values;
+  };
+  const Base& base() const { return opened_; }
+
   // An unknown key reads as its initial row, and is not added.
   Status Lookup(const Keys& keys, float* out, const Workers& workers) const;
 
@@ -121,6 +128,8 @@ class MutableRows {
     return options_.dim * (1 + StateVectors(options_.rule));
   }
   void ResetState(float* record) const;
+  // Comes before any use of the rows, with neither lock held.
+  Status PartFromParentProcess() const;
   Status FindInBase(const Keys& keys, int64_t* rows,
                     const Workers& workers) const;
   // With `read_base`, new records get their current values.
@@ -132,6 +141,7 @@ class MutableRows {
                      Shard shard, const Workers& workers) const;
 
   const TrainingOptions options_;
+  Base opened_;
   std::optional<KeyIndex> base_index_;
   std::unique_ptr<RowSource> stored_base_;
   std::unique_ptr<RowSource> cast_base_;

@@ -80,10 +80,13 @@ bool Shard::Has(const Keys& keys, int64_t i) const {
 Status MutableRows::Save(std::string_view prefix, std::string_view scope,
                          const DeltaBase& base, std::string_view settings,
                          const Workers& workers) const {
+  TF_RETURN_IF_ERROR(PartFromParentProcess());
   const std::lock_guard change(change_mutex_);
   const TouchedRows& rows = *rows_;
   // Changed rows of the base, added keys, and then removed rows of the base.
-  SpillingMemory memory({options_.limit.bytes / 8, options_.limit.directory});
+  MemoryLimit limit = options_.limit;
+  limit.bytes /= 8;
+  SpillingMemory memory(limit);
   TF_ASSIGN_OR_RETURN(char* bytes, memory.Take((rows.size() + 1) *
                                                sizeof(SlotOrder::value_type)));
   auto *const first = reinterpret_cast<std::pair<int64_t, int64_t>*>(bytes),
@@ -143,11 +146,11 @@ Status MutableRows::RestoreInto(TouchedRows& rows, const DeltaParts& delta,
   const Entry& stored = removals ? *delta.removed_keys : *delta.keys;
   const int64_t dim = options_.dim, state = record_floats() - dim,
                 step = (2 << 20) / (record_floats() + 16) + 1;
-  Scanner key_scan(stored, SelectAll(stored), step, /*verify=*/true),
+  Scanner key_scan(stored, SelectAll(stored), step, CheckTime::kAtEnd),
       value_scan(*delta.values, SelectAll(*delta.values), step * dim,
-                 /*verify=*/true),
+                 CheckTime::kAtEnd),
       state_scan(*delta.state, SelectAll(*delta.state), step * state,
-                 /*verify=*/true);
+                 CheckTime::kAtEnd);
   Elements buffer(stored.dtype);
   std::vector<float> values, states;
   return workers.Waiting(1).ForRanges(

@@ -263,6 +263,9 @@ Status TopK(const RowSource& rows, const Search& search, const T* queries,
             T* scores, int64_t* best, const Workers& workers,
             const VectorKernels& kernels) {
   if (search.k == 0 || search.queries == 0) return OkStatus();
+  // Within a task, the check would have only that thread.
+  if (rows.stored() != nullptr)
+    TF_RETURN_IF_ERROR(CheckFirstUse(*rows.stored(), workers));
   const CodedRows coded(rows, std::is_same_v<T, double>);
   const RowSource& source = coded.bytes();
   const Scorer<T> scorer(coded, search, queries, kernels);

@@ -41,7 +41,7 @@ StatusOr<FileRange> Hdf5File::Range(uint64_t address, uint64_t size) const {
   if (address > bytes_.size || size > bytes_.size - address)
     return DataLoss("it needs ", size, " bytes at offset ", address,
                     ", but its HDF5 file has only ", bytes_.size);
-  return FileRange{bytes_.file, bytes_.offset + address, size};
+  return FileRange{bytes_.file, bytes_.offset + address, size, bytes_.digest};
 }
 
 StatusOr<std::string> Hdf5File::Read(uint64_t address, uint64_t size,

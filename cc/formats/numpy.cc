@@ -125,12 +125,12 @@ Status ReadNpzMember(const std::shared_ptr<const ZipMember>& member,
     return absl::UnimplementedError("it is not an array");
   TF_ASSIGN_OR_RETURN(const NpyHeader header, ReadNpyHeader(*stream, entry));
   entry.member = member.get();
-  entry.fills_member = true;
   const uint64_t size = member->size - header.data_offset;
   const auto data = [member, header,
                      size](const Workers& workers) -> StatusOr<FileRange> {
     TF_ASSIGN_OR_RETURN(const FileRange whole, member->Contents(workers));
-    return FileRange{whole.file, whole.offset + header.data_offset, size};
+    return FileRange{whole.file, whole.offset + header.data_offset, size,
+                     whole.digest};
   };
   if (member->deflated)
     return PlaceArrayLater(entry, header.coding, header.fortran_order, size,

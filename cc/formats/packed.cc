@@ -28,8 +28,7 @@ StatusOr<PackedHeader> ReadPackedHeader(const Entry& entry) {
       entry.shape[0] < 1 || entry.shape[0] > 1000)
     return BadPart(entry.name);
   std::vector<int64_t> numbers(entry.shape[0]);
-  TF_RETURN_IF_ERROR(
-      ReadWhole(entry, /*verify=*/true, numbers.data(), Workers()));
+  TF_RETURN_IF_ERROR(ReadWhole(entry, numbers.data(), Workers()));
   if (numbers[0] != PackedHeader::kVersion)
     return InvalidArgument("it is a packed table of version ", numbers[0],
                            ", and this release reads version ",

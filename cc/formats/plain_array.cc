@@ -42,6 +42,7 @@ Piece StoredIn(Piece box, const FileRange& bytes, bool big_endian) {
   box.file = bytes.file;
   box.offset = bytes.offset;
   box.size = bytes.size;
+  box.digest = bytes.digest;
   box.big_endian = big_endian;
   return box;
 }
@@ -91,7 +92,13 @@ Status VisitElements(const FileRange& bytes, uint64_t size,
           TF_RETURN_IF_ERROR(visit(elements.Bytes(size)));
         return OkStatus();
       }));
-  return bytes.file->CheckIntact();
+  if (bytes.digest == nullptr && bytes.file->CheckIntact().ok())
+    return OkStatus();
+  const Digest& digest =
+      bytes.digest != nullptr
+          ? *bytes.digest
+          : bytes.file->digests().Of({bytes.offset, bytes.size});
+  return digest.Check(workers);
 }
 
 Status PlaceArray(Entry& entry, const ElementCoding& coding, bool column_major,

@@ -33,7 +33,7 @@ Status PlaceStringsLater(
     Entry& entry, bool column_major, uint64_t size,
     std::function<Status(StringsEncoder&, const Workers&)> add);
 
-// Visits `bytes` as elements of `size`, and fails if the file has changed.
+// Visits `bytes` as elements of `size`, and then fails if they were wrong.
 Status VisitElements(const FileRange& bytes, uint64_t size,
                      const Workers& workers,
                      absl::FunctionRef<Status(std::string_view)> visit);

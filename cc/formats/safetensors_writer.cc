@@ -26,13 +26,6 @@ Status CheckSafetensorsHolds(const TensorStream& tensor) {
                                Quote(tensor.name));
 }
 
-Status ScanBytes(const TensorStream& tensor, ByteSink sink) {
-  return tensor.scan([&](const void* elements, int64_t count) {
-    return sink({static_cast<const char*>(elements),
-                 count * ElementSize(tensor.dtype)});
-  });
-}
-
 std::string SafetensorsHeader(const std::vector<TensorStream>& tensors) {
   std::string json = "{";
   uint64_t offset = 0;
@@ -61,8 +54,9 @@ class SafetensorsWriter : public CheckpointWriter {
  private:
   Status Write(const TensorStream& tensor) override {
     TF_RETURN_IF_ERROR(CheckSafetensorsHolds(tensor));
-    TF_RETURN_IF_ERROR(ScanBytes(tensor, [&](std::string_view bytes) {
-      return scratch_.Append(bytes);
+    TF_RETURN_IF_ERROR(tensor.scan([&](const void* elements, int64_t count) {
+      return scratch_.Append({static_cast<const char*>(elements),
+                              count * ElementSize(tensor.dtype)});
     }));
     const uint64_t begin = std::exchange(size_, size_ + BytesOf(tensor));
     const auto scan = [this, begin, count = NumElements(tensor.shape),
@@ -109,9 +103,10 @@ Status WriteSafetensors(std::string_view given,
   TF_ASSIGN_OR_RETURN(const auto file, AtomicFile::Create(path));
   TF_RETURN_IF_ERROR(file->Append(SafetensorsHeader(tensors)));
   for (const TensorStream& tensor : tensors)
-    TF_RETURN_IF_ERROR(ScanBytes(
-        tensor, [&](std::string_view bytes) { return file->Append(bytes); }));
-  return file->Commit();
+    TF_RETURN_IF_ERROR(AppendNumbers(tensor, *file).status());
+  TF_RETURN_IF_ERROR(file->Commit());
+  file->Vouch();
+  return OkStatus();
 }
 
 StatusOr<std::unique_ptr<CheckpointWriter>> NewSafetensorsWriter(

@@ -65,15 +65,27 @@ StatusOr<tensorflow::SavedTensorSlices> ReadValue(const File& file,
 }
 
 struct StoredSlice : Decoder {
-  StatusOr<PiecePtr> Decode(bool partial, const Workers&) override {
-    TF_RETURN_IF_ERROR(file->CheckIntact());
+  StatusOr<PiecePtr> Decode(bool partial, const Workers& workers) override {
+    // The block's own checksum would pass the block of another version too.
+    StatusOr<PiecePtr> piece;
+    TF_RETURN_IF_ERROR(
+        file->digests().Of({block.offset, block.size}).Read(workers, [&] {
+          piece = KeptOrRead(partial);
+          return piece.status();
+        }));
+    return piece;
+  }
+
+  StatusOr<PiecePtr> KeptOrRead(bool partial) {
     std::lock_guard lock(decoding);
     if (std::lock_guard brief(BriefMutex()); PiecePtr piece = decoded.lock()) {
       kept_unused = false;
       return piece;
     }
+    TF_ASSIGN_OR_RETURN(const Revision before, file->CurrentRevision());
     StatusOr<PiecePtr> piece = ReadValues();
-    TF_RETURN_IF_ERROR(file->CheckIntact());
+    TF_ASSIGN_OR_RETURN(const Revision after, file->CurrentRevision());
+    if (before.id != after.id) return file->Changed();
     if (!piece.ok()) return WithContext(piece.status(), Quote(file->path()));
     {
       std::lock_guard brief(BriefMutex());

@@ -82,12 +82,7 @@ StatusOr<uint32_t> WriteData(const TensorStream& tensor, AtomicFile& file) {
     }));
     TF_RETURN_IF_ERROR(flush());
   } else {
-    TF_RETURN_IF_ERROR(tensor.scan([&](const void* elements, int64_t count) {
-      const std::string_view numbers(static_cast<const char*>(elements),
-                                     count * ElementSize(tensor.dtype));
-      crc = ExtendCrc(crc, numbers);
-      return file.Append(numbers);
-    }));
+    return AppendNumbers(tensor, file);
   }
   return crc;
 }
@@ -105,6 +100,8 @@ StatusOr<std::string> WriteEntry(const TensorStream& tensor, AtomicFile& data) {
   TF_RETURN_IF_ERROR(data.Append(std::string(-data.size() % kAlignment, '\0')));
   entry.set_offset(data.size());
   TF_ASSIGN_OR_RETURN(const uint32_t crc, WriteData(tensor, data));
+  if (tensor.dtype == tensorflow::DT_STRING)
+    data.Note(entry.offset(), crc, Region::kBundleStrings);
   entry.set_size(data.size() - entry.offset());
   entry.set_crc32c(tensorflow::crc32c::Mask(crc));
   return entry.SerializeAsString();
@@ -164,6 +161,7 @@ Status CommitBundle(const std::string& prefix, const IndexRows& rows,
   TF_RETURN_IF_ERROR(index.Commit());
   for (const std::string& path : obsolete)
     tsl::Env::Default()->DeleteFile(path).IgnoreError();
+  data.Vouch();
   return OkStatus();
 }
 

@@ -20,8 +20,7 @@ Status ReadWords(const std::string& prefix, FileOpener open) {
       const Catalog catalog,
       RegisteredFormats()[0]->Open(prefix + ".index", open, Workers()));
   tstring found[3];
-  TF_RETURN_IF_ERROR(
-      ReadWhole(catalog.entries.at(0), /*verify=*/true, found, Workers()));
+  TF_RETURN_IF_ERROR(ReadWhole(catalog.entries.at(0), found, Workers()));
   EXPECT(std::equal(found, found + 3, kWords));
   return OkStatus();
 }

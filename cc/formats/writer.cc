@@ -1,6 +1,7 @@
 #include "cc/formats/writer.h"
 
 #include "absl/strings/match.h"
+#include "cc/base/crc32c.h"
 #include "cc/formats/registry.h"
 #include "cc/formats/safetensors_writer.h"
 #include "cc/formats/v2_writer.h"
@@ -37,6 +38,19 @@ StatusOr<std::string> PrepareDestination(std::string_view given) {
                                      std::string(tsl::io::Dirname(path))),
                                  "cannot write " + Quote(path)));
   return path;
+}
+
+StatusOr<uint32_t> AppendNumbers(const TensorStream& tensor, AtomicFile& file) {
+  const uint64_t offset = file.size();
+  uint32_t crc = 0;
+  TF_RETURN_IF_ERROR(tensor.scan([&](const void* elements, int64_t count) {
+    const std::string_view bytes(static_cast<const char*>(elements),
+                                 count * ElementSize(tensor.dtype));
+    crc = ExtendCrc(crc, bytes);
+    return file.Append(bytes);
+  }));
+  file.Note(offset, crc);
+  return crc;
 }
 
 Status ClaimName(const std::string& name, std::set<std::string>& names) {

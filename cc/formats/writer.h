@@ -5,6 +5,7 @@
 #include <set>
 #include <vector>
 
+#include "cc/io/atomic_file.h"
 #include "cc/read/tensor_stream.h"
 
 namespace ckpt {
@@ -41,6 +42,9 @@ Status WriteCheckpoint(std::string_view path,
 // An error if a V2 checkpoint under this prefix would be taken for another
 // file, or would hide one.
 Status CheckPlainPrefix(std::string_view prefix);
+
+// Appends the bytes of a tensor of numbers. Notes and returns their checksum.
+StatusOr<uint32_t> AppendNumbers(const TensorStream& tensor, AtomicFile& file);
 
 // An absolute path for a new file or prefix, whose directory now exists.
 StatusOr<std::string> PrepareDestination(std::string_view path);

@@ -73,8 +73,7 @@ void ReadEveryWay(const Entry& entry, bool packed, const Workers& workers) {
   const int64_t count = NumElements(entry.shape);
   if (!entry.error.ok() || count > kMaxElements) return;
   Elements whole(entry.dtype), sliced(entry.dtype), gathered(entry.dtype);
-  const bool readable =
-      ReadWhole(entry, /*verify=*/false, whole.Resize(count), workers).ok();
+  const bool readable = ReadWhole(entry, whole.Resize(count), workers).ok();
   Verify(entry, workers).IgnoreError();
   if (!readable || !CheckHasRows(entry).ok() || count == 0) return;
 

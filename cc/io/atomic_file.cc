@@ -83,6 +83,16 @@ Status AtomicFile::Commit() {
   return Describe(MoveIntoPlace());
 }
 
+void AtomicFile::Note(uint64_t offset, uint32_t crc, Region::Kind kind) {
+  if (size_ - offset >= Digest::kRememberedBytes)
+    noted_.push_back({offset, size_ - offset, kind, crc});
+}
+
+void AtomicFile::Vouch() {
+  const uint64_t stamp = noted_.empty() ? 0 : LastingStamp();
+  for (const Region& region : noted_) Digest::Vouch(stamp, region);
+}
+
 Status AtomicFile::Describe(const Status& status) const {
   if (status.ok()) return status;
   // OutOfRange would end the caller's loop silently.

@@ -5,8 +5,9 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
-#include "cc/base/status.h"
+#include "cc/io/digest.h"
 
 namespace ckpt {
 
@@ -29,6 +30,12 @@ class AtomicFile {
   // Closes if need be, and moves the file into place, durably.
   Status Commit();
 
+  // Says that the bytes from `offset` on have this checksum.
+  void Note(uint64_t offset, uint32_t crc, Region::Kind kind = Region::kCrc32c);
+  // Spares readers the first check of what was noted. Call it after Commit, and
+  // after any other name of the file has gone.
+  void Vouch();
+
  protected:
   explicit AtomicFile(std::string path) : path_(std::move(path)) {}
 
@@ -41,12 +48,15 @@ class AtomicFile {
   virtual Status Flush() = 0;
   virtual Status Duplicate(const std::string& path) = 0;
   virtual Status MoveIntoPlace() = 0;
+  // As Revision::stamp, if that can stand for the bytes that were written.
+  virtual uint64_t LastingStamp() const { return 0; }
 
   Status Describe(const Status& status) const;
 
   const std::string path_;
   uint64_t size_ = 0;
   bool closed_ = false;
+  std::vector<Region> noted_;
 };
 
 }  // namespace ckpt

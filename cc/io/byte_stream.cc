@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cc/base/zip_crc.h"
 #include "zlib.h"
 
 namespace ckpt {
@@ -43,7 +44,8 @@ StatusOr<size_t> ByteStream::ReadStored(char* out, size_t size) {
   size = std::min<uint64_t>(size, range_.size - stored_read_);
   if (size > 0)
     TF_RETURN_IF_ERROR(file_->Read(range_.offset + stored_read_, size, out));
-  if ((stored_read_ += size) == range_.size)
+  // A member's checksum shows any change.
+  if ((stored_read_ += size) == range_.size && !expected_)
     TF_RETURN_IF_ERROR(file_->CheckIntact());
   return size;
 }
@@ -85,7 +87,7 @@ StatusOr<size_t> ByteStream::Read(char* out, size_t size) {
                                               ? ReadStored(out + done, wanted)
                                               : Inflate(out + done, wanted));
     if (expected_) {
-      crc_ = crc32(crc_, reinterpret_cast<const Bytef*>(out + done), got);
+      crc_ = ExtendZipCrc(crc_, {out + done, got});
       given_ += got;
       const bool ended = got < wanted || given_ >= expected_->size;
       if (ended && (given_ != expected_->size || crc_ != expected_->crc))

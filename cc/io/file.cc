@@ -54,10 +54,10 @@ Status File::Changed() const {
                   " was changed or deleted after it was opened; open it again");
 }
 
-StatusOr<FilePtr> OpenFile(std::string_view path, bool mmap) {
+StatusOr<FilePtr> OpenFile(std::string_view path, bool mmap, bool verify) {
   TF_ASSIGN_OR_RETURN(const std::string absolute, AbsolutePath(path));
-  return IsLocal(absolute) ? OpenLocalFile(absolute, mmap)
-                           : OpenRemoteFile(absolute);
+  return IsLocal(absolute) ? OpenLocalFile(absolute, mmap, verify)
+                           : OpenRemoteFile(absolute, verify);
 }
 
 FilePtr MemoryFile(std::string path, std::string contents) {

@@ -6,10 +6,9 @@
 #include <string>
 #include <string_view>
 
-#include "absl/hash/hash.h"
 #include "absl/types/span.h"
 #include "cc/base/status.h"
-#include "cc/io/revision.h"
+#include "cc/io/digest.h"
 
 namespace ckpt {
 
@@ -24,17 +23,19 @@ struct ReadRequest {
 
 // A read-only snapshot of a file: the one seam for all input. Thread-safe, and
 // reads take no lock. Error messages name the file.
-class File {
+class File : public std::enable_shared_from_this<File> {
  public:
   virtual ~File() = default;
 
   const std::string& path() const { return path_; }
   uint64_t size() const { return size_; }
   int64_t modified_nanos() const { return modified_nanos_; }
-  // Differs between two files that were at one path in turn.
-  uint64_t stamp() const {
-    return absl::HashOf(size_, modified_nanos_, inode_);
-  }
+  // As Revision::stamp, when it was opened. It differs between two files that
+  // were at one path in turn.
+  uint64_t stamp() const { return stamp_; }
+  // Whether the first use of a region checks it.
+  bool verifies() const { return verifies_; }
+  Digests& digests() const { return digests_; }
 
   // Copies bytes that lie within size().
   virtual Status Read(uint64_t offset, size_t length, char* out) const = 0;
@@ -65,7 +66,12 @@ class File {
   Status CheckIntact() const;
   // That error.
   Status Changed() const;
-  Verdicts& verdicts() const { return verdicts_; }
+  // Does what it can to make every later write move the revision. True if the
+  // revision's stamp can then stand for the bytes in other processes too.
+  virtual bool Settle() const { return false; }
+
+  // Gives this very file another name. False where that cannot be done.
+  virtual bool LinkTo(const std::string& /*path*/) const { return false; }
 
   // True where each read is a round trip, so that large reads pay.
   virtual bool remote() const { return false; }
@@ -86,26 +92,27 @@ class File {
 
  protected:
   File(std::string path, uint64_t size, int64_t modified_nanos,
-       uint64_t inode = 0)
+       uint64_t stamp = 0, bool verifies = false)
       : path_(std::move(path)),
         size_(size),
         modified_nanos_(modified_nanos),
-        inode_(inode) {}
-
-  uint64_t inode() const { return inode_; }
+        stamp_(stamp),
+        verifies_(verifies) {}
 
  private:
   const std::string path_;
   const uint64_t size_;
   const int64_t modified_nanos_;
-  const uint64_t inode_;
-  mutable Verdicts verdicts_;
+  const uint64_t stamp_;
+  const bool verifies_;
+  mutable Digests digests_{*this};
 };
 
 using FilePtr = std::shared_ptr<const File>;
 
 // Opens a local path, or one on any file system registered with TensorFlow.
-StatusOr<FilePtr> OpenFile(std::string_view path, bool mmap = false);
+StatusOr<FilePtr> OpenFile(std::string_view path, bool mmap = false,
+                           bool verify = false);
 
 // A file over `contents`. `path` is only for messages.
 FilePtr MemoryFile(std::string path, std::string contents);

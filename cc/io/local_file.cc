@@ -12,6 +12,7 @@
 #include <cstring>
 
 #include "absl/cleanup/cleanup.h"
+#include "cc/io/file_times.h"
 #include "cc/io/mapping.h"
 #include "cc/io/read_ring.h"
 
@@ -39,8 +40,10 @@ uint64_t PageStart(uint64_t offset) {
   return offset & ~(page - 1);
 }
 
-int64_t Nanos(const timespec& time) {
-  return static_cast<uint64_t>(time.tv_sec) * 1000000000 + time.tv_nsec;
+// Readers lock a byte far past the end. The lock lasts as long as their
+// descriptor or their mapping, and stops no read or write.
+struct flock ServingLock(short type) {
+  return {type, SEEK_SET, /*l_start=*/int64_t{1} << 62, /*l_len=*/1};
 }
 
 // O_NONBLOCK keeps a named pipe from hanging the open. It also refuses to wait
@@ -56,11 +59,10 @@ class LocalFile : public File {
  public:
   // Takes over `descriptor`.
   LocalFile(const std::string& path, int descriptor, const struct stat& info,
-            bool map)
-      : File(path, info.st_size, Nanos(info.st_mtim), info.st_ino),
-        device_(info.st_dev),
-        changed_nanos_(Nanos(info.st_ctim)),
-        links_(info.st_nlink),
+            bool map, bool verify)
+      : File(path, info.st_size, Nanos(info.st_mtim), StampOf(info), verify),
+        opened_(info),
+        latest_(info),
         mapping_(map ? Mapping::Of(descriptor, size()) : nullptr) {
     if (descriptors_held++ < DescriptorBudget()) {
       descriptor_ = descriptor;
@@ -96,11 +98,7 @@ class LocalFile : public File {
                              : absl::ErrnoToStatus(errno, Quote(path()));
     absl::Cleanup closer = [&] { close(reopened); };
     struct stat now;
-    if (fstat(reopened, &now) != 0 || !IsSameFile(now) ||
-        Nanos(now.st_mtim) != modified_nanos() ||
-        static_cast<uint64_t>(now.st_size) != size()) {
-      return NotPinned();
-    }
+    if (fstat(reopened, &now) != 0 || !IsSameFile(now)) return NotPinned();
     return ReadFrom(reopened, offset, length, out);
   }
 
@@ -154,6 +152,7 @@ class LocalFile : public File {
     const bool found = descriptor_ >= 0
                            ? fstat(descriptor_, &now) == 0
                            : stat(path().c_str(), &now) == 0 && IsSameFile(now);
+    if (mapping_ != nullptr) Mapping::HandleBusErrors();
     Revision revision;
     revision.mapping_lost = mapping_ != nullptr && mapping_->faulted();
     if (!found) {
@@ -164,18 +163,45 @@ class LocalFile : public File {
               0 &&
           errno == EFAULT)
         return Truncated();
+      const std::lock_guard lock(BriefMutex());
+      revision.id = latest_id_;
+      revision.modified = !HasSameTime(latest_, opened_);
       return revision;
     }
     if (static_cast<uint64_t>(now.st_size) < size()) return Truncated();
-    revision.modified = static_cast<uint64_t>(now.st_size) != size() ||
-                        Nanos(now.st_mtim) != modified_nanos();
-    // Deleting a file changes its status too, and must cost its readers
-    // nothing.
-    if (revision.modified ||
-        (Nanos(now.st_ctim) != changed_nanos_ && now.st_nlink == links_))
-      revision.id =
-          absl::HashOf(now.st_size, Nanos(now.st_mtim), Nanos(now.st_ctim)) | 1;
+    if (HasSameTime(now, opened_) &&
+        Nanos(now.st_ctim) == Nanos(opened_.st_ctim)) {
+      revision.stamp = stamp();
+      return revision;
+    }
+    revision.modified = !HasSameTime(now, opened_);
+    revision.stamp = StampOf(now);
+    const std::lock_guard lock(BriefMutex());
+    // Linking or deleting a file changes its status too, and must cost its
+    // readers nothing.
+    if (!HasSameTime(now, latest_) ||
+        (Nanos(now.st_ctim) != Nanos(latest_.st_ctim) &&
+         now.st_nlink == latest_.st_nlink && now.st_nlink > 0))
+      latest_id_ = revision.stamp;
+    latest_ = now;
+    revision.id = latest_id_;
     return revision;
+  }
+
+  bool Settle() const override {
+    const int own = descriptor_ >= 0 ? descriptor_ : OpenForReading(path());
+    const absl::Cleanup closer = [&] {
+      if (own != descriptor_) close(own);
+    };
+    // Nothing writes to a file without a name, such as a scratch file.
+    if (own < 0 || opened_.st_nlink == 0) return false;
+    AwaitWriters(own);
+    return AwaitLastingStamp(own);
+  }
+
+  bool LinkTo(const std::string& name) const override {
+    return linkat(AT_FDCWD, absl::StrCat("/proc/self/fd/", descriptor_).c_str(),
+                  AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0;
   }
 
   void WillNeed(uint64_t offset, uint64_t length) const override {
@@ -214,7 +240,12 @@ class LocalFile : public File {
   }
 
   bool IsSameFile(const struct stat& now) const {
-    return now.st_dev == device_ && now.st_ino == inode();
+    return now.st_dev == opened_.st_dev && now.st_ino == opened_.st_ino;
+  }
+
+  static bool HasSameTime(const struct stat& one, const struct stat& other) {
+    return one.st_size == other.st_size &&
+           Nanos(one.st_mtim) == Nanos(other.st_mtim);
   }
 
   Status Truncated() const {
@@ -244,9 +275,10 @@ class LocalFile : public File {
     return OkStatus();
   }
 
-  const dev_t device_;
-  const int64_t changed_nanos_;
-  const nlink_t links_;
+  const struct stat opened_;
+  // As of the last look that found a change. Under BriefMutex.
+  mutable struct stat latest_;
+  mutable uint64_t latest_id_ = 0;
   const std::unique_ptr<Mapping> mapping_;
   int descriptor_ = -1;
   // No longer written once the mapping pays, so steady reads share no writes.
@@ -255,20 +287,32 @@ class LocalFile : public File {
 
 }  // namespace
 
-StatusOr<FilePtr> OpenLocalFile(const std::string& path, bool mmap) {
+StatusOr<FilePtr> OpenLocalFile(const std::string& path, bool mmap,
+                                bool verify) {
   const int descriptor = OpenForReading(path);
   if (descriptor < 0) return absl::ErrnoToStatus(errno, Quote(path));
-  return AdoptLocalFile(path, descriptor, mmap);
+  const struct flock lock = ServingLock(F_RDLCK);
+  fcntl(descriptor, F_OFD_SETLK, &lock);
+  return AdoptLocalFile(path, descriptor, mmap, verify);
+}
+
+bool IsBeingServed(const std::string& path) {
+  const int descriptor = OpenForReading(path);
+  if (descriptor < 0) return false;
+  const absl::Cleanup closer = [&] { close(descriptor); };
+  struct flock lock = ServingLock(F_WRLCK);
+  // Without locks, any file may be.
+  return fcntl(descriptor, F_OFD_GETLK, &lock) != 0 || lock.l_type != F_UNLCK;
 }
 
 StatusOr<FilePtr> AdoptLocalFile(const std::string& path, int descriptor,
-                                 bool mmap) {
+                                 bool mmap, bool verify) {
   struct stat info;
   if (fstat(descriptor, &info) != 0 || !S_ISREG(info.st_mode)) {
     close(descriptor);
     return InvalidArgument(Quote(path), " is not a regular file");
   }
-  return std::make_shared<LocalFile>(path, descriptor, info, mmap);
+  return std::make_shared<LocalFile>(path, descriptor, info, mmap, verify);
 }
 
 }  // namespace ckpt

@@ -10,6 +10,7 @@
 #include <optional>
 
 #include "cc/io/directory.h"
+#include "cc/io/file_times.h"
 #include "cc/io/termination_guard.h"
 
 namespace ckpt {
@@ -110,6 +111,7 @@ class LocalOutput : public AtomicFile {
   Status Flush() override {
     TF_RETURN_IF_ERROR(AwaitWrite());
     TF_RETURN_IF_ERROR(WriteOut(filling_));
+    if (fstat(descriptor_, &as_written_) != 0) return LastError("fstat");
     return Sync(descriptor_);
   }
 
@@ -132,6 +134,15 @@ class LocalOutput : public AtomicFile {
       return LastError("rename");
     hidden_.clear();
     return SyncPath(DirectoryOf(path()));
+  }
+
+  uint64_t LastingStamp() const override {
+    struct stat now;
+    return fstat(descriptor_, &now) == 0 &&
+                   Nanos(now.st_mtim) == Nanos(as_written_.st_mtim) &&
+                   AwaitLastingStamp(descriptor_)
+               ? StampOf(now)
+               : 0;
   }
 
   static std::string NameOf(int descriptor) {
@@ -161,6 +172,7 @@ class LocalOutput : public AtomicFile {
   std::string leaving_;
   uint64_t written_ = 0;
   Status failure_;
+  struct stat as_written_ = {};
 };
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "absl/strings/match.h"
 #include "cc/base/workers.h"
 #include "tensorflow/core/platform/env.h"
+#include "tensorflow/core/platform/fingerprint.h"
 #include "tensorflow/core/platform/logging.h"
 
 namespace ckpt {
@@ -19,9 +20,12 @@ thread_local FaultWatch* current_watch = nullptr;
 
 class RemoteFile : public File {
  public:
-  RemoteFile(std::string path, const tsl::FileStatistics& stat,
-             std::unique_ptr<tsl::RandomAccessFile> file)
-      : File(std::move(path), stat.length, stat.mtime_nsec),
+  RemoteFile(const std::string& path, const tsl::FileStatistics& stat,
+             bool verify, std::unique_ptr<tsl::RandomAccessFile> file)
+      : File(path, stat.length, stat.mtime_nsec,
+             tsl::Fingerprint64(
+                 absl::StrCat(stat.length, " ", stat.mtime_nsec, " ", path)),
+             verify),
         file_(std::move(file)) {}
 
   Status Read(uint64_t offset, size_t length, char* out) const override {
@@ -57,21 +61,29 @@ class RemoteFile : public File {
     const Status status = tsl::Env::Default()->Stat(path(), &now);
     if (absl::IsNotFound(status)) return Changed();
     TF_RETURN_IF_ERROR(FaultWatch::Note(status, path()));
-    if (static_cast<uint64_t>(now.length) != size() ||
-        now.mtime_nsec != modified_nanos())
-      return Changed();
-    return Revision();
+    if (static_cast<uint64_t>(now.length) != size()) return Changed();
+    // A later revision has no stamp, since the open file may serve an earlier.
+    return now.mtime_nsec == modified_nanos()
+               ? Revision{0, false, false, stamp()}
+               : Revision{static_cast<uint64_t>(now.mtime_nsec) * 2 + 1, true};
+  }
+
+  // A store may give its times in whole seconds, or give none.
+  bool Settle() const override {
+    return modified_nanos() > 0 &&
+           opened_nanos_ - modified_nanos() > 2'000'000'000;
   }
 
   bool remote() const override { return true; }
 
  private:
   const std::unique_ptr<tsl::RandomAccessFile> file_;
+  const int64_t opened_nanos_ = tsl::EnvTime::NowNanos();
 };
 
 }  // namespace
 
-StatusOr<FilePtr> OpenRemoteFile(const std::string& path) {
+StatusOr<FilePtr> OpenRemoteFile(const std::string& path, bool verify) {
   tsl::Env* env = tsl::Env::Default();
   tsl::FileStatistics stat;
   TF_RETURN_IF_ERROR(FaultWatch::Note(env->Stat(path, &stat), path));
@@ -80,7 +92,7 @@ StatusOr<FilePtr> OpenRemoteFile(const std::string& path) {
   std::unique_ptr<tsl::RandomAccessFile> file;
   TF_RETURN_IF_ERROR(
       FaultWatch::Note(env->NewRandomAccessFile(path, &file), path));
-  return std::make_shared<RemoteFile>(path, stat, std::move(file));
+  return std::make_shared<RemoteFile>(path, stat, verify, std::move(file));
 }
 
 std::string_view ScatteredReadAdvice(std::string_view path) {

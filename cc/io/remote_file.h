@@ -8,7 +8,7 @@
 namespace ckpt {
 
 // Opens a path on any file system that is registered with TensorFlow.
-StatusOr<FilePtr> OpenRemoteFile(const std::string& path);
+StatusOr<FilePtr> OpenRemoteFile(const std::string& path, bool verify);
 
 // What to tell a user who reads scattered rows from `path`, or nothing.
 std::string_view ScatteredReadAdvice(std::string_view path);

@@ -6,7 +6,6 @@
 #include "cc/base/fields.h"
 #include "cc/io/directory.h"
 #include "cc/io/scratch_file.h"
-#include "zlib.h"
 
 namespace ckpt {
 namespace {
@@ -128,6 +127,12 @@ Status CopyZipMember(const ZipMember& member, const Workers& workers,
   return OkStatus();
 }
 
+const Digest& DigestOf(const ZipMember& member) {
+  return member.archive->digests().Of({member.stored.offset, member.size,
+                                       Region::kZipCrc, member.crc,
+                                       member.name});
+}
+
 }  // namespace
 
 StatusOr<std::unique_ptr<ByteStream>> ZipMember::Stream() const {
@@ -140,7 +145,8 @@ StatusOr<std::unique_ptr<ByteStream>> ZipMember::Stream() const {
 
 StatusOr<FileRange> ZipMember::Contents(const Workers& workers) const {
   TF_RETURN_IF_ERROR(error);
-  if (!deflated) return FileRange{archive, stored.offset, size};
+  if (!deflated)
+    return FileRange{archive, stored.offset, size, &DigestOf(*this)};
   ScratchFile scratch(archive->path());
   TF_RETURN_IF_ERROR(CopyZipMember(*this, workers, [&](std::string_view bytes) {
     return scratch.Append(bytes);
@@ -154,25 +160,7 @@ Status ZipMember::Verify(const Workers& workers) const {
   if (deflated || !error.ok())
     return CopyZipMember(*this, workers,
                          [](std::string_view) { return OkStatus(); });
-  const int64_t step = ReadBytes(*archive);
-  std::vector<uint32_t> parts((size + step - 1) / step);
-  TF_RETURN_IF_ERROR(
-      workers.ForRanges(size, step, [&](int64_t begin, int64_t end) -> Status {
-        TF_ASSIGN_OR_RETURN(
-            const std::string bytes,
-            archive->ReadString(stored.offset + begin, end - begin));
-        parts[begin / step] = crc32(
-            0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
-        return OkStatus();
-      }));
-  uint32_t found = 0;
-  for (uint64_t at = 0; at < size; at += step)
-    found = crc32_combine(found, parts[at / step],
-                          std::min<uint64_t>(step, size - at));
-  if (found != crc)
-    return DataLoss("the member ", Quote(name), " of ", Quote(archive->path()),
-                    " has checksum ", absl::Hex(found), ", expected ",
-                    absl::Hex(crc));
+  TF_RETURN_IF_ERROR(DigestOf(*this).Verify(workers));
   verified = true;
   return OkStatus();
 }

@@ -17,6 +17,8 @@ struct FileRange {
   FilePtr file;
   uint64_t offset;
   uint64_t size;
+  // Set where the checksum of an archive's member covers them.
+  const Digest* digest = nullptr;
 };
 
 // One file in a zip archive. Thread-safe.
@@ -28,6 +30,7 @@ struct ZipMember {
   // temporary file without a name, which lasts as long as the result.
   StatusOr<FileRange> Contents(const Workers& workers) const;
 
+  // Reads and checks it now, or unless this object already has.
   Status Verify(const Workers& workers) const;
   Status VerifyOnce(const Workers& workers) const {
     return verified ? OkStatus() : Verify(workers);

@@ -5,7 +5,6 @@
 
 #include "cc/base/crc32c.h"
 #include "cc/catalog/string_layout.h"
-#include "cc/catalog/unchanged.h"
 #include "cc/catalog/variant_layout.h"
 #include "cc/io/ranges.h"
 
@@ -111,15 +110,15 @@ void SwapBytes(DataType dtype, char* first, int64_t count, int64_t step) {
   }
 }
 
-void Extend(Digest* digest, std::string_view stored) {
-  if (digest == nullptr) return;
-  digest->crc = ExtendCrc(digest->crc, stored);
-  digest->bytes += stored.size();
+void Extend(PartialSum* sum, std::string_view stored) {
+  if (sum == nullptr) return;
+  sum->crc = ExtendCrc(sum->crc, stored);
+  sum->bytes += stored.size();
 }
 
 Status CopyNumbers(const Piece& piece, DataType dtype,
                    const std::vector<Run>& runs, const Axis& inner, char* out,
-                   Digest* digest) {
+                   PartialSum* sum) {
   const int64_t size = ElementSize(dtype);
   std::vector<ByteRange> ranges;
   ranges.reserve(runs.size());
@@ -129,7 +128,7 @@ Status CopyNumbers(const Piece& piece, DataType dtype,
                           ((run.count - 1) * inner.step.source + 1) * size)});
   // Checksums are of the stored bytes, taken while those are in the cache.
   const auto finish = [&](size_t i, const char* stored) {
-    Extend(digest, {stored, ranges[i].size});
+    Extend(sum, {stored, ranges[i].size});
     if (piece.big_endian)
       SwapBytes(dtype, out + runs[i].at.target * size, runs[i].count,
                 inner.step.target);
@@ -155,7 +154,7 @@ Status CopyNumbers(const Piece& piece, DataType dtype,
 }
 
 Status CopyStrings(const Piece& piece, const std::vector<Run>& runs,
-                   Offsets step, tstring* out, Digest* digest) {
+                   Offsets step, tstring* out, PartialSum* sum) {
   std::vector<int64_t> sources, targets;
   for (const Run& run : runs) {
     const size_t first = sources.size();
@@ -167,8 +166,7 @@ Status CopyStrings(const Piece& piece, const std::vector<Run>& runs,
   }
   TF_ASSIGN_OR_RETURN(const std::vector<ByteRange> ranges,
                       piece.strings->Locate(piece, sources));
-  if (digest != nullptr && sources[0] == 0)
-    digest->crc = piece.strings->header_crc();
+  if (sum != nullptr && sources[0] == 0) sum->crc = piece.strings->header_crc();
   // Short neighbours are read and checksummed as one stretch.
   const uint64_t longest = ReadBytes(*piece.file);
   std::vector<ByteRange> stretches;
@@ -185,7 +183,7 @@ Status CopyStrings(const Piece& piece, const std::vector<Run>& runs,
   }
   firsts.push_back(ranges.size());
   return VisitRanges(*piece.file, stretches, [&](size_t n, const char* stored) {
-    Extend(digest, {stored, stretches[n].size});
+    Extend(sum, {stored, stretches[n].size});
     for (size_t i = firsts[n]; i < firsts[n + 1]; stored += ranges[i++].size)
       AssignText(out[targets[i]], {stored, ranges[i].size});
     return OkStatus();
@@ -206,36 +204,36 @@ Status CopyVariants(const Piece& piece, const Pattern& pattern, tstring* out) {
 Status CopyStored(DataType dtype, const Piece& piece, int64_t piece_number,
                   absl::Span<const Offsets> origins,
                   absl::Span<const Axis> axes, void* out,
-                  const Workers& workers, std::vector<Digest>* digests) {
+                  const Workers& workers, std::vector<PartialSum>* sums) {
   constexpr int64_t kMaxRunsInTask = 4096;
   const int64_t size = ElementSize(dtype);
   const Pattern pattern(origins, axes, MergeBytes(*piece.file) / size);
   if (dtype == tensorflow::DT_STRING)
     TF_RETURN_IF_ERROR(
-        piece.strings->Prepare(piece, /*for_checksums=*/digests != nullptr));
+        piece.strings->Prepare(piece, /*for_checksums=*/sums != nullptr));
 
   const Axis& inner = pattern.inner();
   int64_t grain = ReadBytes(*piece.file) / (size * inner.step.source);
   if (grain / kMaxRunsInTask > inner.count)
     grain = inner.count * kMaxRunsInTask;
-  Digest* task_digests = nullptr;
-  if (digests != nullptr && piece.crc) {
-    const size_t before = digests->size();
-    digests->resize(before + (pattern.size() + grain - 1) / grain);
-    task_digests = digests->data() + before;
+  PartialSum* task_sums = nullptr;
+  if (sums != nullptr) {
+    const size_t before = sums->size();
+    sums->resize(before + (pattern.size() + grain - 1) / grain);
+    task_sums = sums->data() + before;
   }
   return workers.ForRanges(
       pattern.size(), grain, [&](int64_t begin, int64_t end) {
         const std::vector<Run> runs = pattern.Runs(begin, end);
-        Digest digest{piece_number, runs[0].at.source,
-                      runs[0].at.source + (end - begin)};
-        Digest* wanted = task_digests != nullptr ? &digest : nullptr;
+        PartialSum sum{piece_number, runs[0].at.source,
+                       runs[0].at.source + (end - begin)};
+        PartialSum* wanted = task_sums != nullptr ? &sum : nullptr;
         TF_RETURN_IF_ERROR(dtype == tensorflow::DT_STRING
                                ? CopyStrings(piece, runs, inner.step,
                                              static_cast<tstring*>(out), wanted)
                                : CopyNumbers(piece, dtype, runs, inner,
                                              static_cast<char*>(out), wanted));
-        if (wanted != nullptr) task_digests[begin / grain] = digest;
+        if (wanted != nullptr) task_sums[begin / grain] = sum;
         return OkStatus();
       });
 }
@@ -258,7 +256,7 @@ StatusOr<uint64_t> TextBytesBetween(const Piece& piece, int64_t first,
 Status CopyFromPiece(const Entry& entry, const Piece& piece,
                      absl::Span<const Offsets> origins,
                      absl::Span<const Axis> axes, void* out,
-                     const Workers& workers, std::vector<Digest>* digests) {
+                     const Workers& workers, std::vector<PartialSum>* sums) {
   std::shared_ptr<const Piece> decoded;
   if (piece.decoder) {
     TF_ASSIGN_OR_RETURN(
@@ -272,17 +270,24 @@ Status CopyFromPiece(const Entry& entry, const Piece& piece,
   if (entry.dtype == tensorflow::DT_VARIANT)
     return CopyVariants(stored, Pattern(origins, axes, 1),
                         static_cast<tstring*>(out));
-  const size_t earlier_digests = digests != nullptr ? digests->size() : 0;
+  const Digest& digest = DigestOf(stored);
+  if (decoded || stored.column_major || !digest.WantsWholeReads())
+    sums = nullptr;
+  const size_t earlier_sums = sums != nullptr ? sums->size() : 0;
   std::optional<Piece> uncached;
   if (origins.size() == 1 && !stored.file->remote() && IsBeyondMemory(entry))
     uncached.emplace(stored).file = Uncached(stored.file);
-  return ReadUnchanged(stored, workers, [&] {
-    if (digests != nullptr) digests->resize(earlier_digests);
+  const auto copy = [&] {
+    if (sums != nullptr) sums->resize(earlier_sums);
     return CopyStored(
         entry.dtype, uncached ? *uncached : stored,
         &piece - entry.pieces.data(), origins, axes, out,
-        uncached || stored.file->remote() ? workers.Waiting(8) : workers,
-        digests);
+        uncached || stored.file->remote() ? workers.Waiting(8) : workers, sums);
+  };
+  if (sums != nullptr) return digest.ReadPart(workers, copy);
+  const Piece* const ends = stored.strings ? stored.strings->ends() : nullptr;
+  return digest.Read(workers, [&] {
+    return ends != nullptr ? DigestOf(*ends).Read(workers, copy) : copy();
   });
 }
 

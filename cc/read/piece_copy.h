@@ -24,13 +24,13 @@ struct Axis {
   Offsets step;
 };
 
-// Runs the loops `axes`, outermost first, from each of `origins`. If `digests`
-// is set, the pattern must be one stretch of the piece, and its checksums are
-// appended where the piece has one.
+// Runs the loops `axes`, outermost first, from each of `origins`. If `sums`
+// is set, the pattern must be one stretch of the piece, and may be copied
+// unchecked, with its sums appended.
 Status CopyFromPiece(const Entry& entry, const Piece& piece,
                      absl::Span<const Offsets> origins,
                      absl::Span<const Axis> axes, void* out,
-                     const Workers& workers, std::vector<Digest>* digests);
+                     const Workers& workers, std::vector<PartialSum>* sums);
 
 // The text in strings `first` to `last` of a piece, inclusive.
 StatusOr<uint64_t> TextBytesBetween(const Piece& piece, int64_t first,

@@ -130,7 +130,7 @@ Status GatherQuantized(const Entry& entry, absl::Span<const int64_t> ids,
 }
 
 Status ReadQuantized(const Entry& entry, const Selection& selection, void* out,
-                     const Workers& workers, std::vector<Digest>* digests) {
+                     const Workers& workers, std::vector<PartialSum>* sums) {
   const int64_t width = RowElements(entry), bytes = RowElements(*entry.codes);
   // Where in a row each selected element lies.
   std::vector<int64_t> places = {0};
@@ -157,7 +157,7 @@ Status ReadQuantized(const Entry& entry, const Selection& selection, void* out,
             {rows.start + first * rows.step, rows.step, last - first},
             {0, 1, bytes}};
         TF_RETURN_IF_ERROR(ReadSelection(*entry.codes, stored, codes.data(),
-                                         workers, whole ? digests : nullptr));
+                                         workers, whole ? sums : nullptr));
         return workers.ForRanges(
             last - first, (64 << 10) / width, [&](int64_t begin, int64_t end) {
               const tsl::port::ScopedDontFlushDenormal keep_subnormals;

@@ -21,7 +21,7 @@ TensorStream Quantize(int bits, TensorStream floats, const Workers& workers);
 
 // These two are ReadSelection and RowSource::Gather for an entry with `codes`.
 Status ReadQuantized(const Entry& entry, const Selection& selection, void* out,
-                     const Workers& workers, std::vector<Digest>* digests);
+                     const Workers& workers, std::vector<PartialSum>* sums);
 Status GatherQuantized(const Entry& entry, absl::Span<const int64_t> ids,
                        void* out, const Workers& workers);
 

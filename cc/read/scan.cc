@@ -7,7 +7,7 @@
 namespace ckpt {
 
 Scanner::Scanner(const Entry& entry, Selection selection,
-                 std::optional<int64_t> max_elements, bool verify)
+                 std::optional<int64_t> max_elements, CheckTime checked)
     : entry_(entry),
       selection_(std::move(selection)),
       max_elements_(std::max<int64_t>(
@@ -17,7 +17,8 @@ Scanner::Scanner(const Entry& entry, Selection selection,
           1)),
       measures_text_(!max_elements && entry.dtype == tensorflow::DT_STRING &&
                      StoredBytes(entry) > kChunkBytes),
-      verify_(verify && SelectsAll(entry, selection_)) {}
+      takes_all_(SelectsAll(entry, selection_)),
+      checked_(checked) {}
 
 Selection Scanner::BoxOf(int64_t size) const {
   Selection box = selection_;
@@ -44,21 +45,21 @@ int64_t Scanner::PlanNext() {
 }
 
 Status Scanner::ReadNext(void* out, const Workers& workers) {
-  std::vector<Digest> digests;
+  if (takes_all_ && checked_ == CheckTime::kAtStart)
+    TF_RETURN_IF_ERROR(CheckFirstUse(entry_, workers));
+  std::vector<PartialSum> sums;
   TF_RETURN_IF_ERROR(ReadSelection(entry_, planned_, out, workers,
-                                   verify_ ? &digests : nullptr));
+                                   takes_all_ ? &sums : nullptr));
   next_ += NumSelected(planned_);
-  if (verify_ && entry_.derived && next_ == NumSelected(selection_))
-    TF_RETURN_IF_ERROR(entry_.derived->Verify(workers));
-  if (verify_ && entry_.fills_member && next_ == NumSelected(selection_))
-    TF_RETURN_IF_ERROR(About(entry_, entry_.member->VerifyOnce(workers)));
-  return ledger_.Add(entry_, digests);
+  TF_RETURN_IF_ERROR(ledger_.Add(entry_, sums));
+  return takes_all_ && next_ == NumSelected(selection_)
+             ? CheckFirstUse(entry_, workers)
+             : OkStatus();
 }
 
-Status Scan(const Entry& entry, bool verify, const Workers& workers,
-            ChunkVisitor visit) {
+Status Scan(const Entry& entry, const Workers& workers, ChunkVisitor visit) {
   TF_RETURN_IF_ERROR(entry.error);
-  Scanner scanner(entry, SelectAll(entry), std::nullopt, verify);
+  Scanner scanner(entry, SelectAll(entry), std::nullopt, CheckTime::kAtEnd);
   Elements buffer(entry.dtype);
   while (const int64_t count = scanner.PlanNext()) {
     // A lone string may have any size, so the one before it is freed first.
@@ -70,16 +71,20 @@ Status Scan(const Entry& entry, bool verify, const Workers& workers,
   return OkStatus();
 }
 
-Status VerifyMember(const Entry& entry, const Workers& workers) {
-  return entry.member == nullptr
-             ? OkStatus()
-             : About(entry, entry.member->VerifyOnce(workers));
-}
-
 Status Verify(const Entry& entry, const Workers& workers) {
-  if (entry.error.ok()) TF_RETURN_IF_ERROR(VerifyMember(entry, workers));
-  return Scan(entry, /*verify=*/true, workers,
-              [](const void*, int64_t) { return OkStatus(); });
+  TF_RETURN_IF_ERROR(entry.error);
+  for (size_t i = 0; entry.derived && i < entry.derived->sources().size(); ++i)
+    TF_RETURN_IF_ERROR(Verify(*entry.derived->sources()[i], workers));
+  if (entry.member != nullptr)
+    TF_RETURN_IF_ERROR(About(entry, entry.member->VerifyOnce(workers)));
+  for (const Piece& piece : entry.pieces) {
+    if (piece.decoder || entry.dtype == tensorflow::DT_VARIANT)
+      return Scan(entry, workers,
+                  [](const void*, int64_t) { return OkStatus(); });
+    if (entry.member == nullptr)
+      TF_RETURN_IF_ERROR(About(entry, DigestOf(piece).Verify(workers)));
+  }
+  return OkStatus();
 }
 
 }  // namespace ckpt

@@ -17,28 +17,27 @@ using ChunkVisitor =
 
 // Visits the row-major tensor in chunks of a few megabytes. A checksum covers
 // a whole piece, so damaged chunks may be visited before the error.
-Status Scan(const Entry& entry, bool verify, const Workers& workers,
-            ChunkVisitor visit);
+Status Scan(const Entry& entry, const Workers& workers, ChunkVisitor visit);
 
-// Checks the checksum of the archive's member that the tensor lies in, if any.
-// That reads all of the member, once for each open checkpoint.
-Status VerifyMember(const Entry& entry, const Workers& workers);
-
-// Checks that the tensor can be read and that its checksums hold.
+// Checks that the tensor can be read and that its checksums hold, by reading it
+// now, whatever is remembered.
 Status Verify(const Entry& entry, const Workers& workers);
 
 // About how much a pass holds at once.
 inline constexpr int64_t kChunkBytes = 4 << 20;
+
+// When a scan of a whole tensor that has not been used before is checked: at
+// its start, or by its own reads, with any error at its end.
+enum class CheckTime { kAtStart, kAtEnd };
 
 // Reads a selection in row-major order, a chunk at a time. Not thread-safe.
 class Scanner {
  public:
   // With `max_elements`, where the chunks end depends only on that and on the
   // selection's shape. Otherwise each has a few megabytes, or one longer
-  // string. `verify` has an effect only where the whole tensor is selected in
-  // order.
+  // string.
   Scanner(const Entry& entry, Selection selection,
-          std::optional<int64_t> max_elements, bool verify);
+          std::optional<int64_t> max_elements, CheckTime checked);
 
   // Chooses the next chunk, and returns its number of elements; 0 at the end.
   int64_t PlanNext();
@@ -52,7 +51,8 @@ class Scanner {
   const Selection selection_;
   const int64_t max_elements_;
   const bool measures_text_;
-  const bool verify_;
+  const bool takes_all_;
+  const CheckTime checked_;
   int64_t next_ = 0;
   Selection planned_;
   ChecksumLedger ledger_;

@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "cc/base/buffer.h"
-#include "cc/io/zip.h"
 #include "cc/read/piece_copy.h"
 #include "cc/read/quantized.h"
 
@@ -185,7 +184,7 @@ int64_t TextBytes(const Entry& entry, const Selection& selection) {
 }
 
 Status ReadSelection(const Entry& entry, const Selection& selection, void* out,
-                     const Workers& workers, std::vector<Digest>* digests) {
+                     const Workers& workers, std::vector<PartialSum>* sums) {
   TF_RETURN_IF_ERROR(CheckStored(entry, selection));
   const int64_t bytes = NumSelected(selection) * ElementSize(entry.dtype);
   if (bytes == 0) return OkStatus();
@@ -193,33 +192,28 @@ Status ReadSelection(const Entry& entry, const Selection& selection, void* out,
   return workers.CheckingAtEnd([&](const Workers& workers) {
     if (entry.derived) return ReadDerived(entry, selection, out, workers);
     if (entry.codes != nullptr)
-      return ReadQuantized(entry, selection, out, workers, digests);
+      return ReadQuantized(entry, selection, out, workers, sums);
     return About(entry, VisitParts(entry, selection,
                                    [&](const Piece& piece, Offsets origin,
                                        absl::Span<const Axis> axes) {
                                      return CopyFromPiece(entry, piece,
                                                           {origin}, axes, out,
-                                                          workers, digests);
+                                                          workers, sums);
                                    }));
   });
 }
 
-Status ReadWhole(const Entry& entry, bool verify, void* out,
-                 const Workers& workers) {
-  std::vector<Digest> digests;
-  TF_RETURN_IF_ERROR(ReadSelection(entry, SelectAll(entry), out, workers,
-                                   verify ? &digests : nullptr));
-  if (verify && entry.derived)
-    TF_RETURN_IF_ERROR(entry.derived->Verify(workers));
-  if (verify && entry.fills_member)
-    TF_RETURN_IF_ERROR(About(entry, entry.member->VerifyOnce(workers)));
-  return ChecksumLedger().Add(entry, digests);
+Status ReadWhole(const Entry& entry, void* out, const Workers& workers) {
+  std::vector<PartialSum> sums;
+  TF_RETURN_IF_ERROR(
+      ReadSelection(entry, SelectAll(entry), out, workers, &sums));
+  TF_RETURN_IF_ERROR(ChecksumLedger().Add(entry, sums));
+  return CheckFirstUse(entry, workers);
 }
 
-Status ReadSlice(const Entry& entry, const Selection& selection, bool verify,
-                 void* out, const Workers& workers) {
-  if (SelectsAll(entry, selection))
-    return ReadWhole(entry, verify, out, workers);
+Status ReadSlice(const Entry& entry, const Selection& selection, void* out,
+                 const Workers& workers) {
+  if (SelectsAll(entry, selection)) return ReadWhole(entry, out, workers);
   if (entry.dtype == tensorflow::DT_VARIANT) return CheckHasRows(entry);
   return ReadSelection(entry, selection, out, workers);
 }

@@ -40,17 +40,18 @@ Status CheckStored(const Entry& entry, const Selection& selection);
 // leaves errors to the read that follows.
 int64_t TextBytes(const Entry& entry, const Selection& selection);
 
-// With `digests`, the selection must be one stretch of the row-major tensor.
+// With `sums`, the selection must be one stretch of the row-major tensor, and
+// its values count only once a ChecksumLedger and CheckFirstUse have passed.
 Status ReadSelection(const Entry& entry, const Selection& selection, void* out,
                      const Workers& workers,
-                     std::vector<Digest>* digests = nullptr);
+                     std::vector<PartialSum>* sums = nullptr);
 
-Status ReadWhole(const Entry& entry, bool verify, void* out,
+// It checksums what it reads, and so is its own check.
+Status ReadWhole(const Entry& entry, void* out, const Workers& workers);
+
+// A slice that takes the whole tensor in order is a whole read.
+Status ReadSlice(const Entry& entry, const Selection& selection, void* out,
                  const Workers& workers);
-
-// A slice that takes the whole tensor in order is a whole read, and verified.
-Status ReadSlice(const Entry& entry, const Selection& selection, bool verify,
-                 void* out, const Workers& workers);
 
 // Refuses what has no rows to read: unreadable entries, scalars and variants.
 Status CheckHasRows(const Entry& entry);

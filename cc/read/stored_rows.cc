@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "cc/catalog/interleave.h"
-#include "cc/catalog/unchanged.h"
 #include "cc/read/piece_copy.h"
 #include "cc/read/quantized.h"
 
@@ -94,7 +93,7 @@ std::optional<RowMap> StoredRows::Map(size_t count) const {
     if (!piece.file || piece.big_endian || piece.column_major || !whole_rows ||
         !piece.file->MappingPays())
       return std::nullopt;
-    const std::optional<Revision> revision = UnchangedRevision(piece);
+    const std::optional<Revision> revision = DigestOf(piece).PassedRevision();
     if (!revision || revision->mapping_lost) return std::nullopt;
     map.Add(piece.start[0], piece.file->mapped() + piece.offset,
             piece.file.get(), *revision);

@@ -14,13 +14,12 @@ Status CheckRowsStored(const Entry& entry, absl::Span<const int64_t> ids);
 class StoredRows : public RowSource {
  public:
   // `entry` has passed either check, and outlives this object or belongs to
-  // `owner`. `verify` says whether a scan checks its checksums.
-  explicit StoredRows(const Entry& entry, bool verify = true,
+  // `owner`.
+  explicit StoredRows(const Entry& entry,
                       std::shared_ptr<const void> owner = nullptr)
       : RowSource(entry.dtype, entry.shape[0],
                   absl::MakeConstSpan(entry.shape).subspan(1)),
         entry_(entry),
-        verify_(verify),
         owner_(std::move(owner)) {}
 
   // InvalidArgument for the first id that is not a row.
@@ -35,7 +34,7 @@ class StoredRows : public RowSource {
     return ReadSelection(entry_, SelectRows(entry_, begin, end), out, workers);
   }
   Status Scan(const Workers& workers, ChunkVisitor visit) const override {
-    return ckpt::Scan(entry_, verify_, workers, visit);
+    return ckpt::Scan(entry_, workers, visit);
   }
   const Entry* stored() const override { return &entry_; }
 
@@ -44,7 +43,6 @@ class StoredRows : public RowSource {
               const Workers& workers) const override;
 
   const Entry& entry_;
-  const bool verify_;
   const std::shared_ptr<const void> owner_;
 };
 

@@ -5,14 +5,12 @@
 namespace ckpt {
 
 StatusOr<TensorStream> StreamOf(const Entry& entry, std::string name,
-                                DataType dtype, bool verify,
-                                const Workers& workers, CastLoss* loss) {
+                                DataType dtype, const Workers& workers,
+                                CastLoss* loss) {
   TF_RETURN_IF_ERROR(entry.error);
   TF_RETURN_IF_ERROR(CheckCastable(entry, dtype));
-  const auto scan = [&entry, verify, workers](ChunkVisitor visit) {
-    // A copy would get checksums of its own, which must not vouch for damage.
-    if (verify) TF_RETURN_IF_ERROR(VerifyMember(entry, workers));
-    return Scan(entry, verify, workers, visit);
+  const auto scan = [&entry, workers](ChunkVisitor visit) {
+    return Scan(entry, workers, visit);
   };
   return CastTo(dtype, {std::move(name), entry.dtype, entry.shape, scan},
                 workers, loss);

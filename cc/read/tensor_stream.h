@@ -25,8 +25,7 @@ struct TensorStream {
 // Streams `entry` as `dtype`, under `name`. `entry` must outlive the result,
 // and so must `loss`, to which each pass adds what its cast loses.
 StatusOr<TensorStream> StreamOf(const Entry& entry, std::string name,
-                                DataType dtype, bool verify,
-                                const Workers& workers,
+                                DataType dtype, const Workers& workers,
                                 CastLoss* loss = nullptr);
 
 // The same cast, for any stream of numbers.

@@ -8,12 +8,11 @@
 namespace ckpt {
 namespace {
 
-StatusOr<Column> LoadColumn(const Entry& entry, bool verify,
-                            const Workers& workers,
+StatusOr<Column> LoadColumn(const Entry& entry, const Workers& workers,
                             const std::string& spill_directory) {
   Column column(entry.dtype, spill_directory);
   TF_RETURN_IF_ERROR(
-      Scan(entry, verify, workers, [&](const void* elements, int64_t count) {
+      Scan(entry, workers, [&](const void* elements, int64_t count) {
         return column.Append(elements, count);
       }));
   return column;
@@ -42,11 +41,9 @@ StatusOr<std::unique_ptr<RowSource>> ValuesFor(
   const bool scalars_stay = packed != nullptr && !IsRemote(*values);
   if (scalars_stay || (values->shape.size() > 1 &&
                        !(IsOneColumn(keys) && IsOneColumn(*values))))
-    return std::make_unique<StoredRows>(*values, checkpoint->options().verify,
-                                        checkpoint);
+    return std::make_unique<StoredRows>(*values, checkpoint);
   TF_ASSIGN_OR_RETURN(Column column,
-                      LoadColumn(*values, checkpoint->options().verify, workers,
-                                 spill_directory));
+                      LoadColumn(*values, workers, spill_directory));
   return ColumnRows(std::move(column), keys.shape[0]);
 }
 
@@ -86,8 +83,7 @@ StatusOr<TableRows> ReadCheckpointRows(
     TF_ASSIGN_OR_RETURN(rows.index, OpenPackedIndex(checkpoint, workers));
   } else {
     TF_ASSIGN_OR_RETURN(rows.keys,
-                        LoadColumn(*keys, checkpoint->options().verify, workers,
-                                   reading.spill_directory));
+                        LoadColumn(*keys, workers, reading.spill_directory));
   }
   return rows;
 }

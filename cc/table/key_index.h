@@ -58,22 +58,17 @@ struct Slots {
 class IndexStorage {
  public:
   virtual ~IndexStorage() = default;
-  // Runs `read`, and succeeds only if the bytes were the first ones throughout.
+  // Runs `read`, and succeeds only if the bytes were right throughout.
   virtual Status Read(const Workers&, absl::FunctionRef<Status()> read) const {
     return read();
   }
   virtual void MapCachedPages() const {}
   virtual Status Prefetch() const { return OkStatus(); }
 
-  // Checks any checksums, before a pass that takes the keys for true.
-  virtual Status Verify(const Workers&) const { return OkStatus(); }
-
   // Packing goes through these. An index that was built for that alone lets go
   // of what is copied, so that the new file takes the room of its scratch. Its
   // Read and its next StartPacking then fail.
-  virtual Status StartPacking(const Workers& workers) const {
-    return Verify(workers);
-  }
+  virtual Status StartPacking() const { return OkStatus(); }
   virtual Status ReadToPack(const Workers& workers,
                             absl::FunctionRef<Status()> read) const {
     return Read(workers, read);

@@ -64,7 +64,7 @@ class BuiltIndex : public IndexStorage {
     return used_up_ ? UsedUp() : status;
   }
 
-  Status StartPacking(const Workers&) const override {
+  Status StartPacking() const override {
     return spills() && used_up_.exchange(true) ? UsedUp() : OkStatus();
   }
   Status ReadToPack(const Workers&,

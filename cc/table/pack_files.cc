@@ -45,7 +45,7 @@ StatusOr<std::vector<std::string>> PackFiles(const PackRequest& request,
   };
 
   const StatusOr<CheckpointPtr> opened =
-      Checkpoint::Open(request.source, {}, workers);
+      Checkpoint::Open(request.source, {request.verify}, workers);
   if (TextSummary summary; IsVectorFile(request, opened.status())) {
     if (request.values || request.keys || request.vocabulary)
       return WithContext(

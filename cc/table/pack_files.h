@@ -19,6 +19,7 @@ struct PackRequest {
   int64_t first_row = 0;
   OnDuplicate on_duplicate = OnDuplicate::kError;
   bool validate_utf8 = true;
+  bool verify = true;
   PackOptions options;
 };
 

@@ -1,6 +1,5 @@
 #include "cc/table/packed_index.h"
 
-#include "cc/catalog/unchanged.h"
 #include "cc/checkpoint/delta.h"
 #include "cc/io/scratch_file.h"
 #include "cc/read/slices.h"
@@ -25,7 +24,7 @@ class PackedStorage : public IndexStorage {
       const Piece& piece = entry->pieces[0];
       if (piece.file->mapped() != nullptr &&
           piece.file == entries_[0]->pieces[0].file) {
-        in_place_.push_back(&piece);
+        in_place_.push_back(&DigestOf(piece));
         mapped.emplace_back(piece.file->mapped() + piece.offset, piece.size);
         continue;
       }
@@ -41,7 +40,7 @@ class PackedStorage : public IndexStorage {
   Status Read(const Workers& workers,
               absl::FunctionRef<Status()> read) const override {
     return in_place_.empty() ? read()
-                             : ReadMappedUnchanged(in_place_, workers, read);
+                             : Digest::ReadMapped(in_place_, workers, read);
   }
 
   void MapCachedPages() const override {
@@ -54,17 +53,10 @@ class PackedStorage : public IndexStorage {
     return OkStatus();
   }
 
-  Status Verify(const Workers& workers) const override {
-    if (!checkpoint_->options().verify) return OkStatus();
-    for (const Entry* entry : entries_)
-      TF_RETURN_IF_ERROR(ckpt::Verify(*entry, workers));
-    return OkStatus();
-  }
-
  private:
   StatusOr<FilePtr> Copy(const Piece& piece, const Workers& workers) const {
     std::optional<ScratchFile> scratch;
-    TF_RETURN_IF_ERROR(ReadUnchanged(piece, workers, [&] {
+    TF_RETURN_IF_ERROR(DigestOf(piece).Read(workers, [&] {
       scratch.emplace(checkpoint_->path());
       return Workers().ForRanges(
           piece.size, 8 << 20, [&](int64_t begin, int64_t end) -> Status {
@@ -80,7 +72,7 @@ class PackedStorage : public IndexStorage {
 
   const CheckpointPtr checkpoint_;
   const std::vector<const Entry*> entries_;
-  std::vector<const Piece*> in_place_;
+  std::vector<const Digest*> in_place_;
   std::vector<FilePtr> copies_;
 };
 
@@ -93,7 +85,7 @@ Status CheckFindsEveryKey(const CheckpointPtr& checkpoint,
   int64_t first = 0;
   std::vector<int64_t> rows;
   // The keys come by their own lengths, so this checks the stored ends too.
-  return Scan(*checkpoint->FindKey("keys"), /*verify=*/true, workers,
+  return Scan(*checkpoint->FindKey("keys"), workers,
               [&](const void* keys, int64_t count) {
                 rows.resize(count);
                 TF_RETURN_IF_ERROR(index.storage().Read(workers, [&] {
@@ -122,8 +114,8 @@ StatusOr<KeyIndex> BuildDistinct(const Entry& keys, int64_t first,
   if (!IsKeyType(keys.dtype) || keys.shape.size() != 1)
     return InvalidArgument(Describe(keys), " is not a vector of keys");
   Column column(keys.dtype);
-  TF_RETURN_IF_ERROR(Scan(
-      keys, /*verify=*/true, workers, [&](const void* elements, int64_t count) {
+  TF_RETURN_IF_ERROR(
+      Scan(keys, workers, [&](const void* elements, int64_t count) {
         const int64_t skipped = std::min(first, count);
         first -= skipped;
         return column.Append(static_cast<const char*>(elements) +

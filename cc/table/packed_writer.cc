@@ -186,6 +186,7 @@ TensorStream SlotsOf(const KeyIndex& index, const Workers& workers) {
           scan};
 }
 
+// Call it inside a read of the index.
 bool KeysAreRows(const KeyIndex& index) {
   const ColumnView& keys = index.keys();
   bool same = keys.dtype == tensorflow::DT_INT64 && index.size() == keys.size;
@@ -201,7 +202,6 @@ StatusOr<KeyIndex> Flattened(const KeyIndex& index, std::string_view prefix,
   const IndexOptions options{false, kHashOdd[1], ScratchDirectoryFor(path)};
   const DataType dtype = index.keys().dtype;
   Column keys(dtype, options.spill_directory);
-  TF_RETURN_IF_ERROR(index.storage().Verify(workers));
   TF_RETURN_IF_ERROR(ReadOnce(index, workers, [&] {
     Elements buffer(dtype);
     void* key = buffer.Resize(1);
@@ -258,10 +258,6 @@ StatusOr<std::unique_ptr<RowSource>> RowsAt(const RowSource& ids,
     }
     return OkStatus();
   }));
-  // The rows are read out of order, which checks no checksum.
-  if (matrix.stored() != nullptr)
-    TF_RETURN_IF_ERROR(
-        matrix.Scan(workers, [](const void*, int64_t) { return OkStatus(); }));
   return std::make_unique<PickedRows>(ids, first_row, matrix);
 }
 
@@ -287,7 +283,6 @@ StatusOr<std::vector<std::string>> WritePacked(std::string_view prefix,
                            (index == nullptr || index->size() == values.rows());
 
   const Entry* stored = values.stored();
-  if (stored != nullptr) TF_RETURN_IF_ERROR(VerifyMember(*stored, workers));
   const bool keeps_codes =
       stored != nullptr && stored->codes != nullptr && !options.dtype &&
       (options.bits == 0 || options.bits == stored->quantized_bits);
@@ -311,8 +306,11 @@ StatusOr<std::vector<std::string>> WritePacked(std::string_view prefix,
     streams.push_back(EndsOf(streams[0], kPackedValueEnds, UINT64_MAX));
 
   if (index != nullptr) {
-    TF_RETURN_IF_ERROR(index->storage().StartPacking(workers));
-    header.keys_are_rows = KeysAreRows(*index);
+    TF_RETURN_IF_ERROR(index->storage().StartPacking());
+    TF_RETURN_IF_ERROR(ReadOnce(*index, workers, [&] {
+      header.keys_are_rows = KeysAreRows(*index);
+      return OkStatus();
+    }));
     header.seed = index->slots().seed;
     header.capacity = index->slots().capacity;
     streams.push_back(SlotsOf(*index, workers));

@@ -134,7 +134,6 @@ Status Table::KeysOf(absl::Span<const int64_t> rows, void* keys,
 Status Table::Export(int64_t& cursor, int64_t count, void* keys, void* values,
                      const Workers& workers) const {
   std::vector<int64_t> rows;
-  if (cursor == 0) TF_RETURN_IF_ERROR(index_.storage().Verify(workers));
   for (; static_cast<int64_t>(rows.size()) < count; ++cursor) {
     if (index_.Holds(cursor)) rows.push_back(cursor);
   }

@@ -32,13 +32,16 @@ Workers WorkersOf(const tensorflow::DeviceBase* device) {
                  });
 }
 
+Workers Cancellable(Workers workers, tensorflow::CancellationManager* step) {
+  return std::move(workers).StoppedBy([step] {
+    return step != nullptr && (step->IsCancelling() || step->IsCancelled())
+               ? absl::CancelledError("the op was cancelled")
+               : RunSignalHandlers();
+  });
+}
+
 Workers WorkersOf(OpKernelContext* ctx) {
-  return WorkersOf(ctx->device())
-      .StoppedBy([step = ctx->cancellation_manager()] {
-        return step != nullptr && (step->IsCancelling() || step->IsCancelled())
-                   ? absl::CancelledError("the op was cancelled")
-                   : RunSignalHandlers();
-      });
+  return Cancellable(WorkersOf(ctx->device()), ctx->cancellation_manager());
 }
 
 StatusOr<std::string_view> StringInput(OpKernelContext* ctx, int input) {

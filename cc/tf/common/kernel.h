@@ -35,7 +35,9 @@ class Kernel : public tensorflow::OpKernel {
 
 // The device's intra-op threads.
 Workers WorkersOf(const tensorflow::DeviceBase* device);
-// The same for one op, which they stop at a timeout or at Ctrl-C.
+// The same threads, which stop when `step` is cancelled, or at Ctrl-C.
+Workers Cancellable(Workers workers, tensorflow::CancellationManager* step);
+// Those of one op.
 Workers WorkersOf(OpKernelContext* ctx);
 
 // An attribute of the op. A name or type that the op lacks is an error.

@@ -13,14 +13,12 @@ namespace data = tensorflow::data;
 
 // Users store this state. It is one int64 vector: the version, these fields in
 // this order, and then each tensor's ledger after its length.
-constexpr int64_t kStateVersion = 1;
+constexpr int64_t kStateVersion = 2;
 struct Position {
   int64_t key = 0;
   int64_t next = 0;
   // The end of the split in hand, or of the stream.
   int64_t limit = 0;
-  // The ledgers have taken in everything before this element.
-  int64_t checked_until = 0;
 };
 
 class RowIterator : public data::DatasetBaseIterator {
@@ -30,7 +28,6 @@ class RowIterator : public data::DatasetBaseIterator {
       : DatasetBaseIterator(params),
         stream_(stream),
         epoch_key_(epoch_key),
-        ledgers_(stream.entries().size()),
         global_shuffle_(params.dataset) {}
 
   bool SymbolicCheckpointCompatible() const override { return true; }
@@ -47,7 +44,11 @@ class RowIterator : public data::DatasetBaseIterator {
     }
     at_.key = key;
     at_.limit = stream_.size();
-    return OkStatus();
+    // Ctrl-C reaches this thread, but not one that prefetches. Any other error
+    // comes again with the rows that it concerns.
+    const Status checked =
+        stream_.CheckRows(Cancellable(workers_, ctx->cancellation_manager()));
+    return absl::IsCancelled(checked) ? checked : OkStatus();
   }
 
  protected:
@@ -83,13 +84,8 @@ class RowIterator : public data::DatasetBaseIterator {
   Status SaveInternal(data::SerializationContext* ctx,
                       data::IteratorStateWriter* writer) override {
     std::lock_guard lock(mutex_);
-    std::vector<int64_t> state = {kStateVersion, at_.key, at_.next, at_.limit,
-                                  at_.checked_until};
-    for (const ChecksumLedger& ledger : ledgers_) {
-      const std::vector<int64_t> saved = ledger.Save();
-      state.push_back(saved.size());
-      state.insert(state.end(), saved.begin(), saved.end());
-    }
+    const std::vector<int64_t> state = {kStateVersion, at_.key, at_.next,
+                                        at_.limit};
     TF_ASSIGN_OR_RETURN(const std::string identity, stream_.Identity());
     TF_RETURN_IF_ERROR(writer->WriteScalar(prefix(), "identity", identity));
     TF_RETURN_IF_ERROR(
@@ -128,19 +124,14 @@ class RowIterator : public data::DatasetBaseIterator {
   }
 
   bool RestoreState(absl::Span<const int64_t> state) {
-    if (state.size() < 5 || state[0] != kStateVersion ||
-        !InStream(state[2], state[3]) || !InStream(state[4], state[3]))
+    // Version 1 goes on with checksums of half-read pieces, which are not
+    // needed.
+    if (state.size() < 4 || state[0] < 1 || state[0] > kStateVersion ||
+        !InStream(state[2], state[3]))
       return false;
     ForgetChunks();
-    at_ = {state[1], state[2], state[3], state[4]};
-    state.remove_prefix(5);
-    for (ChecksumLedger& ledger : ledgers_) {
-      if (state.empty() || static_cast<uint64_t>(state[0]) >= state.size())
-        return false;
-      ledger.Restore(state.subspan(1, state[0]));
-      state.remove_prefix(1 + state[0]);
-    }
-    return state.empty();
+    at_ = {state[1], state[2], state[3]};
+    return true;
   }
 
   Status TakeSplit() {
@@ -154,7 +145,7 @@ class RowIterator : public data::DatasetBaseIterator {
     if (fields.size() != 3 || !InStream(fields[1], fields[2]))
       return InvalidArgument("the split does not belong to this dataset");
     ForgetChunks();
-    at_ = {fields[0], fields[1], fields[2], fields[1]};
+    at_ = {fields[0], fields[1], fields[2]};
     return OkStatus();
   }
 
@@ -165,18 +156,17 @@ class RowIterator : public data::DatasetBaseIterator {
   }
 
   Status LoadChunk(data::IteratorContext* ctx) {
-    // After a restore, the rest of the chunk in hand is already in the ledgers.
-    const bool checked = at_.next < at_.checked_until;
     int64_t end;
     StatusOr<Chunk> chunk;
     if (read_ahead_) {
       std::tie(end, chunk) = read_ahead_->Take();
     } else {
-      end = checked ? at_.checked_until
-                    : std::min(stream_.ChunkEnd(at_.next), at_.limit);
+      end = std::min(stream_.ChunkEnd(at_.next), at_.limit);
       pass_.key = at_.key;
       pass_.limit = at_.limit;
-      chunk = stream_.Read(at_.next, end, pass_, workers_);
+      chunk = stream_.Read(at_.next, end, pass_,
+                           Cancellable(workers_, ctx->cancellation_manager()));
+      if (absl::IsCancelled(chunk.status())) return chunk.status();
     }
     // Not at once, so that take(1) reads no more than it needs. A worker holds
     // one split at a time, so there is nothing to read ahead in.
@@ -184,14 +174,10 @@ class RowIterator : public data::DatasetBaseIterator {
       read_ahead_ =
           std::make_unique<ReadAhead>(ctx, stream_, end, pass_, workers_);
 
-    Status status = chunk.status();
-    for (size_t i = 0; chunk.ok() && !checked && i < ledgers_.size(); ++i)
-      status.Update(ledgers_[i].Add(*stream_.entries()[i], chunk->digests[i]));
-    at_.checked_until = end;
-    if (!status.ok()) {
+    if (!chunk.ok()) {
       // The next call moves on, as ignore_errors expects.
       at_.next = chunk_.end = end;
-      return status;
+      return chunk.status();
     }
     chunk_ = *std::move(chunk);
     return OkStatus();
@@ -203,7 +189,6 @@ class RowIterator : public data::DatasetBaseIterator {
   std::shared_ptr<data::SplitProvider> splits_;
   std::mutex mutex_;
   Position at_;
-  std::vector<ChecksumLedger> ledgers_;
   Chunk chunk_;
   int64_t chunks_in_order_ = 0;
   // While there is a `read_ahead_`, only that uses it.

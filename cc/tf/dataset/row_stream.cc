@@ -131,7 +131,6 @@ StatusOr<Chunk> RowStream::Read(int64_t begin, int64_t end, Pass& pass,
     TF_ASSIGN_OR_RETURN(chunk.rows.emplace_back(),
                         AllocateTensor(entry->dtype, shape));
     void* out = chunk.rows.back().data();
-    std::vector<Digest>* digests = &chunk.digests.emplace_back();
     if (options_.blocks) continue;
     TF_RETURN_IF_ERROR(
         options_.shuffle
@@ -139,8 +138,7 @@ StatusOr<Chunk> RowStream::Read(int64_t begin, int64_t end, Pass& pass,
             : ReadSelection(*entry,
                             SelectRows(*entry, first_row_ + first,
                                        first_row_ + first + count),
-                            out, workers,
-                            checkpoint_->options().verify ? digests : nullptr));
+                            out, workers));
   }
   if (options_.blocks)
     TF_RETURN_IF_ERROR(pass.windows.Read(
@@ -184,6 +182,13 @@ Status RowStream::TakeElement(const Chunk& chunk, int64_t element,
                   copy.NumElements() * size, static_cast<char*>(copy.data()));
     }
   }
+  return OkStatus();
+}
+
+Status RowStream::CheckRows(const Workers& workers) const {
+  for (const Entry* entry : entries_)
+    TF_RETURN_IF_ERROR(
+        CheckFirstUse(*entry, workers, first_row_, first_row_ + rows_));
   return OkStatus();
 }
 

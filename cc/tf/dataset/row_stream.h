@@ -5,7 +5,6 @@
 #include <string>
 #include <vector>
 
-#include "cc/catalog/checksums.h"
 #include "cc/checkpoint/checkpoint.h"
 #include "cc/tf/common/kernel.h"
 #include "cc/tf/dataset/block_shuffle.h"
@@ -26,9 +25,8 @@ struct Chunk {
   int64_t begin = 0;
   int64_t end = 0;
   int64_t bytes = 0;
-  // For each tensor: its rows, and their checksums if the pass has any.
+  // Of each tensor.
   std::vector<Tensor> rows;
-  std::vector<std::vector<Digest>> digests;
 };
 
 // A dataset's elements, numbered from 0: rows or batches of one shard of some
@@ -68,6 +66,9 @@ class RowStream {
 
   Status TakeElement(const Chunk& chunk, int64_t element,
                      std::vector<Tensor>& out) const;
+
+  // Makes the checks of the rows' first use.
+  Status CheckRows(const Workers& workers) const;
 
   // Differs between streams whose positions mean different data.
   StatusOr<std::string> Identity() const;

@@ -22,8 +22,7 @@ Status StreamTextLiteral(OpKernelContext* ctx) {
   TF_RETURN_IF_ERROR(stored.checkpoint->CheckNotPartOf(path));
   const Workers workers = WorkersOf(ctx);
   TF_ASSIGN_OR_RETURN(const TensorStream stream,
-                      StreamOf(*stored.entry, "", dtype,
-                               stored.checkpoint->options().verify, workers));
+                      StreamOf(*stored.entry, "", dtype, workers));
   return WriteLiteral(path, stream, workers);
 }
 

@@ -82,9 +82,18 @@ Status VerifyAll(OpKernelContext* ctx) {
 
 Status Identify(OpKernelContext* ctx) {
   TF_ASSIGN_OR_RETURN(const CheckpointPtr checkpoint, CheckpointInput(ctx, 0));
-  TF_ASSIGN_OR_RETURN(const std::string fingerprint, checkpoint->Fingerprint());
+  TF_ASSIGN_OR_RETURN(const std::string fingerprint,
+                      checkpoint->Fingerprint(WorkersOf(ctx)));
   ctx->set_output(0, Tensor(tstring(checkpoint->path())));
   ctx->set_output(1, Tensor(tstring(fingerprint)));
+  return OkStatus();
+}
+
+Status DescribeReader(OpKernelContext* ctx) {
+  TF_ASSIGN_OR_RETURN(const CheckpointPtr checkpoint, CheckpointInput(ctx, 0));
+  ctx->set_output(0, Tensor(tstring(checkpoint->path())));
+  ctx->set_output(1, Tensor(checkpoint->options().verify));
+  ctx->set_output(2, Tensor(checkpoint->options().mmap));
   return OkStatus();
 }
 
@@ -137,8 +146,14 @@ Status IdentifyTensor(OpKernelContext* ctx) {
   TF_ASSIGN_OR_RETURN(const CheckpointPtr checkpoint, CheckpointInput(ctx, 0));
   TF_ASSIGN_OR_RETURN(const std::string_view name, StringInput(ctx, 1));
   TF_ASSIGN_OR_RETURN(const Entry* entry, checkpoint->Find(name));
+  TF_ASSIGN_OR_RETURN(const auto asked, Attr<std::string>(ctx, "recipe"));
+  const FingerprintRecipe recipe =
+      asked == "samples"      ? FingerprintRecipe::kSamples
+      : asked == "every_byte" ? FingerprintRecipe::kEveryByte
+                              : checkpoint->recipe();
+  TF_RETURN_IF_ERROR(CheckFirstUse(*entry, WorkersOf(ctx)));
   TF_ASSIGN_OR_RETURN(const std::string fingerprint,
-                      checkpoint->Fingerprint(*entry));
+                      checkpoint->Fingerprint(*entry, recipe, WorkersOf(ctx)));
   ctx->set_output(0, Tensor(tstring(fingerprint)));
   return OkStatus();
 }
@@ -178,6 +193,7 @@ CKPT_KERNEL("Ckpt>Close", CloseReader);
 CKPT_KERNEL("Ckpt>Verify", VerifyAll);
 CKPT_KERNEL("Ckpt>Identify", Identify);
 CKPT_KERNEL("Ckpt>IdentifyTensor", IdentifyTensor);
+CKPT_KERNEL("Ckpt>DescribeReader", DescribeReader);
 CKPT_KERNEL("Ckpt>List", List);
 CKPT_KERNEL("Ckpt>Contains", Contains);
 CKPT_KERNEL("Ckpt>Describe", DescribeTensor);

@@ -32,16 +32,25 @@ REGISTER_OP("Ckpt>Close").Input("reader: resource").SetShapeFn(AllScalars);
 
 REGISTER_OP("Ckpt>Verify").Input("reader: resource").SetShapeFn(AllScalars);
 
+REGISTER_OP("Ckpt>DescribeReader")
+    .Input("reader: resource")
+    .Output("path: string")
+    .Output("verify: bool")
+    .Output("mmap: bool")
+    .SetShapeFn(AllScalars);
+
 REGISTER_OP("Ckpt>Identify")
     .Input("reader: resource")
     .Output("path: string")
     .Output("fingerprint: string")
     .SetShapeFn(AllScalars);
 
+// It counts as a use of the tensor. cc/catalog/fingerprint.h has the recipes.
 REGISTER_OP("Ckpt>IdentifyTensor")
     .Input("reader: resource")
     .Input("tensor_name: string")
     .Output("fingerprint: string")
+    .Attr("recipe: {'default', 'samples', 'every_byte'} = 'default'")
     .SetShapeFn(AllScalars);
 
 // `dims` holds every shape, one after another. A dtype is 0 where unknown.

@@ -60,10 +60,8 @@ StatusOr<RecordCursor> RecordCursor::Open(std::string path,
 StatusOr<std::vector<std::string>> RecordCursor::Save() const {
   TF_ASSIGN_OR_RETURN(const std::string fingerprint,
                       checkpoint_->Fingerprint());
-  std::vector<std::string> saved = {path_, checkpoint_->path(), fingerprint,
-                                    absl::StrCat(next_)};
-  for (int64_t number : ledger_.Save()) saved.push_back(absl::StrCat(number));
-  return saved;
+  return std::vector{path_, checkpoint_->path(), fingerprint,
+                     absl::StrCat(next_)};
 }
 
 StatusOr<RecordCursor> RecordCursor::Restore(absl::Span<const tstring> saved,
@@ -71,6 +69,7 @@ StatusOr<RecordCursor> RecordCursor::Restore(absl::Span<const tstring> saved,
   const Status damaged =
       InvalidArgument("the reader's saved position is damaged");
   if (saved.size() < 4) return damaged;
+  // Earlier releases stored checksums of half-read pieces after the position.
   std::vector<int64_t> numbers;
   for (const tstring& text : saved.subspan(3)) {
     if (!absl::SimpleAtoi(text, &numbers.emplace_back())) return damaged;
@@ -79,7 +78,6 @@ StatusOr<RecordCursor> RecordCursor::Restore(absl::Span<const tstring> saved,
                       Open(saved[0], saved[1], saved[2], tensor));
   if (numbers[0] < 0 || numbers[0] >= cursor.size()) return damaged;
   cursor.next_ = numbers[0];
-  cursor.ledger_.Restore(absl::MakeConstSpan(numbers).subspan(1));
   return cursor;
 }
 
@@ -96,16 +94,14 @@ Status RecordCursor::Read(tstring& key, tstring& value,
                                             : by_row ? 0
                                                      : StoredBytes(entry)));
 
-  std::vector<Digest> digests;
   TF_ASSIGN_OR_RETURN(
       const Tensor tensor,
       ReadAs(entry, entry.dtype, shape, workers, [&](void* out) {
         return by_row
                    ? ReadSelection(entry, SelectRows(entry, next_, next_ + 1),
-                                   out, workers, &digests)
-                   : ReadWhole(entry, /*verify=*/true, out, workers);
+                                   out, workers)
+                   : ReadWhole(entry, out, workers);
       }));
-  TF_RETURN_IF_ERROR(ledger_.Add(entry, digests));
   key = by_row ? absl::StrCat(path_, ":", tensor_, ":", next_)
                : absl::StrCat(path_, ":", entry.name);
   return Serialize(entry, tensor, value);

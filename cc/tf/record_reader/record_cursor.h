@@ -5,7 +5,6 @@
 #include <string>
 #include <vector>
 
-#include "cc/catalog/checksums.h"
 #include "cc/checkpoint/checkpoint.h"
 #include "cc/tf/common/kernel.h"
 
@@ -46,7 +45,6 @@ class RecordCursor {
   CheckpointPtr checkpoint_;
   const Entry* rows_of_ = nullptr;
   int64_t next_ = 0;
-  ChecksumLedger ledger_;
 };
 
 }  // namespace ckpt

@@ -19,7 +19,8 @@ std::string RowsText(DataType dtype, absl::Span<const int64_t> row_shape) {
   return absl::StrCat("rows of ", DtypeName(dtype), ShapeText(row_shape));
 }
 
-Status PrepareTensor(const TensorResource& old, const TensorResource& fresh) {
+Status PrepareTensor(const TensorResource& old, const TensorResource& fresh,
+                     const Workers& workers) {
   TF_ASSIGN_OR_RETURN(const StoredTensor served, old.Get());
   TF_ASSIGN_OR_RETURN(const StoredTensor next, fresh.Get());
   const Entry &before = *served.entry, &after = *next.entry;
@@ -33,11 +34,13 @@ Status PrepareTensor(const TensorResource& old, const TensorResource& fresh) {
       after.shape.size() != before.shape.size() || row(after) != row(before))
     return About(after, Refusal(RowsText(after.dtype, row(after)),
                                 RowsText(before.dtype, row(before))));
+  TF_RETURN_IF_ERROR(CheckFirstUse(after, workers));
   MapCachedPages(after);
   return OkStatus();
 }
 
-Status PrepareTable(const TableResource& old, const TableResource& fresh) {
+Status PrepareTable(const TableResource& old, const TableResource& fresh,
+                    const Workers& workers) {
   TF_ASSIGN_OR_RETURN(const auto served, old.Get());
   TF_ASSIGN_OR_RETURN(const auto next, fresh.Get());
   const auto text = [](const Table& table) {
@@ -46,8 +49,13 @@ Status PrepareTable(const TableResource& old, const TableResource& fresh) {
         RowsText(table.values().dtype(), table.values().row_shape()));
   };
   if (text(*next) != text(*served)) return Refusal(text(*next), text(*served));
-  next->index().storage().MapCachedPages();
-  if (const Entry* values = next->values().stored()) MapCachedPages(*values);
+  const IndexStorage& index = next->index().storage();
+  TF_RETURN_IF_ERROR(index.Read(workers, [] { return OkStatus(); }));
+  index.MapCachedPages();
+  if (const Entry* values = next->values().stored()) {
+    TF_RETURN_IF_ERROR(CheckFirstUse(*values, workers));
+    MapCachedPages(*values);
+  }
   return OkStatus();
 }
 
@@ -64,8 +72,10 @@ Status Replace(OpKernelContext* ctx) {
   for (int i = 0; i < 2 * tables; ++i) {
     TF_ASSIGN_OR_RETURN(table[i], TableInput(ctx, 2 * tensors + i));
   }
-  if (tensors) TF_RETURN_IF_ERROR(PrepareTensor(*tensor[0], *tensor[1]));
-  if (tables) TF_RETURN_IF_ERROR(PrepareTable(*table[0], *table[1]));
+  if (tensors)
+    TF_RETURN_IF_ERROR(PrepareTensor(*tensor[0], *tensor[1], WorkersOf(ctx)));
+  if (tables)
+    TF_RETURN_IF_ERROR(PrepareTable(*table[0], *table[1], WorkersOf(ctx)));
 
   // Unmapping the old files takes a while, so it comes after the lock.
   std::shared_ptr<const void> retired[2];

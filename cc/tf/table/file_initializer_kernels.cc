@@ -21,9 +21,8 @@ Status InitializeFromCheckpoint(OpKernelContext* ctx) {
   // A reader that has been closed since the fill is as harmless as a deleted
   // file.
   const StatusOr<CheckpointPtr> opened = CheckpointInput(ctx, 1);
-  const auto files = opened.ok()
-                         ? std::optional(absl::HashOf((*opened)->files()))
-                         : std::nullopt;
+  const auto files =
+      opened.ok() ? std::optional((*opened)->stamp()) : std::nullopt;
   return FillWithAttrTypes(ctx, files, [&]() -> StatusOr<TableContents> {
     TF_ASSIGN_OR_RETURN(const CheckpointPtr checkpoint, opened);
     TF_ASSIGN_OR_RETURN(const std::string_view keys, StringInput(ctx, 2));

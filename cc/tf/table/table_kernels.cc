@@ -89,8 +89,7 @@ Status Pack(OpKernelContext* ctx) {
   if (tensors == 1) {
     TF_ASSIGN_OR_RETURN(const StoredTensor stored, TensorInput(ctx, tables));
     TF_RETURN_IF_ERROR(CheckHasRows(*stored.entry));
-    matrix = std::make_unique<StoredRows>(
-        *stored.entry, stored.checkpoint->options().verify, stored.checkpoint);
+    matrix = std::make_unique<StoredRows>(*stored.entry, stored.checkpoint);
     if (stored.dtype != stored.entry->dtype) {
       if (options.bits != 0 ||
           options.dtype.value_or(stored.dtype) != stored.dtype)

@@ -92,11 +92,10 @@ Status Read(OpKernelContext* ctx) {
   TF_ASSIGN_OR_RETURN(const StoredTensor stored, TensorInput(ctx));
   TF_RETURN_IF_ERROR(stored.entry->error);
   TF_RETURN_IF_ERROR(CheckTracedShape(ctx, *stored.entry, stored.entry->shape));
-  return OutputRead(
-      ctx, stored, stored.entry->shape, [&](void* out, const Workers& workers) {
-        return ReadWhole(*stored.entry, stored.checkpoint->options().verify,
-                         out, workers);
-      });
+  return OutputRead(ctx, stored, stored.entry->shape,
+                    [&](void* out, const Workers& workers) {
+                      return ReadWhole(*stored.entry, out, workers);
+                    });
 }
 
 Status Slice(OpKernelContext* ctx) {
@@ -110,8 +109,7 @@ Status Slice(OpKernelContext* ctx) {
                                       Flat<int64_t>(ctx->input(1))));
   return OutputRead(
       ctx, stored, subscript.shape, [&](void* out, const Workers& workers) {
-        return ReadSlice(entry, subscript.selection,
-                         stored.checkpoint->options().verify, out, workers);
+        return ReadSlice(entry, subscript.selection, out, workers);
       });
 }
 
@@ -176,10 +174,8 @@ Status SaveTensor(OpKernelContext* ctx) {
     return WritePacked(prefix, nullptr, StoredRows(*stored.entry), {},
                        WorkersOf(ctx))
         .status();
-  TF_ASSIGN_OR_RETURN(
-      const TensorStream stream,
-      StreamOf(*stored.entry, name, dtype, stored.checkpoint->options().verify,
-               WorkersOf(ctx)));
+  TF_ASSIGN_OR_RETURN(const TensorStream stream,
+                      StreamOf(*stored.entry, name, dtype, WorkersOf(ctx)));
   return WriteBundle(prefix, {stream});
 }
 

@@ -48,7 +48,8 @@ StatusOr<TrainingOptions> TrainingOptionsOf(OpKernelContext* ctx) {
   options.initial.kind = Numbered<InitialRows::Kind>(
       {"constant", "uniform", "normal"}, initializer);
   options.initial.seed = seed;
-  if (options.limit.bytes < 0) options.limit.bytes = INT64_MAX;
+  if ((options.limit.fits_process = options.limit.bytes < 0))
+    options.limit.bytes = INT64_MAX;
   if (options.limit.directory.empty())
     options.limit.directory = TemporaryDirectory();
   return options;
@@ -93,6 +94,16 @@ Status SaveEmbedding(OpKernelContext* ctx) {
                     WorkersOf(ctx));
 }
 
+// `known` are the identities of the base, and of those that it is a copy of.
+StatusOr<bool> LiesOn(const MutableRows::Base& base,
+                      const std::string& identity,
+                      absl::Span<const tstring> known, const Workers& workers) {
+  if (absl::c_linear_search(known, tstring(identity))) return true;
+  if (!base.checkpoint || identity.empty()) return false;
+  return IsBase(*base.checkpoint, {"", "", base.keys, base.values, identity},
+                workers);
+}
+
 Status RestoreEmbedding(OpKernelContext* ctx) {
   TF_ASSIGN_OR_RETURN(const auto rows, EmbeddingInput(ctx));
   std::string scope;
@@ -118,8 +129,10 @@ Status RestoreEmbedding(OpKernelContext* ctx) {
       const StatusOr<DeltaParts> delta =
           DeltaParts::Of(files.back()->entries(), start);
       TF_RETURN_IF_ERROR(WithContext(delta.status(), Quote(path)));
-      if (!absl::c_linear_search(Flat<tstring>(ctx->input(2)),
-                                 tstring(delta->base.identity)))
+      TF_ASSIGN_OR_RETURN(const bool fits,
+                          LiesOn(rows->base(), delta->base.identity,
+                                 Flat<tstring>(ctx->input(2)), WorkersOf(ctx)));
+      if (!fits)
         return FailedPrecondition(
             Quote(path),
             " was trained on another base than this embedding has: ",
