@@ -155,17 +155,21 @@ class Array:
     def chunks(self, index: Any = ..., size: int | None = None) -> Iterator[NDArray[Any]]:
         """Yields `self[index].ravel()` in flat pieces of at most `size` elements.
 
-        `index` is a basic index, and `size` defaults to a few megabytes. A pass over the whole
-        tensor verifies each checksum by the end of its stored piece.
+        `index` is a basic index, and `size` defaults to a few megabytes.
         """
-        return self._native.chunks(
-            self._position, *_subscript.encode(_subscript.terms_of(index)), size
-        )
+        return self._chunks(index, size, checked_at_end=False)
+
+    def _chunks(
+        self, index: Any = ..., size: int | None = None, *, checked_at_end: bool
+    ) -> Iterator[NDArray[Any]]:
+        """A caller that reports nothing before the end is spared the first use's own pass."""
+        subscript = _subscript.encode(_subscript.terms_of(index))
+        return self._native.chunks(self._position, *subscript, size, checked_at_end)
 
     def blocks(self, rows: int | None = None) -> Iterator[NDArray[Any]]:
         """Yields the tensor in arrays of `rows` whole rows, by default of a few megabytes.
 
-        The last may be shorter. Checksums are verified as in `chunks`.
+        The last may be shorter.
         """
         if rows is not None and rows < 1:
             raise ValueError(f"rows must be positive; got {rows}")

@@ -81,7 +81,8 @@ def open(path: Path, verify: bool = True, mmap: bool = True) -> Checkpoint:
 
     Args:
         path: A prefix, file or directory: TensorFlow, Keras, HDF5, NumPy or safetensors.
-        verify: Whether whole reads check their checksums.
+        verify: Whether the first use of each tensor checks its bytes, in one pass whose result
+            is remembered.
         mmap: Whether to map the files, which makes scattered rows much faster to read.
 
     >>> with tfckpt.open("model") as checkpoint:

@@ -114,6 +114,9 @@ class Table(Mapping[Any, Any]):
         return f"<tfckpt.Table {self.checkpoint.path!r}: {len(self):,} keys to {values}>"
 
 
-def open_table(path: Path) -> Table:
-    """Opens a packed table, without reading it. Processes share its pages."""
-    return Table(Checkpoint(path))
+def open_table(path: Path, verify: bool = True) -> Table:
+    """Opens a packed table, without loading it. Processes share its pages.
+
+    `verify` is as for `open`.
+    """
+    return Table(Checkpoint(path, verify))

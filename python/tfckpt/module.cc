@@ -88,8 +88,8 @@ class PyCheckpoint {
   py::tuple Reduce() const {
     const CheckpointPtr held = Open();
     std::string fingerprint;
-    RunReleased([&](const Workers&) -> Status {
-      TF_ASSIGN_OR_RETURN(fingerprint, held->Fingerprint());
+    RunReleased([&](const Workers& workers) -> Status {
+      TF_ASSIGN_OR_RETURN(fingerprint, held->Fingerprint(workers));
       return OkStatus();
     });
     return py::make_tuple(
@@ -163,11 +163,10 @@ class PyCheckpoint {
     const CheckpointPtr held = Open();
     const Entry& entry = At(position);
     const Subscript subscript = Resolve(entry, kinds, bounds);
-    return ReadArray(entry.dtype, subscript.shape,
-                     [&](void* out, const Workers& workers) {
-                       return ReadSlice(entry, subscript.selection,
-                                        held->options().verify, out, workers);
-                     });
+    return ReadArray(
+        entry.dtype, subscript.shape, [&](void* out, const Workers& workers) {
+          return ReadSlice(entry, subscript.selection, out, workers);
+        });
   }
 
   py::array GatherRows(size_t position, const Ids& ids) const {
@@ -212,11 +211,13 @@ class PyCheckpoint {
 
   ChunkIterator Chunks(size_t position, const std::string& kinds,
                        const Bounds& bounds,
-                       std::optional<int64_t> max_elements) const {
+                       std::optional<int64_t> max_elements,
+                       bool checked_at_end) const {
     const Entry& entry = At(position);
     const Selection selection = Resolve(entry, kinds, bounds).selection;
     return {Open(), entry.dtype,
-            Scanner(entry, selection, max_elements, Open()->options().verify)};
+            Scanner(entry, selection, max_elements,
+                    checked_at_end ? CheckTime::kAtEnd : CheckTime::kAtStart)};
   }
 
   PyKeyIndex Index() const { return PyKeyIndex(CheckpointPtr(Open())); }

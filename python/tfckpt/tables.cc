@@ -15,10 +15,10 @@ std::vector<std::string> Pack(const std::string& source,
                               MaybeText keys, MaybeText vocabulary,
                               int64_t first_row, MaybeText dtype, int bits,
                               const std::string& on_duplicate,
-                              bool validate_utf8) {
-  PackRequest request{source,       values,    keys,
-                      vocabulary,   first_row, OnDuplicateNamed(on_duplicate),
-                      validate_utf8};
+                              bool validate_utf8, bool verify) {
+  PackRequest request{source,        values,    keys,
+                      vocabulary,    first_row, OnDuplicateNamed(on_duplicate),
+                      validate_utf8, verify};
   request.options.bits = bits;
   if (dtype) request.options.dtype = DtypeFromName(*dtype);
   std::vector<std::string> warnings;

@@ -1,7 +1,7 @@
 #include "python/tfckpt/writing.h"
 
 #include "cc/checkpoint/extract.h"
-#include "cc/io/atomic_file.h"
+#include "cc/formats/writer.h"
 #include "cc/literal/writer.h"
 #include "python/tfckpt/creating.h"
 #include "tensorflow/core/framework/types.h"
@@ -19,9 +19,9 @@ Progress Calling(const py::function& progress) {
 StatusOr<TensorStream> Reporting(const Checkpoint& checkpoint, size_t position,
                                  DataType dtype, const py::function& progress,
                                  const Workers& workers) {
-  TF_ASSIGN_OR_RETURN(TensorStream stream,
-                      StreamOf(checkpoint.entries().at(position), "", dtype,
-                               checkpoint.options().verify, workers));
+  TF_ASSIGN_OR_RETURN(
+      TensorStream stream,
+      StreamOf(checkpoint.entries().at(position), "", dtype, workers));
   return WithProgress(std::move(stream), Calling(progress));
 }
 
@@ -62,11 +62,10 @@ void WriteRawTensor(CheckpointPtr checkpoint, size_t position,
     TF_RETURN_IF_ERROR(checkpoint->CheckNotPartOf(path));
     TF_ASSIGN_OR_RETURN(const auto file, AtomicFile::Create(path));
     TF_RETURN_IF_ERROR(file->Append(header));
-    TF_RETURN_IF_ERROR(stream.scan([&](const void* elements, int64_t count) {
-      return file->Append({static_cast<const char*>(elements),
-                           count * ElementSize(stream.dtype)});
-    }));
-    return file->Commit();
+    TF_RETURN_IF_ERROR(AppendNumbers(stream, *file).status());
+    TF_RETURN_IF_ERROR(file->Commit());
+    file->Vouch();
+    return OkStatus();
   });
 }
 
@@ -83,6 +82,8 @@ void WriteTensorAsText(CheckpointPtr checkpoint, size_t position,
       TF_RETURN_IF_ERROR(checkpoint->CheckNotPartOf(*path));
       return WriteLiteral(*path, stream, workers);
     }
+    // What is printed cannot be taken back.
+    TF_RETURN_IF_ERROR(CheckFirstUse(checkpoint->entries()[position], workers));
     return FormatLiteral(stream, workers, [&](std::string_view text) {
       const py::gil_scoped_acquire gil;
       write(py::bytes(text));

@@ -63,10 +63,18 @@ class KerasArchive:
         with tf.io.gfile.GFile(f"{self.path}/config.json", "rb") as file:
             return json.loads(file.read())
 
-    def weights(self) -> dict[str, dict[str, tfckpt.Array]]:
+    def version(self) -> object:
+        """Differs between two saves to one path."""
+        if self._zip is not None:
+            return [(member.filename, member.CRC) for member in self._zip.infolist()]
+        if "://" in self.path:
+            return tf.io.gfile.stat(self.weights_path).mtime_nsec
+        return os.stat(self.weights_path).st_mtime_ns
+
+    def weights(self, verify: bool) -> dict[str, dict[str, tfckpt.Array]]:
         """Each layer's arrays by its path."""
         groups: dict[str, dict[str, tfckpt.Array]] = collections.defaultdict(dict)
-        for key, array in tfckpt.open(self.weights_path, mmap=False).items():
+        for key, array in tfckpt.open(self.weights_path, verify, mmap=False).items():
             path, _, name = f"/{key}".replace("\\", "/").rpartition("/vars/")
             groups[path[1:]][name] = array
         return dict(groups)

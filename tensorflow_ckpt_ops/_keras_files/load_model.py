@@ -71,7 +71,7 @@ def _report_the_rest(model: Any, names: set[str] | None, kept: list[Any]) -> Non
                 message = (
                     f"layer {layer.name!r} cannot stay on disk, so it is in memory. {_WHAT_STAYS}"
                 )
-                warnings.warn(message, stacklevel=3)
+                warnings.warn(message, stacklevel=4)
 
 
 def _give_table(archive: KerasArchive, layer: Any, layer_path: str) -> None:
@@ -100,8 +100,17 @@ def _optimizer_state(
     return {str(position): array for position, array in enumerate(saved)}
 
 
-def _load(archive: KerasArchive, model: Any, embeddings: list[Any], lookups: list[Any]) -> None:
-    groups = archive.weights()
+def _load(
+    archive: KerasArchive,
+    reader: CheckpointReader,
+    model: Any,
+    embeddings: list[Any],
+    lookups: list[Any],
+) -> None:
+    groups = archive.weights(reader._verifies)
+    # One checksum covers all weights. Within Keras's walk, it would fail as a mismatch of each.
+    if stored := [array for group in groups.values() for array in group.values() if array.shape]:
+        reader[max(stored, key=lambda array: array.nbytes).name][:1]
     on_disk = {(layer.input_dim, layer.output_dim) for layer in embeddings}
     # A listed vocabulary is in the config, so Keras has loaded it already.
     adapted = [layer for layer in lookups if layer.input_vocabulary is None]
@@ -140,12 +149,13 @@ def load_model(
     on_disk: str | Iterable[str] | None = None,
     *,
     trainable: Any = False,
+    verify: bool = True,
     **keras_options: Any,
 ) -> keras.Model:
     """`keras.models.load_model`, except that large embeddings stay on disk and are never allocated.
 
     Names, outputs and masks are the same. Lookup layers get our compact table, straight from the
-    file. Keep the file unchanged while the model is in use.
+    file.
 
     Args:
         path: A `.keras` file, or its directory.
@@ -153,10 +163,29 @@ def load_model(
             of 16 MiB or more, and with those the lookup layers.
         trainable: By default the embeddings on disk are frozen. True makes them TrainableEmbeddings
             that follow the model's optimizer, and a Keras optimizer gives them that one instead.
+        verify: Whether to check the weights against the file's checksum, in one pass whose result
+            is remembered.
         keras_options: `custom_objects`, `compile` and `safe_mode`.
     """
     names = None if on_disk is None else {on_disk} if isinstance(on_disk, str) else set(on_disk)
-    archive = KerasArchive.at(path)
+    # The parts of a model are opened in turn, and a save may land between two of them.
+    for _ in range(5):
+        archive = KerasArchive.at(path)
+        version = archive and archive.version()
+        model = _load_model(path, archive, names, trainable, verify, keras_options)
+        if version == ((now := KerasArchive.at(path)) and now.version()):
+            return model
+    raise tf.errors.AbortedError(None, None, f"{path!r} keeps changing while it is loaded")
+
+
+def _load_model(
+    path: Any,
+    archive: KerasArchive | None,
+    names: set[str] | None,
+    trainable: Any,
+    verify: bool,
+    keras_options: dict[str, Any],
+) -> keras.Model:
     config: Any = archive and archive.config()
     chosen = [
         layer
@@ -173,12 +202,13 @@ def load_model(
         apply_trainable(model, trainable, [])
         return model
     stand_in = _loaded_trainable.Embedding if trainable else _loaded.Embedding
-    compile_config, reader = config.get("compile_config"), CheckpointReader(archive.weights_path)
+    compile_config = config.get("compile_config")
+    reader = CheckpointReader(archive.weights_path, verify)
     model = skeleton.build_skeleton(config, chosen, stand_in, **keras_options)
     embeddings = [layer for layer in layers_within(model) if isinstance(layer, stand_in)]
     lookups = _chosen_lookups(model, names)
     _report_the_rest(model, names, embeddings + lookups)
-    _load(archive, model, embeddings, lookups)
+    _load(archive, reader, model, embeddings, lookups)
     for layer in embeddings:
         layer.become_loaded(reader, archive, first_optimizer(model, trainable, compile_config))
     apply_trainable(model, trainable, embeddings)

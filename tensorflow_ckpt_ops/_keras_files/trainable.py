@@ -25,7 +25,7 @@ def _train(layer: LoadedTrainableEmbedding, trainable: Any, is_new: bool) -> Non
         warnings.warn(
             f"layer {layer.name!r} was saved frozen, and stays so. To train its rows, set its "
             "`trainable` and compile the model.",
-            stacklevel=4,
+            stacklevel=5,
         )
     if trainable is True:
         layer._rows.follows_model |= is_new
@@ -47,7 +47,7 @@ def apply_trainable(model: Any, trainable: Any, new_layers: list[Any]) -> None:
         warnings.warn(
             "no embedding stays on disk, so the optimizer in `trainable` trains nothing; "
             "`on_disk` can name the layers",
-            stacklevel=3,
+            stacklevel=4,
         )
     for layer in layers:
         if not trainable:

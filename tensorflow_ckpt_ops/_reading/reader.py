@@ -36,7 +36,8 @@ class CheckpointReader:
 
     Args:
         path: A prefix, file or directory: TensorFlow, Keras, HDF5, NumPy or safetensors.
-        verify: Whether whole reads check their checksums.
+        verify: Whether the first use of each tensor checks its bytes, in one pass whose result
+            is remembered.
         mmap: Whether to map the files, which makes scattered rows much faster to read.
         shared_name: Readers with one name share one resource, which lives until it is closed.
             Without a name, the resource is freed with its last handle.
@@ -90,7 +91,8 @@ class CheckpointReader:
     def _of_handle(cls, handle: tf.Tensor) -> Self:
         """A reader of the same files as an eager handle, which closes on its own."""
         reader = cls.__new__(cls)
-        reader._start(ops.ckpt_identify(handle)[0].numpy(), {})
+        path, verify, mmap = ops.ckpt_describe_reader(handle)
+        reader._start(path.numpy(), {"verify": bool(verify), "mmap": bool(mmap)})
         reader._handle = reader._eager = ops.ckpt_copy_reader(handle)
         return reader
 
@@ -291,5 +293,5 @@ class _StandIn(CheckpointReader, HandleValue):
 PathOrReader: TypeAlias = Path | CheckpointReader
 
 
-def as_reader(given: PathOrReader) -> CheckpointReader:
-    return given if isinstance(given, CheckpointReader) else CheckpointReader(given)
+def as_reader(given: PathOrReader, verify: bool = True) -> CheckpointReader:
+    return given if isinstance(given, CheckpointReader) else CheckpointReader(given, verify)

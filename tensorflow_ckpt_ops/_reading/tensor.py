@@ -125,7 +125,7 @@ class CheckpointTensor(SavedResource, ResourceValue):
         return self.resource_handle
 
     def read(self) -> tf.Tensor:
-        """Reads the whole tensor, and verifies its checksums."""
+        """Reads the whole tensor."""
         return ops.ckpt_read(self.handle, dtype=self.dtype, traced_rows=traced_rows(self.shape))
 
     def gather(self, ids: Ids, default: Any = None, *, dtype: Any = None) -> Any:
@@ -220,7 +220,7 @@ class CheckpointTensor(SavedResource, ResourceValue):
         return ops.ckpt_prefetch(self.handle, [] if ids is None else [as_int64(ids)])
 
     def verify(self) -> tf.Operation | None:
-        """Checks this tensor's checksums, in bounded memory."""
+        """Reads the tensor in bounded memory and checks it, whatever is remembered."""
         return ops.ckpt_verify_tensor(self.handle)
 
     def __getitem__(self, index: Any) -> tf.Tensor:

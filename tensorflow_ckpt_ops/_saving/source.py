@@ -34,8 +34,9 @@ class CheckpointFiles:
             return self.reader
         return ops.ckpt_reader(string_input(self.path), reader_name=shared_name, **self.options())
 
-    def identify(self, name: Text) -> bytes:
-        return bytes(ops.ckpt_identify_tensor(self.open(), string_input(name)).numpy())
+    def identify(self, name: Text, recipe: str) -> bytes:
+        found = ops.ckpt_identify_tensor(self.open(), string_input(name), recipe=recipe)
+        return bytes(found.numpy())
 
     def released(self) -> Self:
         """The same files, without holding them open."""
@@ -62,9 +63,12 @@ class TensorSource:
     def is_pinned(self) -> bool:
         return bool(self.files.fingerprint)
 
-    def contents(self) -> object:
-        """Equal for two pinned sources only if their data is. It takes eager mode."""
-        return self.files.identify(self.name)
+    def contents(self, recipe: str) -> object:
+        """Equal for two pinned sources only if their data is, as far as the recipe can tell.
+
+        It takes eager mode, and a recipe of Ckpt>IdentifyTensor.
+        """
+        return self.files.identify(self.name, recipe)
 
     def fill(self, tensor: tf.Tensor) -> Any:
         """Binds the handle of an unbound tensor."""
@@ -84,8 +88,8 @@ class TableSource:
         """Whether it refuses any data but what it first gave."""
         return False
 
-    def contents(self) -> object:
-        """Equal for two pinned sources only if their data is. It takes eager mode."""
+    def contents(self, recipe: str) -> object:
+        """As for TensorSource."""
         raise NotImplementedError
 
     def fill(self, table: tf.Tensor) -> Any:
@@ -122,8 +126,8 @@ class CheckpointTableSource(TableSource):
     def is_pinned(self) -> bool:
         return bool(self.files.fingerprint)
 
-    def contents(self) -> object:
-        tensors = [self.files.identify(name) for name in (self.keys, self.values) if name]
+    def contents(self, recipe: str) -> object:
+        tensors = [self.files.identify(name, recipe) for name in (self.keys, self.values) if name]
         return tensors, self.ignore_keys, self.vocabulary, self.skip_rows, self.on_duplicate
 
     def fill(self, table: tf.Tensor) -> Any:

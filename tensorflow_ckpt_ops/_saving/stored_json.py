@@ -1,6 +1,7 @@
-"""Sources and states as the JSON that SavedModels and Keras configs store, in format 2.
+"""Sources and states as the JSON that SavedModels and Keras configs store, in format 3.
 
-Format 1 had no vocabulary sources, and its copies of tables were not packed. It reads as it is.
+The earlier formats read as they are. Format 1 had no vocabulary sources, and its copies of tables
+were not packed. The fingerprints of format 2 sampled large files.
 """
 
 import dataclasses
@@ -25,7 +26,7 @@ from tensorflow_ckpt_ops._saving.vocabulary_sources import FileTokenSource, List
 from tfckpt import _names
 
 PACKAGE = "tensorflow_ckpt_ops"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Json = dict[str, Any]
 

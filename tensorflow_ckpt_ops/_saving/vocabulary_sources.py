@@ -44,7 +44,7 @@ class FileTokenSource(TableSource):
     def is_pinned(self) -> bool:
         return self.text_crc != -1
 
-    def contents(self) -> object:
+    def contents(self, recipe: str) -> object:
         return replace(self, path=b"", member="", found=Found())
 
     def _run(self, table: tf.Tensor) -> Any:
@@ -90,7 +90,7 @@ class ListedTokenSource(TableSource):
             return Found(len(self.tokens), self.ids is not None, next(iter(self.tokens), None))
         return Found(max(self.ids) + 1, True, self.tokens[self.ids.index(min(self.ids))])
 
-    def contents(self) -> object:
+    def contents(self, recipe: str) -> object:
         return hashlib.sha256(repr(self).encode()).digest()
 
     def fill(self, table: tf.Tensor) -> Any:

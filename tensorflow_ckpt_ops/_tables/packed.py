@@ -110,14 +110,15 @@ def pack(
         warnings.warn(warning.decode(), RuntimeWarning, stacklevel=2)
 
 
-def load_table(path: PathOrReader, default_value: Any) -> StaticHashTable:
-    """Opens a packed table, or a delta over its base, without reading it.
+def load_table(path: PathOrReader, default_value: Any, *, verify: bool = True) -> StaticHashTable:
+    """Opens a packed table, or a delta over its base, without loading it.
 
     Args:
         path: What `pack` wrote, or an open reader of that.
         default_value: The value of a missing key. A scalar fills a vector.
+        verify: As for CheckpointReader. An open reader keeps its own setting.
     """
-    reader = as_reader(path)
+    reader = as_reader(path, verify)
     if "keys" not in reader or "values" not in reader:
         raise ValueError(
             "load_table needs a table that was packed with keys, but this holds "

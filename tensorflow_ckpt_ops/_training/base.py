@@ -29,6 +29,15 @@ def delta_part(path: Any, name: str) -> list[bytes]:
     return list(reader.read(f"_DELTA/{name}").numpy())
 
 
+def _identity(reader: CheckpointReader, keys: bytes, values: bytes, recipe: str) -> str:
+    parts = [
+        ops.ckpt_identify_tensor(reader.handle, name, recipe=recipe).numpy()
+        for name in (keys, values)
+        if name
+    ]
+    return b"".join(parts).decode()
+
+
 @dataclass(frozen=True, eq=False)
 class Base:
     reader: CheckpointReader
@@ -37,7 +46,7 @@ class Base:
     """Empty where the keys are the row numbers."""
     values: bytes
     identity: str
-    """As BaseIdentity in cc/checkpoint/delta.h gives it."""
+    """As in DeltaBase, in cc/checkpoint/chain.h."""
     earlier_identities: tuple[str, ...] = ()
     """Those of the bases that it is a copy of."""
     scratch: ScratchDirectory | None = None
@@ -45,10 +54,8 @@ class Base:
     @classmethod
     def at(cls, path: Any, keys: bytes, values: bytes, **others: Any) -> Self:
         reader = CheckpointReader._of_handle(as_reader(path).handle)
-        parts = [
-            ops.ckpt_identify_tensor(reader.handle, name).numpy() for name in (keys, values) if name
-        ]
-        base = cls(reader, reader._path, keys, values, b"".join(parts).decode(), **others)
+        identity = _identity(reader, keys, values, "default")
+        base = cls(reader, reader._path, keys, values, identity, **others)
         _OPEN[base.identity] = base
         return base
 
@@ -84,23 +91,30 @@ class Base:
         return cls.packed_at(prefix, scratch=scratch)
 
     @classmethod
-    def find(cls, stored: Json, *other_paths: bytes) -> "Base | None":
-        """The base that `json` described, if it is open already or at one of the paths."""
+    def find(cls, stored: Json, *other_paths: bytes, exactly: bool = False) -> "Base | None":
+        """The base that `json` described, if it is open already or at one of the paths.
+
+        With `exactly`, it is not found by an identity of format 2, which sampled large files.
+        """
         found = None
         for path in (*other_paths, from_json(stored["path"])):
-            found = found or cls._with_identity(path, stored)
+            found = found or cls._with_identity(path, stored, exactly)
         found = found or _OPEN.get(stored["identity"])
         return found and replace(
             found, earlier_identities=tuple(stored.get("earlier_identities", ()))
         )
 
     @classmethod
-    def _with_identity(cls, path: bytes, stored: Json) -> "Base | None":
+    def _with_identity(cls, path: bytes, stored: Json, exactly: bool = False) -> "Base | None":
         if cls._is_temporary(path):
             return None
         errors = tf.errors
         try:
-            base = cls.at(path, from_json(stored["keys"]), from_json(stored["values"]))
+            reader = CheckpointReader(path, stored.get("verify", True))
+            base = cls.at(reader, from_json(stored["keys"]), from_json(stored["values"]))
+            recipes = ["default"] if exactly else ["default", "samples", "every_byte"]
+            known = (_identity(reader, base.keys, base.values, recipe) for recipe in recipes)
+            return base if stored["identity"] in known else None
         except (
             errors.NotFoundError,
             errors.DataLossError,
@@ -108,7 +122,6 @@ class Base:
             errors.FailedPreconditionError,
         ):
             return None
-        return base if base.identity == stored["identity"] else None
 
     @staticmethod
     def _is_temporary(path: bytes) -> bool:
@@ -122,7 +135,8 @@ class Base:
         names = {
             name: to_json(getattr(self, name)) for name in ("path", "keys", "values", "identity")
         }
-        return names | {"earlier_identities": list(self.earlier_identities)}
+        unchecked = {} if self.reader._verifies else {"verify": False}
+        return names | unchecked | {"earlier_identities": list(self.earlier_identities)}
 
     @property
     def identities(self) -> tuple[str, ...]:

@@ -16,7 +16,7 @@ from tensorflow_ckpt_ops.layers._data import LayerData
 from tensorflow_ckpt_ops.layers._identity import DataIdentity
 from tensorflow_ckpt_ops.layers._keyed import KeyedLayer
 from tensorflow_ckpt_ops.layers._saved import SavedLayer
-from tensorflow_ckpt_ops.layers._source import LayerSource
+from tensorflow_ckpt_ops.layers._source import Identity, LayerSource
 
 _NOT_ABOUT_DATA = ("combiner", "copy_on_save", "mask_zero")
 
@@ -43,9 +43,9 @@ class _State:
 
     saved: Callable[[], SavedLayer | None] = lambda: None
 
-    def identity(self) -> str:
+    def identity(self) -> Identity:
         source = self.data.source if self.data else self.source
-        return source.identity if source else ""
+        return source.identity if source else Identity()
 
 
 def _describes(stored: Json | None, arguments: Json) -> bool:

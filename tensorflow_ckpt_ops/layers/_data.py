@@ -84,12 +84,13 @@ class LayerData:
         data = cls.open(source, by_reference)
         # Only filling pins a text file.
         table = source.table if source.table and source.table.is_pinned else data.source.table
-        contents = [part.contents() for part in (source.rows, table) if part is not None]
-        return replace(data, source=data.source.adding_to_identity(contents))
+        parts = [part for part in (source.rows, table) if part is not None]
+        contents = ([part.contents(recipe) for part in parts] for recipe in ("samples", "default"))
+        return replace(data, source=data.source.adding_to_identity(*contents))
 
     def numbered(self, numbering: Numbering, **facts: Any) -> Self:
         source = replace(self.source, numbering=numbering, **facts)
-        return replace(self, source=source.adding_to_identity(numbering))
+        return replace(self, source=source.adding_to_identity(numbering, numbering))
 
     def pinned(self) -> tuple[CheckpointTensor | None, StaticHashTable | None]:
         """The rows and the table of one instant, whatever is reloaded while they are used."""

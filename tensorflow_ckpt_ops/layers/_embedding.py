@@ -1,7 +1,7 @@
 """CheckpointEmbedding: ids or tokens to vectors that stay on disk."""
 
 import warnings
-from dataclasses import replace
+from dataclasses import astuple, replace
 from typing import Any
 
 import keras
@@ -252,7 +252,7 @@ class CheckpointEmbedding(StoredLayer, VectorLayer):
                 f"cannot reload: {fresh.source.shape[0]} rows are too few for the vocabulary"
             )
         source = replace(old, rows=fresh.source.rows, shape=fresh.source.shape)
-        return fresh, source.adding_to_identity(fresh.source.identity)
+        return fresh, source.adding_to_identity(*astuple(fresh.source.identity))
 
     def to_stock(self) -> keras.layers.Layer:
         """An equal layer made of Keras's own, with the whole embedding in memory."""

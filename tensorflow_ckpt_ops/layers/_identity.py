@@ -7,6 +7,8 @@ from typing import Any
 import keras
 import numpy as np
 
+from tensorflow_ckpt_ops.layers._source import Identity
+
 
 class DataIdentity(keras.Operation):
     """A child of a layer, which stores the identity of its data among the weights.
@@ -15,19 +17,21 @@ class DataIdentity(keras.Operation):
     `load_model` this sees the data that has just arrived.
     """
 
-    def __init__(self, layer_name: str, identity: Callable[[], str]) -> None:
+    def __init__(self, layer_name: str, identity: Callable[[], Identity]) -> None:
         super().__init__(name=f"{layer_name}_data")
         self._layer_name, self._identity = layer_name, identity
 
     def save_own_variables(self, store: Any) -> None:
-        if identity := self._identity():
-            store["0"] = np.frombuffer(identity.encode(), np.uint8)
+        if (identity := self._identity()).sampled:
+            for name, digest in [("0", identity.sampled), ("1", identity.whole)]:
+                store[name] = np.frombuffer(digest.encode(), np.uint8)
 
     def load_own_variables(self, store: Any) -> None:
-        saved = bytes(np.asarray(store["0"])).decode() if "0" in store else ""
-        if saved == (served := self._identity()):
+        found = [bytes(np.asarray(store[name])).decode() for name in "01" if name in store]
+        saved = Identity(found[0], found[-1]) if found else Identity()
+        if saved.matches(served := self._identity()):
             return
-        if saved and served:
+        if saved.sampled and served.sampled:
             raise ValueError(
                 f"the weights were saved with another table than layer {self._layer_name!r} "
                 "serves, and load_weights cannot replace a table. Use keras.models.load_model, or "

@@ -26,6 +26,25 @@ from tensorflow_ckpt_ops._vocabulary.numbering import Numbering
 
 
 @dataclass(frozen=True)
+class Identity:
+    """Digests of a layer's data, which do not depend on where that lies. Format 1 had none."""
+
+    sampled: str = ""
+    """By the recipe of format 2, which samples a large file without checksums."""
+    whole: str = ""
+    """The same as `sampled` where that covers every byte, or is all that was taken."""
+
+    def adding(self, sampled: object, whole: object) -> Self:
+        pairs = (self.sampled, sampled), (self.whole, whole)
+        return type(self)(*(hashlib.sha256(repr(p).encode()).hexdigest()[:32] for p in pairs))
+
+    def matches(self, other: Self) -> bool:
+        return self.sampled == other.sampled and (
+            self.whole == other.whole or self.sampled in (self.whole, other.whole)
+        )
+
+
+@dataclass(frozen=True)
 class LayerSource:
     """An embedding's rows, a table of tokens, or both."""
 
@@ -40,8 +59,7 @@ class LayerSource:
     """How many ids a vocabulary gives to its tokens."""
     numbering: Numbering | None = None
     """Absent where the layer's own arguments say how tokens are numbered."""
-    identity: str = ""
-    """A digest of the data, which does not depend on where that lies. Empty in older files."""
+    identity: Identity = Identity()
     lineage: str = field(default_factory=lambda: uuid.uuid4().hex)
     """Shared by a layer and all that are cloned or loaded from it."""
 
@@ -56,9 +74,8 @@ class LayerSource:
     def is_pinned(self) -> bool:
         return all(getattr(self, name).is_pinned for name in self.part_names())
 
-    def adding_to_identity(self, contents: object) -> Self:
-        digest = hashlib.sha256(repr((self.identity, contents)).encode())
-        return replace(self, identity=digest.hexdigest()[:32])
+    def adding_to_identity(self, sampled: object, whole: object) -> Self:
+        return replace(self, identity=self.identity.adding(sampled, whole))
 
     def succeeded_by(self, fresh: Self, masks_row_zero: bool) -> Self:
         """`fresh` with a new lineage, unless it would change what traced functions hold."""
@@ -87,7 +104,11 @@ class LayerSource:
         return {name: source_json(getattr(self, name)) for name in self.part_names()}
 
     def facts_json(self) -> Json:
-        known: Json = {"identity": self.identity, "lineage": self.lineage}
+        known: Json = {
+            "identity": self.identity.sampled,
+            "whole_identity": self.identity.whole,
+            "lineage": self.lineage,
+        }
         if self.numbering is not None:
             known["numbering"] = self.numbering.json()
         return {"input_dtype": self.input_dtype.name, **known} | (
@@ -106,6 +127,6 @@ class LayerSource:
             facts.get("token_dtype", "int64"),
             facts.get("count", 0),
             Numbering.parse(facts["numbering"]) if "numbering" in facts else None,
-            facts.get("identity", ""),
+            Identity(sampled := facts.get("identity", ""), facts.get("whole_identity", sampled)),
             facts.get("lineage") or uuid.uuid4().hex,
         )

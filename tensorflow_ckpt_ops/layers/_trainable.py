@@ -52,6 +52,8 @@ class _Rows:
         self.options |= {"dim": self.embedding.dim, "key_dtype": self.embedding.key_dtype.name}
 
     def opened(self) -> MutableEmbedding:
+        if self.embedding is None and (base := self.awaited_base and Base.find(self.awaited_base)):
+            self.open(base)
         if self.embedding is None:
             path = (self.awaited_base or {}).get("path")
             raise tf.errors.FailedPreconditionError(
@@ -139,7 +141,8 @@ class TrainableEmbedding(VectorLayer):
     def _open(self, base: Any, stored: Json | None) -> None:
         if stored is not None and stored["base"] is not None:
             check_format(stored)
-            if (base := Base.find(stored["base"])) is None:
+            # A saved model's own copy is surer than a file that was only sampled.
+            if (base := Base.find(stored["base"], exactly=self.copy_on_save)) is None:
                 self._rows.awaited_base = stored["base"]
                 return
         self._rows.open(base)

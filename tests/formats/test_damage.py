@@ -82,6 +82,8 @@ def test_one_damaged_tensor_leaves_the_others(face, prefix, matrix, words):
     for read in (
         lambda: face.read(reader, "m"),
         lambda: reader["m"][:],
+        lambda: reader["m"][:2],
+        lambda: reader["words"][[0]],
         lambda: face.read(reader, "words"),
     ):
         with pytest.raises(face.data_loss, match="data-00000-of-00001.*checksum.*expected"):
@@ -89,7 +91,6 @@ def test_one_damaged_tensor_leaves_the_others(face, prefix, matrix, words):
     with pytest.raises(face.data_loss, match='(?s)2 of 3.*"m".*"words"'):
         reader.verify()
     assert face.read(reader, "step") == 7
-    assert_same(reader["m"][:2], matrix[:2])
     assert np.count_nonzero(face.read(face.open(prefix, verify=False), "m") != matrix) == 1
 
 
@@ -282,7 +283,7 @@ def test_the_far_end_of_a_tensor_over_4_gib(face, tmp_path):
     with open(writers.data_file(path), "wb") as file:
         os.pwrite(file.fileno(), last.tobytes(), 3 + (rows - 2) * 1024)
     for mmap in (True, False):
-        tensor = face.open(path, mmap=mmap)["t"]
+        tensor = face.open(path, verify=False, mmap=mmap)["t"]
         assert_same(tensor[-2:], last)
         assert_same(tensor[[rows - 1, rows - 2]], last[::-1])
         assert_same(tensor[:: -(2**21), 255], np.float32([511, 0, 0]))

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+import tensorflow_ckpt_ops as ckpt
 from support import handmade
 from support.values import assert_same
 from support.writers import data_file, write_v2
@@ -82,7 +83,7 @@ def test_ids_are_never_rounded(policy, tmp_path):
         os.pwrite(file.fileno(), b"\5", rows - 1)
     keras.config.set_dtype_policy(policy)
     try:
-        model = keras.Sequential([CheckpointEmbedding(path, "t")])
+        model = keras.Sequential([CheckpointEmbedding(ckpt.CheckpointReader(path, False), "t")])
     finally:
         keras.config.set_dtype_policy("float32")
     ids = np.array([[257, 2**24 + 1]])

@@ -14,7 +14,7 @@ import tensorflow as tf
 import tensorflow_ckpt_ops as ckpt
 from support.environment import holds_on
 from support.values import assert_same
-from support.writers import write_v2
+from support.writers import data_file, write_v2
 from tensorflow_ckpt_ops.layers import CheckpointEmbedding, VocabularyLookup
 
 IDS = np.array([1, 8])
@@ -121,7 +121,7 @@ def test_a_loaded_config_outlives_its_model(prefix, matrix, tmp_path):
     gc.collect()
     layer = CheckpointEmbedding.from_config(config)
     assert_same(layer(IDS), matrix[IDS])
-    assert holds_on(prefix) == 1  # A descriptor, and no mapping.
+    assert holds_on(data_file(prefix)) == 1  # A descriptor, and no mapping.
 
 
 def test_a_clone_of_a_reference_shares_its_data(prefix, tmp_path):

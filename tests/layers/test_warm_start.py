@@ -22,7 +22,6 @@ def test_every_kind_of_vocabulary(prefix, matrix, words, tmp_path):
             ckpt.CheckpointReader(write_v2(tmp_path / name, {"k": np.array(tokens, object)}))["k"],
         ]
 
-    damage(prefix, matrix[5])  # A row that is not kept, and so not read.
     expected = np.float32([matrix[7], [1] * 4, matrix[0], [1] * 4, matrix[7]])
     for old, new in itertools.product(forms("old", words), forms("new", NEW)):
         assert_same(ckpt.warm_start_embedding(prefix, "m", old, new, "ones"), expected)

@@ -88,7 +88,8 @@ def valid_calls(prefix):
             {"output_types": [tf.float32], "output_shapes": [tf.TensorShape([None, 4])]},
         ),
         **dict.fromkeys(
-            ["Close", "CopyReader", "Identify", "List", "Verify"], lambda: ([reader()], {})
+            ["Close", "CopyReader", "DescribeReader", "Identify", "List", "Verify"],
+            lambda: ([reader()], {}),
         ),
         **dict.fromkeys(
             ["Contains", "CountPartitions", "Describe", "IdentifyTensor"],

@@ -37,7 +37,9 @@ def evicted(path):
 
 @pytest.fixture
 def cold(tmp_path):
-    return evicted(write_v2(tmp_path / "c", {"a": np.int8(1), "m": VALUES}))
+    path = write_v2(tmp_path / "c", {"a": np.int8(1), "m": VALUES})
+    tfckpt.open(path).verify()  # As an earlier process would have.
+    return evicted(path)
 
 
 @pytest.mark.parametrize("count", [300, 3000])
@@ -76,10 +78,11 @@ def test_a_pass_leaves_the_cache_alone(cold):
     "open_packed", [lambda path: ckpt.load_table(path, 0), ckpt.layers.CheckpointEmbedding]
 )
 def test_prefetch_loads_the_index_and_the_values(open_packed, tmp_path):
-    keys = tf.strings.as_string(tf.range(100_000))
-    ckpt.pack(
-        tf.lookup.KeyValueTensorInitializer(keys, VALUES[:100_000, :4]), path := f"{tmp_path}/t"
+    keys, values = (
+        tf.strings.as_string(tf.range(300_000)),
+        VALUES.ravel()[:1_200_000].reshape(-1, 4),
     )
+    ckpt.pack(tf.lookup.KeyValueTensorInitializer(keys, values), path := f"{tmp_path}/t")
     served = open_packed(evicted(path))
     assert cached_share(data_file(path)) < 0.5
     served.prefetch()

@@ -6,16 +6,15 @@ import pytest
 import tensorflow as tf
 
 import tensorflow_ckpt_ops as ckpt
-from support.writers import damage, write_v2
+from support.writers import write_v2
 
 RAGGED = tf.ragged.constant([[3, 1, 3], [], [9]], tf.int64)
 WEIGHTS = tf.ragged.constant([[0.5, 2.0, 1.0], [], [3.0]])
 
 
 @pytest.fixture
-def tensor(prefix, matrix):
-    # Row 5 is damaged, so that loading the whole tensor would fail.
-    damage(prefix, matrix[5])
+def tensor(prefix, monkeypatch):
+    monkeypatch.delattr(ckpt.CheckpointTensor, "read")  # Nothing may load the whole tensor.
     return ckpt.CheckpointReader(prefix)["m"]
 
 

@@ -201,12 +201,12 @@ def test_sharding_policy_that_switches_axes(tmp_path, rng):
 def test_files_are_released_with_the_last_reference(face, prefix, matrix):
     directory = Path(prefix).parent
     tensor = face.open(prefix)["m"]
-    assert holds_on(directory) == 2
+    assert holds_on(directory) == 3
     assert_same(tensor[1], matrix[1])
     del tensor
     assert holds_on(directory) == 0
     with face.open(prefix, mmap=False) as reader:
-        assert holds_on(directory) == 1
+        assert holds_on(directory) == 2
     assert holds_on(directory) == 0
     reader.close()
 

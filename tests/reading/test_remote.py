@@ -24,6 +24,7 @@ def test_every_format(face, write, remote, matrix):
 def test_rows_cost_only_their_own_bytes(face, remote):
     write_v2(remote.url("c"), {"m": VALUES})
     tensor = face.open(remote.url("c"))["m"]
+    tensor[0]
     remote.reset()
     ids = [30_000, 5, 6, 15_000]
     assert_same(tensor[ids], VALUES[ids])
@@ -59,6 +60,7 @@ def test_threads_wait_for_their_requests_side_by_side(face, remote, matrix):
 def test_rows_come_side_by_side_after_one_stat(face, cuts, remote):
     write_v2(remote.directory / "c", {"m": VALUES}, {"m": boxes(VALUES.shape, [cuts, []])})
     tensor, ids = face.open(remote.url("c"))["m"], np.arange(0, len(VALUES), 2048)
+    tensor[ids]
     remote.reset()
     remote.set_latency(0.1)
     assert_same(tensor[ids], VALUES[ids])

@@ -12,13 +12,13 @@ import tensorflow_ckpt_ops as ckpt
 import tfckpt
 from support.writers import write_v2
 
-MEGABYTES = 64
+MEGABYTES = 192
 
 
 @pytest.fixture
 def large(remote):
     write_v2(remote.directory / "in/c", {"m": np.zeros((MEGABYTES, 1 << 20), np.uint8)})
-    lines = (f"{n:0999d}\n" for n in range(MEGABYTES * 1000))
+    lines = (f"{n:0999d}\n" for n in range(64_000))
     (remote.directory / "in/words").write_text("".join(lines))
     (remote.directory / "out").mkdir()
     return remote
@@ -36,7 +36,7 @@ def interrupt(large):
 
     done, watcher = threading.Event(), threading.Thread(target=watch)
     earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
-    large.set_latency(0.03)
+    large.set_latency(0.06)
     watcher.start()
     yield
     done.set()
@@ -61,14 +61,15 @@ TENSORFLOW_CALLS = {
     "literal": lambda store: ckpt.write_text_literal(
         store.directory / "out/text", ckpt.CheckpointReader(store.url("in/c"))["m"]
     ),
+    "first use": lambda store: ckpt.CheckpointReader(store.url("in/c"))["m"].gather([1]),
     "text": text_table,
     "dataset": dataset_table,
 }
 CALLS = {**TENSORFLOW_CALLS, "numpy": lambda store: tfckpt.open(store.url("in/c")).verify()}
 
 
-def assert_stopped_early(store):
-    assert 0 < store.count("bytes_read") < MEGABYTES * 900_000
+def assert_stopped_early(store, call):
+    assert 0 < store.count("bytes_read") < (64 if call == "text" else MEGABYTES) * 900_000
     assert os.listdir(store.directory / "out") == []
 
 
@@ -77,7 +78,7 @@ def assert_stopped_early(store):
 def test_ctrl_c(call, large):
     with pytest.raises(KeyboardInterrupt):
         CALLS[call](large)
-    assert_stopped_early(large)
+    assert_stopped_early(large, call)
 
 
 @pytest.mark.usefixtures("interrupt")
@@ -93,10 +94,10 @@ def test_a_handler_that_returns_stops_nothing(call, large):
 def test_a_sessions_timeout(call, large):
     with tf.Graph().as_default(), tf.compat.v1.Session() as session:
         made = CALLS[call](large)
-        large.set_latency(0.05)
+        large.set_latency(0.1)
         with pytest.raises(tf.errors.DeadlineExceededError):
             session.run(
                 getattr(made, "initializer", made),
                 options=tf.compat.v1.RunOptions(timeout_in_ms=200),
             )
-    assert_stopped_early(large)
+    assert_stopped_early(large, call)

@@ -136,6 +136,7 @@ def test_a_remote_pool_takes_one_stat(face, remote, matrix):
     tensor = face.open(
         write_v2(remote.url("c"), {"m": matrix}, {"m": boxes(matrix.shape, [[4], []])})
     )["m"]
+    tensor.pool([1, 8])
     remote.reset()
     np.testing.assert_array_equal(tensor.pool([1, 8]), matrix[1] + matrix[8])
     assert remote.count("stat") == 1

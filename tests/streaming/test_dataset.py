@@ -132,16 +132,12 @@ def test_restore_refuses_other_files_and_settings(write, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["ids", "names"])
-def test_a_pass_finds_damage_even_across_a_restore(name, tmp_path):
+def test_a_pass_gives_no_row_of_a_damaged_tensor(name, tmp_path):
     path = write_v2(tmp_path / "c", {"ids": IDS, "names": NAMES})
     damage(path, IDS[100:110] if name == "ids" else b"n100n101")
-    first, second = (iter(ckpt.CheckpointDataset(path, name)) for _ in range(2))
-    for _ in range(502):
-        next(first)
-    tf.train.Checkpoint(i=second).read(tf.train.Checkpoint(i=first).write(str(tmp_path / "state")))
-    for iterator in (first, second):
+    for shuffle in (False, True, "blocks"):
         with pytest.raises(tf.errors.DataLossError, match="checksum"):
-            list(iterator)
+            next(iter(ckpt.CheckpointDataset(path, name, shuffle=shuffle)))
     assert (
         len(list(ckpt.CheckpointDataset(ckpt.CheckpointReader(path, verify=False), name, 10)))
         == 101

@@ -95,7 +95,7 @@ def test_lifetime(prefix):
         tf.raw_ops.DestroyResourceOp(resource=shared.reader_ref)
     reader = ckpt.CheckpointRecordReader()
     reader.read(queue_of(prefix))
-    assert holds_on(prefix) == 1
+    assert holds_on(data_file(prefix)) == 1
     del reader
     assert holds_on(prefix) == 0
 
@@ -111,18 +111,21 @@ def test_errors_lose_no_record_and_the_next_read_moves_on(prefix):
     assert next_key(reader, queue) == "model:m"
 
     rows, queue = ckpt.CheckpointRecordReader("words"), queue_of(prefix)
-    assert len(rows.read_up_to(queue, 20).keys) == 9
     with pytest.raises(tf.errors.DataLossError, match="checksum"):
         rows.read(queue)
     numbers = tf.queue.FIFOQueue(1, tf.int32)
     numbers.enqueue(1)
     with pytest.raises(tf.errors.InvalidArgumentError, match="one string"):
-        rows.read(numbers)
+        ckpt.CheckpointRecordReader().read(numbers)
+
+
+CRC_OF_2_GIB = 0x49258FD2  # Masked, and of zeros.
 
 
 def test_a_record_past_2_gib(tmp_path):
     path = handmade.write_index(
-        tmp_path / "c", {"t": handmade.entry(tf.int8, [2**21, 1024], size=2**31)}
+        tmp_path / "c",
+        {"t": handmade.entry(tf.int8, [2**21, 1024], size=2**31, crc32c=CRC_OF_2_GIB)},
     )
     data_file(path).touch()
     os.truncate(data_file(path), 2**31)

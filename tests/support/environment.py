@@ -40,6 +40,17 @@ def holds_on(path, process="self"):
     return sum(str(path) in line for line in lines)
 
 
+def bytes_read_by(work):
+    """Through system calls, by all threads."""
+
+    def total():
+        return int(Path("/proc/self/io").read_text().split()[1])
+
+    before = total()
+    work()
+    return total() - before
+
+
 def private_bytes():
     status = Path("/proc/self/status").read_text()
     return int(status.split("RssAnon:")[1].split()[0]) * 1024

@@ -275,3 +275,16 @@ def test_overwriting_is_an_error(packed, words, matrix, tmp_path):
     Path(data_file(packed)).write_bytes(data_file(tmp_path / "other").read_bytes())
     with pytest.raises(tf.errors.DataLossError, match="changed"):
         table.lookup(words)
+
+
+def test_packing_needs_few_addresses(tmp_path):
+    keys = np.arange(6_000_000) * 7
+    write_v2(tmp_path / "c", {"keys": keys, "values": keys + 1})
+    code = """
+        import resource, tfckpt
+        from tfckpt.cli.main import main
+        resource.setrlimit(resource.RLIMIT_AS, (16 << 30, 16 << 30))
+        assert main("pack c --keys keys --values values -o p".split()) == 0
+        print(tfckpt.open_table("p").lookup([0, 7 * 5_999_999, 5], -1).tolist())
+    """
+    assert run_python(code, cwd=tmp_path).endswith(f"[1, {7 * 5_999_999 + 1}, -1]\n")

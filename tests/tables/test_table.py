@@ -10,7 +10,7 @@ import tensorflow as tf
 import tensorflow_ckpt_ops as ckpt
 from support.environment import holds_on
 from support.values import DTYPES, assert_same, random_values
-from support.writers import boxes, damage, write_v2
+from support.writers import boxes, damage, data_file, write_v2
 
 SOURCES = ["checkpoint", "dataset", "text"]
 
@@ -150,7 +150,7 @@ def test_only_vector_values_hold_the_files(prefix, matrix):
             for values in (None, "m")
         )
     assert_same(vectors.lookup("w4"), matrix[4])
-    assert holds_on(prefix) == 2
+    assert holds_on(data_file(prefix)) == 2
     del vectors
     assert holds_on(prefix) == 0
     assert numbers.lookup("w4") == 4

@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 
 import tensorflow_ckpt_ops as ckpt
-from support.environment import private_bytes
+from support.environment import private_bytes, run_python
 from support.training import OPTIMIZERS, Reference
 from support.values import assert_same
 from support.writers import write_v2
@@ -171,3 +171,42 @@ def test_memory_stays_within_the_limit(tmp_path):
         table.apply_gradients(np.arange(10_000) + 10_000 * step, ones)
     assert private_bytes() - before < 50 << 20
     assert len(np.unique(table.lookup(np.arange(0, 400_000, 7)))) == 1
+
+
+def test_rows_spill_by_default_once_memory_is_short(tmp_path):
+    code = """
+        import resource, sys, numpy as np, tensorflow as tf, tensorflow_ckpt_ops as ckpt
+        tables = [ckpt.MutableEmbedding(dim=64, optimizer="adam", directory=sys.argv[1]) for _ in "ab"]
+        ones = tf.ones([20_000, 64])
+        tables[0].apply_gradients(np.arange(20_000), ones)
+        used = int(open("/proc/self/status").read().split("VmData:")[1].split()[0]) << 10
+        resource.setrlimit(resource.RLIMIT_DATA, (used + (300 << 20), -1))
+        for step in range(30):
+            tables[step % 2].apply_gradients(np.arange(20_000) + 20_000 * (step + 1), ones)
+        print(*(int(table.size()) for table in tables), len(np.unique(tables[1].lookup([600_000, 619_999]))))
+    """
+    assert run_python(code, tmp_path) == "320000 300000 1\n"
+
+
+def test_a_fork_has_spilled_rows_of_its_own():
+    code = """
+        import os, signal, tensorflow as tf, tensorflow_ckpt_ops as ckpt
+        table = ckpt.MutableEmbedding(dim=1, optimizer="sgd", memory_limit=0)
+
+        def show():
+            try:
+                print(table.lookup([1]).numpy().item(), flush=True)
+            except tf.errors.FailedPreconditionError as error:
+                print("fork" in error.message, flush=True)
+
+        def fork(child, parent):
+            waiting, go = os.pipe()
+            if os.fork() == 0:
+                signal.alarm(20), os.read(waiting, 1), child(), show(), os._exit(0)
+            parent(), os.write(go, b"."), os.wait(), show()
+
+        table.assign([1], [[1.0]]), show()
+        fork(lambda: table.assign([1], [[2.0]]), tuple)
+        fork(tuple, lambda: table.assign([1], [[3.0]]))
+    """
+    assert run_python(code).split() == ["1.0", "2.0", "1.0", "True", "3.0"]

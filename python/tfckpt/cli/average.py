@@ -85,7 +85,9 @@ def _write_table(checkpoints: Sequence[tfckpt.Checkpoint], prefix: str) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    *earlier, last = checkpoints = list(map(inputs.open_checkpoint, options.paths))
+    *earlier, last = checkpoints = [
+        inputs.open_checkpoint(path, options.verify) for path in options.paths
+    ]
     for checkpoint in earlier:
         check_alike(checkpoint, last)
     packs = _is_table(last) and not options.output.endswith(".safetensors")

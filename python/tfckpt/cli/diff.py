@@ -108,7 +108,9 @@ def _detail(kind: str, record: _Record) -> str:
 
 
 def run(options: argparse.Namespace) -> int:
-    old, new = (dict(inputs.open_checkpoint(path)) for path in (options.a, options.b))
+    old, new = (
+        dict(inputs.open_checkpoint(path, options.verify)) for path in (options.a, options.b)
+    )
     found: dict[str, list[_Record]] = {
         kind: [] for kind in ("added", "removed", "reshaped", "changed", "unreadable")
     }

@@ -41,7 +41,7 @@ def run(options: argparse.Namespace) -> int:
         )
     if options.output == "-" and sys.__stdout__ is None:
         raise ValueError("standard output is closed; name a file with -o")
-    array = inputs.open_checkpoint(options.path)[options.name]
+    array = inputs.open_checkpoint(options.path, options.verify)[options.name]
     path = None if options.output == "-" else os.fsencode(options.output)
     with output.progress("Writing", array.size, wanted=path is not None) as advance:
         if path is not None and path.lower().endswith(b".npy"):

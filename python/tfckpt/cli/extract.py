@@ -45,7 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     with contextlib.ExitStack() as stack:
-        count, warnings = inputs.open_checkpoint(options.path)._native.extract(
+        count, warnings = inputs.open_checkpoint(options.path, options.verify)._native.extract(
             list(map(_names.encode, dict.fromkeys(options.names))),
             list(map(_names.encode, options.exclude)),
             options.without_optimizer,

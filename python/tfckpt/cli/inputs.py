@@ -28,9 +28,14 @@ def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
-def open_checkpoint(path: str) -> tfckpt.Checkpoint:
+def add_no_verify(parser: argparse.ArgumentParser) -> None:
+    meaning = "read tensors without checking their checksums"
+    parser.add_argument("--no-verify", dest="verify", action="store_false", help=meaning)
+
+
+def open_checkpoint(path: str, verify: bool = True) -> tfckpt.Checkpoint:
     # Commands read in order, where a mapping only swells the process.
-    return tfckpt.open(path, mmap=False)
+    return tfckpt.open(path, verify, mmap=False)
 
 
 def parse_index(text: str) -> tuple[Any, ...]:

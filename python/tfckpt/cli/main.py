@@ -10,7 +10,7 @@ from typing import NoReturn
 
 import tfckpt
 from tfckpt._loader import native_module
-from tfckpt.cli import average, diff, dump, extract, ls, pack, show, verify
+from tfckpt.cli import average, diff, dump, extract, inputs, ls, pack, show, verify
 from tfckpt.cli.output import complain
 
 _EXIT_CODES = "Exits with 0 for success, 1 for damage or differences, and 2 for a bad call or path."
@@ -35,6 +35,8 @@ def _parser() -> argparse.ArgumentParser:
             formatter_class=argparse.RawDescriptionHelpFormatter,
         )
         module.add_arguments(command)
+        if module not in (ls, verify):
+            inputs.add_no_verify(command)
         command.set_defaults(run=module.run)
     return parser
 

@@ -52,6 +52,7 @@ def run(options: argparse.Namespace) -> int:
                 {None: 0, "int8": 8, "int4": 4}[options.quantize],
                 options.on_duplicate,
                 not options.raw_bytes,
+                options.verify,
             )
     except ValueError as error:
         # The core's advice names Python's arguments.

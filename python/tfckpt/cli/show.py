@@ -54,7 +54,7 @@ def _print_histogram(histogram: Histogram) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    array = inputs.open_checkpoint(options.path)[options.name]
+    array = inputs.open_checkpoint(options.path, options.verify)[options.name]
     index = inputs.parse_index(options.index)
     shape = array._native.slice_shape(array._position, *_subscript.encode(index))
     size = math.prod(shape)
@@ -63,7 +63,7 @@ def run(options: argparse.Namespace) -> int:
     summary, histogram = Summary(size), None
     with output.progress("Reading", 2 * size) as advance, np.errstate(all="ignore"):
         start = 0
-        for chunk in array.chunks(index):
+        for chunk in array._chunks(index, checked_at_end=True):
             inside = (positions >= start) & (positions < start + chunk.size)
             shown[inside] = chunk[positions[inside] - start]
             summary.add(measured(chunk))
@@ -71,7 +71,7 @@ def run(options: argparse.Namespace) -> int:
             advance(chunk.size)
         if summary.low < summary.high:
             histogram = Histogram(summary.low, summary.high)
-            for chunk in array.chunks(index):
+            for chunk in array._chunks(index, checked_at_end=True):
                 histogram.add(measured(chunk))
                 advance(chunk.size)
 

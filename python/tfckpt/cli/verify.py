@@ -34,7 +34,7 @@ def _check(
     nans = infinities = start = 0
     first = None
     try:
-        for chunk in array.chunks():
+        for chunk in array._chunks(checked_at_end=True):
             counts = non_finite_counts(chunk) if finite else (0, 0)
             if first is None and any(counts):
                 position = start + int(np.isfinite(inputs.native_numbers(chunk)).argmin())
@@ -56,14 +56,14 @@ def _check(
 
 def _report(checkpoint: tfckpt.Checkpoint, finite: bool) -> _Report:
     found: dict[str, list[_Report]] = {kind: [] for kind in _KINDS}
-    arrays = list(checkpoint.values())
+    arrays, parts = list(checkpoint.values()), checkpoint._native.damaged_parts()
     with output.progress("Verifying", sum(array.size for array in arrays)) as advance:
         for array in arrays:
             if (result := _check(array, finite, advance)) is not None:
                 found[result[0]].append({**output.names_of(array), **result[1]})
     # Damage to a part that holds one tensor has been found already.
     reported = " ".join(item["error"] for item in found["damaged"])
-    for name, message in checkpoint._native.damaged_parts().items():
+    for name, message in parts.items():
         if message not in reported:
             found["damaged"].append({"name": name, "error": message})
     return {
