@@ -18,7 +18,8 @@ Status NoRoomIn(const std::string& directory) {
 }  // namespace
 
 StatusOr<int> CreateUnnamedFile(const std::string& directory) {
-  std::string name = directory + "/.ckpt-XXXXXX";
+  // It is named as in cc/io/draft.h, should a kill come before the unlink.
+  std::string name = directory + "/.ckpt-draft-XXXXXX";
   const int descriptor = mkostemp(name.data(), O_CLOEXEC);
   if (descriptor < 0) return NoRoomIn(directory);
   unlink(name.c_str());

@@ -1,13 +1,11 @@
 #include "cc/io/atomic_file.h"
 
-#include <unistd.h>
-
 #include "cc/io/directory.h"
+#include "cc/io/draft.h"
 #include "cc/io/file.h"
 #include "cc/io/local_output.h"
 #include "cc/io/termination_guard.h"
 #include "tensorflow/core/platform/env.h"
-#include "tensorflow/core/platform/random.h"
 
 namespace ckpt {
 namespace {
@@ -37,7 +35,7 @@ class RemoteOutput : public AtomicFile {
 
   const TerminationGuard guard_;
   tsl::Env& env_ = *tsl::Env::Default();
-  std::string hidden_ = HiddenPath();
+  std::string hidden_ = NewDraftPath(DirectoryOf(path()));
   std::unique_ptr<tsl::WritableFile> file_;
 };
 
@@ -52,14 +50,9 @@ StatusOr<std::unique_ptr<AtomicFile>> AtomicFile::Create(
   } else {
     file = std::make_unique<RemoteOutput>(path);
   }
+  ClearLeftovers(DirectoryOf(file->path()));
   TF_RETURN_IF_ERROR(file->Describe(file->Open()));
   return file;
-}
-
-std::string AtomicFile::HiddenPath() const {
-  return JoinPath(Parent(path_),
-                  absl::StrCat(".partial-", absl::Hex(tsl::random::New64()),
-                               "-", getpid()));
 }
 
 Status AtomicFile::Append(std::string_view bytes) {

@@ -39,9 +39,6 @@ class AtomicFile {
  protected:
   explicit AtomicFile(std::string path) : path_(std::move(path)) {}
 
-  // An unused, hidden name beside the destination.
-  std::string HiddenPath() const;
-
  private:
   virtual Status Open() = 0;
   virtual Status Write(std::string_view bytes) = 0;

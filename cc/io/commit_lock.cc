@@ -1,36 +1,24 @@
 #include "cc/io/commit_lock.h"
 
-#include <fcntl.h>
 #include <sys/file.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cc/base/crc32c.h"
 #include "cc/io/directory.h"
+#include "cc/io/draft.h"
 #include "cc/io/file.h"
 
 namespace ckpt {
 
 CommitLock::CommitLock(const std::string& destination)
-    : path_(JoinPath(Parent(destination),
-                     absl::StrCat(".lock-", absl::Hex(ExtendCrc(
-                                                0, Basename(destination)))))) {
+    : path_(absl::StrCat(DirectoryOf(destination), kDraftPrefix, "lock-",
+                         absl::Hex(ExtendCrc(0, Basename(destination))))) {
   static Turn remote;
-  if (!IsLocal(destination)) {
+  if (IsLocal(destination)) {
+    // Where no lock can be had, writing goes on without one.
+    descriptor_ = HoldDraft(path_);
+  } else {
     remote_turn_ = std::unique_lock(remote);
-    return;
-  }
-  // Where no lock can be had, writing goes on without one.
-  while ((descriptor_ =
-              open(path_.c_str(), O_CREAT | O_RDWR | O_CLOEXEC, 0666)) >= 0) {
-    const bool locked = flock(descriptor_, LOCK_EX) == 0;
-    if (!locked && errno != EINTR) return;
-    // The holder before may have removed this file.
-    struct stat held, named;
-    if (locked && fstat(descriptor_, &held) == 0 &&
-        stat(path_.c_str(), &named) == 0 && held.st_ino == named.st_ino)
-      return;
-    close(descriptor_);
   }
 }
 

@@ -1,6 +1,7 @@
 #include "cc/io/local_output.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -10,6 +11,7 @@
 #include <optional>
 
 #include "cc/io/directory.h"
+#include "cc/io/draft.h"
 #include "cc/io/file_times.h"
 #include "cc/io/termination_guard.h"
 
@@ -20,25 +22,6 @@ namespace fs = std::filesystem;
 
 Status LastError(const char* step) { return absl::ErrnoToStatus(errno, step); }
 
-// Some file systems cannot sync, and a directory may be writable yet
-// unreadable.
-Status Sync(int descriptor) {
-  return descriptor < 0 || fsync(descriptor) == 0 || errno == EINVAL
-             ? OkStatus()
-             : LastError("fsync");
-}
-
-Status SyncPath(const std::string& path) {
-  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  const Status status = Sync(descriptor);
-  if (descriptor >= 0) close(descriptor);
-  return status;
-}
-
-std::string DirectoryOf(const std::string& path) {
-  return JoinPath(Parent(path), "");
-}
-
 class LocalOutput : public AtomicFile {
  public:
   LocalOutput(std::string path, fs::perms permissions)
@@ -46,8 +29,8 @@ class LocalOutput : public AtomicFile {
 
   ~LocalOutput() override {
     AwaitWrite().IgnoreError();
-    if (descriptor_ >= 0) close(descriptor_);
     if (!hidden_.empty()) unlink(hidden_.c_str());
+    if (descriptor_ >= 0) close(descriptor_);
   }
 
  private:
@@ -61,9 +44,11 @@ class LocalOutput : public AtomicFile {
     // Only /proc can name such a file.
     if (descriptor >= 0 && access(NameOf(descriptor).c_str(), F_OK) != 0)
       close(std::exchange(descriptor, -1));
-    if (descriptor < 0)
-      descriptor =
-          open(TakeHiddenName(), O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0666);
+    if (descriptor >= 0) {
+      flock(descriptor, LOCK_EX);  // For when it has a draft's name.
+    } else {
+      descriptor = HoldDraft(TakeHiddenName());
+    }
     if (descriptor < 0) return LastError("open");
     if (permissions_ != fs::perms::unknown)
       fchmod(descriptor, static_cast<mode_t>(permissions_));
@@ -112,7 +97,7 @@ class LocalOutput : public AtomicFile {
     TF_RETURN_IF_ERROR(AwaitWrite());
     TF_RETURN_IF_ERROR(WriteOut(filling_));
     if (fstat(descriptor_, &as_written_) != 0) return LastError("fstat");
-    return Sync(descriptor_);
+    return SyncDescriptor(descriptor_);
   }
 
   Status Duplicate(const std::string& name) override {
@@ -159,7 +144,7 @@ class LocalOutput : public AtomicFile {
 
   const char* TakeHiddenName() {
     guard_.emplace();
-    return (hidden_ = HiddenPath()).c_str();
+    return (hidden_ = NewDraftPath(DirectoryOf(path()))).c_str();
   }
 
   const fs::perms permissions_;

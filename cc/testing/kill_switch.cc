@@ -5,6 +5,7 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -25,7 +26,7 @@ template <typename... Args>
 int Step(const char* name, Args... args) {
   if (steps_left >= 0) {
     dprintf(STDERR_FILENO, "step %s\n", name);
-    if (steps_left-- == 0) raise(signal_to_send);
+    if (signal_to_send == SIGSTOP || steps_left-- == 0) raise(signal_to_send);
   }
   return Next(name, args...);
 }
@@ -39,7 +40,8 @@ int Unsupported() {
 
 extern "C" {
 
-// A `plain` file system has neither unnamed files nor hard links.
+// SIGSTOP comes at every step. A `plain` file system has neither unnamed files
+// nor links.
 void kill_switch_set(int step, int signal, bool plain_file_system) {
   steps_left = step;
   signal_to_send = signal;
@@ -48,6 +50,15 @@ void kill_switch_set(int step, int signal, bool plain_file_system) {
 
 int fsync(int descriptor) { return Step("fsync", descriptor); }
 int unlink(const char* path) { return Step("unlink", path); }
+int unlinkat(int at, const char* path, int flags) {
+  return Step("unlinkat", at, path, flags);
+}
+int remove(const char* path) { return Step("remove", path); }
+int rmdir(const char* path) { return Step("rmdir", path); }
+int mkdir(const char* path, mode_t mode) { return Step("mkdir", path, mode); }
+int symlink(const char* to, const char* path) {
+  return plain ? Unsupported() : Step("symlink", to, path);
+}
 int rename(const char* from, const char* to) {
   return Step("rename", from, to);
 }

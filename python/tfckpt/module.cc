@@ -10,6 +10,7 @@
 #include "cc/read/subscript.h"
 #include "cc/table/packed_index.h"
 #include "pybind11/stl.h"
+#include "python/tfckpt/committing.h"
 #include "python/tfckpt/creating.h"
 #include "python/tfckpt/interpreter.h"
 #include "python/tfckpt/serving.h"
@@ -307,6 +308,7 @@ PYBIND11_MODULE(_native, module) {
   module.def("checkpoints_in", &CheckpointsIn);
   TranslateMemoryErrors();
   DefineWriter(module);
+  DefineCommits(module);
   DefineTables(module);
   py::class_<ChunkIterator>(module, "ChunkIterator", py::module_local())
       .def("__iter__", [](py::object self) { return self; })

@@ -14,6 +14,7 @@ import tensorflow as tf
 import tensorflow_ckpt_ops as ckpt
 import tfckpt
 from support.environment import TEST_LIBRARIES
+from support.kills import assert_old_then_new, leftovers
 from support.writers import write_v2
 
 OLD, NEW = [1.0, 2.0], [3.0, 4.0]
@@ -67,12 +68,6 @@ def read_both_ways(prefix):
     return ours
 
 
-def assert_old_then_new(contents, old=OLD, new=NEW):
-    kept = contents.count(old)
-    assert 0 < kept < len(contents)
-    assert contents == [old] * kept + [new] * (len(contents) - kept)
-
-
 EXTRACT = "main(['extract', 'new', 'v', '-o', out])"
 
 
@@ -88,14 +83,14 @@ EXTRACT = "main(['extract', 'new', 'v', '-o', out])"
 def test_a_checkpoint_survives_sigkill(code, shards, plain, tmp_path):
     write_v2(tmp_path / "old/c", {"v": OLD, "w": 0}, shards=shards)
     prefixes, steps = signal_each_step(tmp_path, code, signal.SIGKILL, plain)
-    assert_old_then_new([read_both_ways(prefix) for prefix in prefixes])
+    assert_old_then_new([read_both_ways(prefix) for prefix in prefixes], OLD, NEW)
     assert sorted(os.listdir(prefixes[-1].parent)) == FILES
     assert steps[:2] == ["fsync", "fsync"]
     assert all(steps[i + 1] == "fsync" for i, step in enumerate(steps) if step == "rename")
     for prefix in prefixes:
         ckpt.extract(tmp_path / "new", "v", prefix)
         assert read_both_ways(prefix) == NEW
-        assert sorted(path.name for path in prefix.parent.glob("c*")) == FILES
+        assert sorted(os.listdir(prefix.parent)) == FILES
 
 
 CREATE = "with tfckpt.create(out + {!r}) as writer: writer['values'] = [[3.0, 4.0]]"
@@ -118,7 +113,11 @@ def test_the_other_writers_survive_sigkill(code, suffix, tmp_path):
     table.save(tmp_path / "delta")
     ckpt.extract(write_v2(tmp_path / "first", {"values": [OLD]}), None, tmp_path / f"old/c{suffix}")
     prefixes, _ = signal_each_step(tmp_path, code, signal.SIGKILL)
-    assert_old_then_new([tfckpt.open(f"{path}{suffix}")["values"][0].tolist() for path in prefixes])
+    rows = [tfckpt.open(f"{path}{suffix}")["values"][0].tolist() for path in prefixes]
+    assert_old_then_new(rows, OLD, NEW)
+    for path in prefixes:
+        ckpt.extract(tmp_path / "row", None, f"{path}{suffix}")
+        assert not leftovers(path.parent)
 
 
 @pytest.mark.parametrize("plain", [False, True])
@@ -164,7 +163,7 @@ def test_every_remote_request_may_fail(remote, tmp_path):
         except tf.errors.OpError:
             pass
         contents.append(read_both_ways(prefix))
-    assert_old_then_new(contents)
+    assert_old_then_new(contents, OLD, NEW)
 
 
 def test_writers_and_readers_of_one_prefix(tmp_path):

@@ -1,0 +1,71 @@
+#include "python/tfckpt/committing.h"
+
+#include "cc/io/commit.h"
+#include "cc/io/local_file.h"
+#include "pybind11/stl.h"
+
+namespace ckpt {
+namespace {
+
+// Owns what `make` gives, until `Close`.
+template <typename T>
+class Closable {
+ public:
+  explicit Closable(absl::FunctionRef<StatusOr<std::unique_ptr<T>>()> make) {
+    RunReleased([&](const Workers&) -> Status {
+      TF_ASSIGN_OR_RETURN(held_, make());
+      return OkStatus();
+    });
+  }
+
+  T& held() const {
+    if (held_ == nullptr) throw py::value_error("it is closed");
+    return *held_;
+  }
+
+  void Close() { held_.reset(); }
+
+ private:
+  std::unique_ptr<T> held_;
+};
+
+}  // namespace
+
+void DefineCommits(py::module_& module) {
+  using OpenCommit = Closable<Commit>;
+  py::class_<OpenCommit>(module, "Commit")
+      .def(py::init([](const std::string& folder) {
+        return OpenCommit([&] { return Commit::Start(folder); });
+      }))
+      .def_property_readonly(
+          "files", [](OpenCommit& self) { return Text(self.held().files()); })
+      .def_property_readonly(
+          "scratch",
+          [](OpenCommit& self) { return Text(self.held().scratch()); })
+      .def("finish",
+           [](OpenCommit& self, const std::string& main_file,
+              const std::vector<std::string>& obsolete) {
+             Commit& commit = self.held();
+             RunReleased([&](const Workers&) {
+               return commit.Finish(main_file, obsolete);
+             });
+           })
+      .def("close", &OpenCommit::Close);
+
+  using Scratch = Closable<DraftFolder>;
+  py::class_<Scratch>(module, "Scratch")
+      .def(py::init([](const std::string& directory) {
+        return Scratch([&]() -> StatusOr<std::unique_ptr<DraftFolder>> {
+          TF_ASSIGN_OR_RETURN(const std::string path, AbsolutePath(directory));
+          return DraftFolder::In(path, 0700);
+        });
+      }))
+      .def_property_readonly(
+          "path", [](Scratch& self) { return Text(self.held().path()); })
+      .def("close", &Scratch::Close);
+
+  module.attr("DRAFT_PREFIX") = kDraftPrefix;
+  module.def("is_being_served", IsBeingServed);
+}
+
+}  // namespace ckpt
