@@ -2,10 +2,8 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/base/casts.h"
-#include "absl/cleanup/cleanup.h"
 #include "cc/catalog/fingerprint.h"
 #include "cc/checkpoint/delta_rows.h"
-#include "cc/io/directory.h"
 #include "cc/read/slices.h"
 #include "tsl/platform/fingerprint.h"
 
@@ -36,36 +34,6 @@ StatusOr<DeltaHeader> ReadDeltaHeader(const Entry& entry) {
       {static_cast<InitialRows::Kind>(numbers[3]),
        absl::bit_cast<float>(uint32_t(numbers[4])),
        absl::bit_cast<float>(uint32_t(numbers[5])), uint64_t(numbers[6])}};
-}
-
-// A base that moved together with its delta is found beside it.
-StatusOr<CheckpointPtr> OpenBase(const std::string& delta,
-                                 const DeltaBase& base, OpenOptions options,
-                                 const Workers& workers) {
-  thread_local int depth = 0;
-  const absl::Cleanup leave = [] { --depth; };
-  if (++depth > 16)
-    return PastLimit(
-        "more than 16 deltas lie over each other; ckpt.pack merges them");
-  options.fingerprint.clear();
-  Status error;
-  for (const std::string& path :
-       {JoinPath(Parent(delta), base.relative_path), base.path}) {
-    const StatusOr<CheckpointPtr> opened =
-        Checkpoint::Open(path, options, workers);
-    const StatusOr<bool> same =
-        opened.ok() ? IsBase(**opened, base, workers) : opened.status();
-    if (same.value_or(false)) return opened;
-    error = same.ok()
-                ? FailedPrecondition(
-                      Quote(path),
-                      " is different from the base that it was trained on")
-                : same.status();
-    if (absl::IsResourceExhausted(error)) return error;
-  }
-  return WithContext(error,
-                     "it is a delta, and needs its base. If that has moved, "
-                     "pass it to MutableEmbedding.load and save again");
 }
 
 }  // namespace
@@ -119,20 +87,26 @@ StatusOr<DeltaParts> DeltaParts::Of(const std::vector<Entry>& entries,
   return parts;
 }
 
-StatusOr<bool> IsBase(const Checkpoint& checkpoint, const DeltaBase& base,
-                      const Workers& workers) {
-  return checkpoint.AnyRecipeGives(
-      base.identity, [&](FingerprintRecipe recipe) -> StatusOr<std::string> {
-        std::string identity;
-        for (const std::string& name : {base.keys, base.values}) {
-          if (name.empty()) continue;
-          TF_ASSIGN_OR_RETURN(const Entry* entry, checkpoint.Find(name));
-          TF_ASSIGN_OR_RETURN(const std::string fingerprint,
-                              checkpoint.Fingerprint(*entry, recipe, workers));
-          identity += fingerprint;
-        }
-        return identity;
-      });
+StatusOr<StoredDelta> StoredDelta::At(std::string_view path,
+                                      const Workers& workers) {
+  OpenOptions options;
+  options.as_stored = true;
+  TF_ASSIGN_OR_RETURN(const CheckpointPtr stored,
+                      Checkpoint::Open(path, options, workers));
+  StoredDelta delta{stored->path()};
+  const Entry* settings = stored->FindKey("_DELTA/settings");
+  if (stored->FindKey(kDeltaHeader) == nullptr) return delta;
+  const StatusOr<DeltaParts> parts = DeltaParts::Of(stored->entries());
+  TF_RETURN_IF_ERROR(WithContext(parts.status(), Quote(delta.path)));
+  if (settings == nullptr || settings->dtype != tensorflow::DT_STRING ||
+      settings->shape != Dims{1})
+    return WithContext(BadDeltaPart("settings"), Quote(delta.path));
+  tstring text;
+  TF_RETURN_IF_ERROR(settings->error);
+  TF_RETURN_IF_ERROR(ReadWhole(*settings, &text, workers));
+  delta.base = parts->base;
+  delta.settings = text;
+  return delta;
 }
 
 Status ShowAsDelta(const std::string& path, const OpenOptions& options,

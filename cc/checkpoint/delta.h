@@ -7,7 +7,7 @@
 #include <optional>
 
 #include "cc/catalog/initial_rows.h"
-#include "cc/checkpoint/checkpoint.h"
+#include "cc/checkpoint/chain.h"
 
 namespace ckpt {
 
@@ -25,18 +25,6 @@ struct DeltaHeader {
   InitialRows initial;
 };
 
-// Stored as five strings, which are all empty without a base.
-struct DeltaBase {
-  std::string path;
-  // The same, from the delta's own directory.
-  std::string relative_path;
-  // Tensors' names. Without `keys`, the keys are the row numbers.
-  std::string keys;
-  std::string values;
-  // Their fingerprints, joined.
-  std::string identity;
-};
-
 // The tensors of one delta, checked against each other.
 struct DeltaParts {
   // `scope` starts their names.
@@ -52,6 +40,17 @@ struct DeltaParts {
   const Entry *removed_keys, *removed_rows;
 };
 
+// What a delta says of itself, which can be read without its base. For any
+// other checkpoint, only `path` is set.
+struct StoredDelta {
+  static StatusOr<StoredDelta> At(std::string_view path,
+                                  const Workers& workers);
+
+  std::string path;
+  DeltaBase base;
+  std::string settings;
+};
+
 // What the index of a delta's keys is made from.
 struct DeltaLayout {
   DeltaParts parts;
@@ -61,10 +60,6 @@ struct DeltaLayout {
   int64_t changed = 0;
   std::vector<int64_t> removed;
 };
-
-// Whether the checkpoint has the tensors that `base` names, with its identity.
-StatusOr<bool> IsBase(const Checkpoint& checkpoint, const DeltaBase& base,
-                      const Workers& workers);
 
 // If the catalog is a delta's, opens its base and shows the two together as
 // "keys" and "values". Where the keys are row numbers, "rows" has row k for key

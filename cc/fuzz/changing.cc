@@ -105,8 +105,14 @@ Status TrainUnderLoad(const std::string& directory, const Workers& workers) {
   TF_RETURN_IF_ERROR(WriteVersion(directory + "/base", 1, workers));
   TF_ASSIGN_OR_RETURN(const CheckpointPtr base,
                       Checkpoint::Open(directory + "/base"));
-  TF_ASSIGN_OR_RETURN(const std::string identity,
-                      BaseIdentity(*base, "keys", "values"));
+  std::string identity;
+  for (const char* name : {"keys", "values"}) {
+    TF_ASSIGN_OR_RETURN(
+        const std::string fingerprint,
+        base->Fingerprint(*base->FindKey(name), FingerprintRecipe::kSamples,
+                          workers));
+    identity += fingerprint;
+  }
   TrainingOptions options{tensorflow::DT_INT64, kWidth};
   options.limit = {100'000, directory};
   TF_ASSIGN_OR_RETURN(const auto table, MutableRows::Open(options, base, "keys",

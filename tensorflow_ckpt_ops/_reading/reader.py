@@ -96,13 +96,6 @@ class CheckpointReader:
         reader._handle = reader._eager = ops.ckpt_copy_reader(handle)
         return reader
 
-    @classmethod
-    def _as_stored(cls, path: Path) -> Self:
-        """Shows a delta's own tensors, and needs no base."""
-        reader = cls.__new__(cls)
-        reader._open(path, as_stored=True)
-        return reader
-
     def __tf_tracing_type__(self, context: Any) -> ReaderType:
         # A subclass may have state of its own, and a v1 graph has no eager handle to pass.
         if type(self) is not CheckpointReader or self._handle is not self._eager:

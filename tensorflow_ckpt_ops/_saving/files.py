@@ -1,9 +1,5 @@
 """The files of a saved copy: in a temporary directory, and then as a SavedModel's assets."""
 
-import os
-import shutil
-import tempfile
-import weakref
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -12,6 +8,7 @@ import tensorflow as tf
 from tensorflow_ckpt_ops._private.trackable import Revivable, Trackable, register_serializable
 from tensorflow_ckpt_ops._runtime.graphs import path_argument
 from tensorflow_ckpt_ops._saving.stored_json import PACKAGE, pack_state, unpack_state
+from tfckpt._drafts import ScratchDirectory
 
 SUFFIXES = {"index": ".index", "data": ".data-00000-of-00001"}
 
@@ -19,22 +16,6 @@ SUFFIXES = {"index": ".index", "data": ".data-00000-of-00001"}
 def cannot_save(reason: str) -> Exception:
     error: Exception = tf.errors.FailedPreconditionError(None, None, f"cannot save: {reason}")
     return error
-
-
-class ScratchDirectory:
-    """A temporary directory that is removed with this object, or at exit."""
-
-    PREFIX = "ckpt_ops_"
-
-    def __init__(self, parent: str | None = None) -> None:
-        self.path = os.path.abspath(tempfile.mkdtemp(prefix=self.PREFIX, dir=parent))
-        weakref.finalize(self, self._remove, self.path, os.getpid())
-
-    @staticmethod
-    def _remove(path: str, owner: int) -> None:
-        # A forked child must leave its parent's files alone.
-        if os.getpid() == owner:
-            shutil.rmtree(path, ignore_errors=True)
 
 
 @register_serializable(PACKAGE)

@@ -12,9 +12,10 @@ import tensorflow as tf
 from tensorflow_ckpt_ops._private.trackable import RevivableResource, SavesChildren, Trackable
 from tensorflow_ckpt_ops._runtime.graphs import run_now
 from tensorflow_ckpt_ops._runtime.library import ops
-from tensorflow_ckpt_ops._saving.files import SUFFIXES, SavedFiles, ScratchDirectory, cannot_save
+from tensorflow_ckpt_ops._saving.files import SUFFIXES, SavedFiles, cannot_save
 from tensorflow_ckpt_ops._saving.source import CheckpointFiles, Source
 from tensorflow_ckpt_ops._saving.stored_json import Json, source_json
+from tfckpt._drafts import ScratchDirectory
 
 _NEEDED_BY_GRAPH: "weakref.WeakKeyDictionary[tf.Graph, list[SavedFiles]]" = (
     weakref.WeakKeyDictionary()

@@ -2,7 +2,6 @@
 
 import os
 import weakref
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -11,22 +10,14 @@ import tensorflow as tf
 from tensorflow_ckpt_ops._reading.reader import CheckpointReader, as_reader
 from tensorflow_ckpt_ops._reading.tensor import CheckpointTensor
 from tensorflow_ckpt_ops._runtime.library import ops
-from tensorflow_ckpt_ops._saving.files import ScratchDirectory
 from tensorflow_ckpt_ops._saving.stored_json import Json, from_json, to_json
 from tensorflow_ckpt_ops._tables.initializers import CheckpointInitializer
 from tensorflow_ckpt_ops._tables.packed import pack
 from tensorflow_ckpt_ops._tables.table import StaticHashTable
+from tfckpt._drafts import ScratchDirectory, is_scratch
 
 # By identity, so that a clone of a layer needs no file that may be gone.
 _OPEN: "weakref.WeakValueDictionary[str, Base]" = weakref.WeakValueDictionary()
-
-
-def delta_part(path: Any, name: str) -> list[bytes]:
-    """The strings `base` or `settings` of a delta."""
-    reader = CheckpointReader._as_stored(path)
-    if f"_DELTA/{name}" not in reader:
-        raise ValueError(f"{to_json(path)!r} is not a delta; MutableEmbedding.save writes one")
-    return list(reader.read(f"_DELTA/{name}").numpy())
 
 
 def _identity(reader: CheckpointReader, keys: bytes, values: bytes, recipe: str) -> str:
@@ -91,14 +82,12 @@ class Base:
         return cls.packed_at(prefix, scratch=scratch)
 
     @classmethod
-    def find(cls, stored: Json, *other_paths: bytes, exactly: bool = False) -> "Base | None":
-        """The base that `json` described, if it is open already or at one of the paths.
+    def find(cls, stored: Json, exactly: bool = False) -> "Base | None":
+        """The base that `json` described, if it is open already or still at its path.
 
         With `exactly`, it is not found by an identity of format 2, which sampled large files.
         """
-        found = None
-        for path in (*other_paths, from_json(stored["path"])):
-            found = found or cls._with_identity(path, stored, exactly)
+        found = cls._with_identity(from_json(stored["path"]), stored, exactly)
         found = found or _OPEN.get(stored["identity"])
         return found and replace(
             found, earlier_identities=tuple(stored.get("earlier_identities", ()))
@@ -125,7 +114,7 @@ class Base:
 
     @staticmethod
     def _is_temporary(path: bytes) -> bool:
-        return os.path.basename(os.path.dirname(path)).startswith(ScratchDirectory.PREFIX.encode())
+        return is_scratch(os.path.dirname(path))
 
     @classmethod
     def was_temporary(cls, stored: Json | None) -> bool:
@@ -166,34 +155,9 @@ class Base:
             prefix,
         )
 
-    def lasting(self, directory: bytes) -> "Base":
-        """Itself, or else a copy in `directory`, which is written once."""
-        if self.is_on_disk():
-            return self
-        prefix = os.path.join(directory, f"base-{self.identity}".encode())
-        if not tf.io.gfile.exists(prefix + b".index"):
-            self.write(prefix)
-        return self.packed_at(prefix + b".index")
 
-    def paths(self) -> Iterator[bytes]:
-        """Its own, and if it is a delta those of the bases under it."""
-        yield (path := self.path)
-        while (
-            tf.io.gfile.exists(path) and "_DELTA/base" in CheckpointReader._as_stored(path).names()
-        ):
-            if not (path := delta_part(path, "base")[0]):
-                return
-            yield path
-
-
-def described(base: Base | None, delta_prefix: bytes = b"") -> list[bytes]:
-    """The five strings that a delta stores of its base."""
+def described(base: Base | None) -> list[bytes]:
+    """The five strings of a DeltaBase, for rows that are restored over a base that is open."""
     if base is None:
         return [b""] * 5
-    local = delta_prefix.startswith(b"/") and base.path.startswith(b"/")
-    relative = (
-        os.path.relpath(base.path, os.path.dirname(delta_prefix))
-        if local
-        else os.path.basename(base.path)
-    )
-    return [base.path, relative, base.keys, base.values, base.identity.encode()]
+    return [base.path, b"", base.keys, base.values, base.identity.encode()]

@@ -5,7 +5,7 @@ import functools
 import json
 import operator
 import os
-import uuid
+import warnings
 import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
@@ -14,22 +14,23 @@ import keras
 import tensorflow as tf
 
 from tensorflow_ckpt_ops._private.trackable import SavesChildren, Trackable
+from tensorflow_ckpt_ops._reading.reader import CheckpointReader
 from tensorflow_ckpt_ops._runtime.arguments import check_choice
 from tensorflow_ckpt_ops._runtime.graphs import Path, is_v1_graph, path_argument, run_now
 from tensorflow_ckpt_ops._runtime.ids import Ids, map_values
 from tensorflow_ckpt_ops._runtime.library import ops
-from tensorflow_ckpt_ops._saving.files import ScratchDirectory
 from tensorflow_ckpt_ops._saving.saving import Copy
 from tensorflow_ckpt_ops._saving.stored_json import to_json
 from tensorflow_ckpt_ops._serving.bags import COMBINERS, Bags, pool_last_axis
 from tensorflow_ckpt_ops._tables.initializer import KEY_DTYPES
 from tensorflow_ckpt_ops._tables.initializers import CheckpointInitializer
 from tensorflow_ckpt_ops._tables.packed import Packable, pack
-from tensorflow_ckpt_ops._training.base import Base, delta_part, described
+from tensorflow_ckpt_ops._training.base import Base, described
 from tensorflow_ckpt_ops._training.gradients import RowGradients
 from tensorflow_ckpt_ops._training.settings import RowOptimizer, initial_attributes
 from tensorflow_ckpt_ops._training.shards import FrozenSource, Shards
 from tensorflow_ckpt_ops._vocabulary.numbering import as_tokens
+from tfckpt._drafts import ScratchDirectory
 
 
 def _layout(base: Base | None, dim: int | None, key_dtype: Any) -> dict[str, Any]:
@@ -59,7 +60,8 @@ class MutableEmbedding(SavesChildren, Packable, Trackable):
         key_dtype: string, int32 or int64. By default it is the base's, or else int64.
         initializer: What an unknown key reads as: a constant, uniform or normal Keras initializer.
         seed: With the key, it fixes a random initial row. By default it is the initializer's, or 0.
-        memory_limit: Past so many bytes on a device, changed rows move to scratch files.
+        memory_limit: Past so many bytes on a device, changed rows move to scratch files. By
+            default, the limit follows from the memory that the process may use.
         directory: Where those files go. By default it is TMPDIR.
         devices: Parameter servers to spread the keys over. Each opens the base by its path.
 
@@ -70,8 +72,6 @@ class MutableEmbedding(SavesChildren, Packable, Trackable):
     >>> embedding.lookup([1, 7]).numpy().tolist()
     [[3.5, 4.5, 5.5, 6.5], [-0.5, -0.5, -0.5, -0.5]]
     """
-
-    _last_delta: bytes | None = None
 
     def __init__(
         self,
@@ -156,10 +156,14 @@ class MutableEmbedding(SavesChildren, Packable, Trackable):
         for part in self._shards.deal(tf.reshape(self._as_keys(_flat(keys)), [-1])):
             ops.ckpt_embedding_remove(*part)
 
-    def save(self, prefix: Path) -> str:
+    def save(self, prefix: Path, *, copy_base: bool = True) -> str:
         """Writes a delta: the changed rows, their state, and the identity of the base.
 
-        A base that is not at a lasting path is first copied beside the delta, once.
+        Args:
+            prefix: Where it goes.
+            copy_base: Whether the delta keeps its base alive, in a folder beside it that all
+                deltas there share. That holds a hard link where it can, and otherwise a copy.
+                A base that is at no lasting path is kept in any case.
 
         Returns:
             The prefix, which `load`, `load_table` and `reload` take.
@@ -169,14 +173,16 @@ class MutableEmbedding(SavesChildren, Packable, Trackable):
                 "save runs eagerly; inside a tf.function, use tf.train.Checkpoint.write"
             )
         path, base = path_argument(prefix), self._base
-        if base is not None:
-            if os.path.realpath(path + b".index") in map(os.path.realpath, base.paths()):
-                raise ValueError(
-                    f"{os.fsdecode(path)!r} is this embedding's base; save the delta elsewhere"
-                )
-            base = base.lasting(os.path.dirname(path))
-        self._write(path, base)
-        self._last_delta = path
+        try:
+            loss = self._write(path, copy_base or bool(base and base.scratch))
+        except tf.errors.AlreadyExistsError as error:
+            raise ValueError(error.message.partition("}} ")[2].rpartition(" [Op:")[0]) from None
+        if loss:
+            warnings.warn(
+                f"the changed rows are saved, but {os.fsdecode(path)!r} opens only with a copy of "
+                f"its base, as `base` of MutableEmbedding.load: {loss}",
+                stacklevel=2,
+            )
         return os.fsdecode(path)
 
     @classmethod
@@ -191,18 +197,13 @@ class MutableEmbedding(SavesChildren, Packable, Trackable):
             optimizer: One of the same kind, in place of the saved settings.
             placement: `memory_limit`, `directory` and `devices`.
         """
-        settings = json.loads(delta_part(path := path_argument(prefix), "settings")[0])
-        old, relative, keys, values, identity = delta_part(path, "base")
+        path = path_argument(prefix)
+        text, keys, values = (part.numpy() for part in ops.ckpt_describe_delta(path))
+        if not text:
+            raise ValueError(f"{to_json(path)!r} is not a delta; MutableEmbedding.save writes one")
+        settings = json.loads(text)
         if base is None and values:
-            stored = {"path": old, "keys": keys, "values": values, "identity": identity.decode()}
-            if (base := Base.find(stored, os.path.join(os.path.dirname(path), relative))) is None:
-                kind = (
-                    tf.errors.FailedPreconditionError
-                    if tf.io.gfile.exists(old)
-                    else tf.errors.NotFoundError
-                )
-                message = f"the base of {to_json(path)!r}, {to_json(old)!r}, is gone or different"
-                raise kind(None, None, f"{message}. If it has moved, pass it as `base`.")
+            base = Base.at(CheckpointReader._of_handle(ops.ckpt_open_base(path)), keys, values)
         elif isinstance(base, str | bytes | os.PathLike) and values not in (b"", b"values"):
             base = Base.at(base, keys, values)
         if optimizer is None and settings["optimizer"] is None:
@@ -283,29 +284,35 @@ class MutableEmbedding(SavesChildren, Packable, Trackable):
         }
         return {"dim": self.dim, "key_dtype": self.key_dtype.name, **initial, **optimizer}
 
-    def _write(self, prefix: bytes, base: Base | None) -> None:
-        shards = self._shards
-        if len(shards.handles) > 1:
-            # Every server can reach the destination, and perhaps nothing else.
-            folder = prefix + f"_parts_{uuid.uuid4().hex}".encode()
-            try:
-                parts = shards.write_parts(lambda number: folder + b"/%d" % number)
+    def _in_one_shard(self, prefix: bytes) -> tf.Tensor:
+        """Every server can reach the destination, and perhaps nothing else."""
+        if len((shards := self._shards).handles) > 1:
+            tf.io.gfile.makedirs(folder := os.path.dirname(prefix))
+            with ScratchDirectory(folder) as parts:
+                written = shards.write_parts(lambda number: os.fsencode(f"{parts}/{number}"))
                 self._version()  # Waits for the servers.
-                (shards := Shards(None, self._base, shards.attributes)).restore(parts)
-            finally:
-                if tf.io.gfile.exists(folder):
-                    tf.io.gfile.rmtree(folder)
-        ops.ckpt_embedding_save(
-            shards.handles[0], prefix, described(base, prefix), json.dumps(self._settings())
+                (shards := Shards(None, self._base, shards.attributes)).restore(written)
+        return shards.handles[0]
+
+    def _write(self, prefix: bytes, copy_base: bool) -> str:
+        """Returns why the delta does not open by itself, if the base's bytes are lost."""
+        identity, settings = self._base.identity if self._base else "", self._settings()
+        loss = ops.ckpt_save_delta(
+            self._in_one_shard(prefix), prefix, identity, json.dumps(settings), copy_base=copy_base
         )
+        return os.fsdecode(loss.numpy())
+
+    def _write_rows(self, prefix: bytes) -> None:
+        """The changed rows alone, to be restored into an embedding that has the base."""
+        handle, settings = self._in_one_shard(prefix), json.dumps(self._settings())
+        ops.ckpt_embedding_save(handle, prefix, described(self._base), settings)
 
     @contextlib.contextmanager
     def _merged(self) -> Iterator[CheckpointInitializer]:
-        scratch, base = ScratchDirectory(self._directory), self._base
-        if base is not None and base.scratch is None:
-            base = base.lasting(os.fsencode(scratch.path))
-        self._write(prefix := os.fsencode(f"{scratch.path}/delta"), base)
-        yield CheckpointInitializer(prefix, "keys", "values")
+        with ScratchDirectory(self._directory) as scratch:
+            if loss := self._write(prefix := os.fsencode(f"{scratch}/delta"), copy_base=False):
+                raise tf.errors.DataLossError(None, None, loss)
+            yield CheckpointInitializer(prefix, "keys", "values")
 
     def _version(self) -> tuple[int, ...]:
         return tuple(int(part.version) for part in self._shards.counts())

@@ -8,8 +8,9 @@ from typing import Any
 import keras
 import numpy as np
 
-from tensorflow_ckpt_ops._saving.files import SUFFIXES, ScratchDirectory
+from tensorflow_ckpt_ops._saving.files import SUFFIXES
 from tensorflow_ckpt_ops._training.mutable_embedding import MutableEmbedding
+from tfckpt._drafts import ScratchDirectory
 
 
 class RowsStamp(keras.Variable):
@@ -36,7 +37,7 @@ class RowsStamp(keras.Variable):
 def store_delta(embedding: MutableEmbedding, store: Any) -> None:
     """The two files of a delta, as arrays of bytes."""
     scratch = ScratchDirectory(embedding._directory)
-    embedding._write(os.fsencode(prefix := f"{scratch.path}/delta"), embedding._base)
+    embedding._write_rows(os.fsencode(prefix := f"{scratch.path}/delta"))
     for part, suffix in SUFFIXES.items():
         store[f"delta_{part}"] = np.asarray(np.memmap(prefix + suffix, np.uint8, "r"))
 

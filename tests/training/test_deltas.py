@@ -78,7 +78,7 @@ def test_deltas_over_a_packed_table_and_over_each_other(prefix, tmp_path):
 def test_a_base_that_moves_or_differs(prefix, matrix, tmp_path):
     table = trained(prefix)
     expected = table.lookup([3, 4])
-    table.save(tmp_path / "source/delta")
+    table.save(tmp_path / "source/delta", copy_base=False)
     del table
     shutil.move(tmp_path / "source", tmp_path / "together")
     assert_same(ckpt.load_table(tmp_path / "together/delta", 0).lookup([3, 4]), expected)
@@ -113,7 +113,7 @@ def test_a_base_without_a_lasting_file_goes_with_the_delta(prefix, words, matrix
 def test_damage_to_any_byte(prefix, tmp_path):
     table = trained(prefix)
     delta, expected = table.save(tmp_path / "d/delta"), table.lookup([3, 12, 9])
-    for file in (tmp_path / "d").iterdir():
+    for file in (tmp_path / "d").glob("delta*"):
         for offset in range(0, file.stat().st_size, 2):
             flip(file, offset, 0x81)
             try:

@@ -176,14 +176,16 @@ def test_memory_stays_within_the_limit(tmp_path):
 def test_rows_spill_by_default_once_memory_is_short(tmp_path):
     code = """
         import resource, sys, numpy as np, tensorflow as tf, tensorflow_ckpt_ops as ckpt
-        tables = [ckpt.MutableEmbedding(dim=64, optimizer="adam", directory=sys.argv[1]) for _ in "ab"]
+        options = {"dim": 64, "optimizer": "adam", "directory": sys.argv[1]}
+        tables = [ckpt.MutableEmbedding(**options) for _ in "ab"]
         ones = tf.ones([20_000, 64])
         tables[0].apply_gradients(np.arange(20_000), ones)
         used = int(open("/proc/self/status").read().split("VmData:")[1].split()[0]) << 10
         resource.setrlimit(resource.RLIMIT_DATA, (used + (300 << 20), -1))
         for step in range(30):
             tables[step % 2].apply_gradients(np.arange(20_000) + 20_000 * (step + 1), ones)
-        print(*(int(table.size()) for table in tables), len(np.unique(tables[1].lookup([600_000, 619_999]))))
+        last = tables[1].lookup([600_000, 619_999])
+        print(*(int(table.size()) for table in tables), len(np.unique(last)))
     """
     assert run_python(code, tmp_path) == "320000 300000 1\n"
 

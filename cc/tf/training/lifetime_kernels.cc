@@ -2,6 +2,7 @@
 #include "absl/algorithm/container.h"
 #include "absl/strings/match.h"
 #include "cc/base/unnamed_file.h"
+#include "cc/checkpoint/kept_bases.h"
 #include "cc/tf/common/handles.h"
 #include "cc/tf/table/table_resource.h"
 #include "cc/tf/tensor/tensor_resource.h"
@@ -94,6 +95,47 @@ Status SaveEmbedding(OpKernelContext* ctx) {
                     WorkersOf(ctx));
 }
 
+Status SaveDelta(OpKernelContext* ctx) {
+  TF_ASSIGN_OR_RETURN(const auto rows, EmbeddingInput(ctx));
+  TF_ASSIGN_OR_RETURN(const std::string_view prefix, StringInput(ctx, 1));
+  TF_ASSIGN_OR_RETURN(const std::string_view identity, StringInput(ctx, 2));
+  TF_ASSIGN_OR_RETURN(const std::string_view settings, StringInput(ctx, 3));
+  TF_ASSIGN_OR_RETURN(const bool copy_base, Attr<bool>(ctx, "copy_base"));
+  const MutableRows::Base& base = rows->base();
+  TF_ASSIGN_OR_RETURN(
+      const std::string loss,
+      SaveOverBase(prefix, base.checkpoint,
+                   {"", "", base.keys, base.values, std::string(identity)},
+                   copy_base, WorkersOf(ctx), [&](const DeltaBase& described) {
+                     return rows->Save(prefix, "", described, settings,
+                                       WorkersOf(ctx));
+                   }));
+  ctx->set_output(0, Tensor(tstring(loss)));
+  return OkStatus();
+}
+
+Status DescribeDelta(OpKernelContext* ctx) {
+  TF_ASSIGN_OR_RETURN(const std::string_view path, StringInput(ctx, 0));
+  TF_ASSIGN_OR_RETURN(const StoredDelta delta,
+                      StoredDelta::At(path, WorkersOf(ctx)));
+  ctx->set_output(0, Tensor(tstring(delta.settings)));
+  ctx->set_output(1, Tensor(tstring(delta.base.keys)));
+  ctx->set_output(2, Tensor(tstring(delta.base.values)));
+  return OkStatus();
+}
+
+Status OpenDeltaBase(OpKernelContext* ctx) {
+  TF_ASSIGN_OR_RETURN(const std::string_view path, StringInput(ctx, 0));
+  TF_ASSIGN_OR_RETURN(const StoredDelta delta,
+                      StoredDelta::At(path, WorkersOf(ctx)));
+  if (delta.base.values.empty())
+    return InvalidArgument(Quote(path), " lies on no base");
+  const auto base = OpenBase(delta.path, delta.base, {}, WorkersOf(ctx));
+  TF_RETURN_IF_ERROR(WithContext(base.status(), Quote(delta.path)));
+  return OutputOwningHandle(ctx, RefCountPtr<ReaderResource>(new ReaderResource(
+                                     *base, (*base)->path())));
+}
+
 // `known` are the identities of the base, and of those that it is a copy of.
 StatusOr<bool> LiesOn(const MutableRows::Base& base,
                       const std::string& identity,
@@ -174,6 +216,9 @@ Status StoredSource(OpKernelContext* ctx) {
 CKPT_KERNEL("Ckpt>MutableEmbedding", MakeEmbedding);
 CKPT_KERNEL("Ckpt>OpenEmbedding", OpenEmbedding);
 CKPT_KERNEL("Ckpt>EmbeddingSave", SaveEmbedding);
+CKPT_KERNEL("Ckpt>SaveDelta", SaveDelta);
+CKPT_KERNEL("Ckpt>DescribeDelta", DescribeDelta);
+CKPT_KERNEL("Ckpt>OpenBase", OpenDeltaBase);
 CKPT_KERNEL("Ckpt>EmbeddingRestore", RestoreEmbedding);
 CKPT_KERNEL("Ckpt>StoredSource", StoredSource);
 

@@ -108,7 +108,33 @@ REGISTER_OP("Ckpt>EmbeddingCounts")
     .Output("version: int64")
     .SetShapeFn(AllScalars);
 
-// `base` has the five strings of a DeltaBase.
+// Writes a delta that opens by itself, as in cc/checkpoint/kept_bases.h.
+// `identity` is that of the base, and `loss` is empty unless that is lost.
+REGISTER_OP("Ckpt>SaveDelta")
+    .Input("embedding: resource")
+    .Input("prefix: string")
+    .Input("identity: string")
+    .Input("settings: string")
+    .Output("loss: string")
+    .Attr("copy_base: bool = true")
+    .SetShapeFn(AllScalars);
+
+// The last two name tensors of its base. All are empty if it is no delta.
+REGISTER_OP("Ckpt>DescribeDelta")
+    .Input("path: string")
+    .Output("settings: string")
+    .Output("keys: string")
+    .Output("values: string")
+    .SetIsStateful()
+    .SetShapeFn(AllScalars);
+
+REGISTER_OP("Ckpt>OpenBase")
+    .Input("delta: string")
+    .Output("reader: resource")
+    .SetShapeFn(AllScalars);
+
+// Writes the changed rows alone, to be restored into an embedding that has the
+// base. `base` has the five strings of a DeltaBase.
 REGISTER_OP("Ckpt>EmbeddingSave")
     .Input("embedding: resource")
     .Input("prefix: string")

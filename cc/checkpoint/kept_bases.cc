@@ -1,0 +1,192 @@
+#include "cc/checkpoint/kept_bases.h"
+
+#include <filesystem>
+#include <set>
+
+#include "absl/strings/match.h"
+#include "absl/strings/strip.h"
+#include "cc/catalog/checksums.h"
+#include "cc/checkpoint/delta.h"
+#include "cc/formats/shard_names.h"
+#include "cc/formats/writer.h"
+#include "cc/io/commit.h"
+#include "cc/io/commit_lock.h"
+#include "cc/io/directory.h"
+#include "tensorflow/core/platform/env.h"
+
+namespace ckpt {
+namespace {
+
+// Only a folder that holds this is ever removed.
+constexpr char kKeptNote[] = "KEPT_BASE.txt";
+constexpr char kKeptNoteText[] =
+    "The deltas beside this folder were trained on the base that it keeps.\n"
+    "Move it with them. It is removed by the first save there after the last\n"
+    "of them has gone.\n";
+
+struct ChainLink {
+  const Checkpoint* checkpoint;
+  DeltaBase base;
+  // Its own, without those of the bases under it.
+  std::vector<FilePtr> files;
+};
+
+// From the bottom up.
+std::vector<ChainLink> LinksOf(const Checkpoint* checkpoint, DeltaBase base) {
+  std::vector<ChainLink> links;
+  while (checkpoint != nullptr) {
+    const DeltaLayout* delta =
+        checkpoint->packed() ? checkpoint->packed()->delta.get() : nullptr;
+    const Checkpoint* under = delta ? delta->base.get() : nullptr;
+    ChainLink& link = *links.insert(links.begin(), {checkpoint, base, {}});
+    for (const auto& [path, file] : checkpoint->files()) {
+      if (under == nullptr || under->files().count(path) == 0)
+        link.files.push_back(file);
+    }
+    if ((checkpoint = under) != nullptr) base = delta->parts.base;
+  }
+  return links;
+}
+
+Status CheckRows(const Checkpoint& checkpoint, const DeltaBase& base,
+                 const Workers& workers) {
+  for (const std::string& name : {base.keys, base.values}) {
+    if (name.empty()) continue;
+    TF_ASSIGN_OR_RETURN(const Entry* entry, checkpoint.Find(name));
+    TF_RETURN_IF_ERROR(CheckNow(*entry, workers));
+  }
+  return OkStatus();
+}
+
+Status CopyOpenFile(const File& file, const std::string& path,
+                    const Workers& workers) {
+  TF_ASSIGN_OR_RETURN(const auto copy, AtomicFile::Create(path));
+  TF_RETURN_IF_ERROR(workers.Waiting(1).ForRanges(
+      file.size(), 8 << 20, [&](int64_t begin, int64_t end) -> Status {
+        TF_ASSIGN_OR_RETURN(const std::string bytes,
+                            file.ReadString(begin, end - begin));
+        return copy->Append(bytes);
+      }));
+  return copy->Commit();
+}
+
+Status KeepLink(const std::string& delta, const ChainLink& link,
+                const Workers& workers) {
+  const std::string path = KeptPath(delta, link.base),
+                    own_folder = DirectoryOf(link.checkpoint->path());
+  const auto check_kept = [&]() -> Status {
+    TF_ASSIGN_OR_RETURN(
+        const CheckpointPtr kept,
+        OpenAsBase(path, link.base, link.checkpoint->options(), workers));
+    return CheckRows(*kept, link.base, workers);
+  };
+  const Status found = check_kept();
+  if (found.ok() || IsPassing(found)) return found;
+  TF_RETURN_IF_ERROR(CheckRows(*link.checkpoint, link.base, workers));
+  TF_ASSIGN_OR_RETURN(const auto commit, Commit::Start(Parent(path)));
+  for (const FilePtr& file : link.files) {
+    std::string_view name = file->path();
+    if (!absl::ConsumePrefix(&name, own_folder)) name = Basename(name);
+    if (file->path() == link.checkpoint->path()) name = Basename(path);
+    const std::string kept = JoinPath(commit->files(), name);
+    TF_RETURN_IF_ERROR(MakeDirectories(Parent(kept)));
+    if (!IsLocal(kept) || !file->LinkTo(kept))
+      TF_RETURN_IF_ERROR(CopyOpenFile(*file, kept, workers));
+  }
+  TF_RETURN_IF_ERROR(tsl::WriteStringToFile(
+      tsl::Env::Default(), JoinPath(commit->files(), kKeptNote),
+      kKeptNoteText));
+  TF_RETURN_IF_ERROR(commit->Finish(kKeptNote));
+  for (const FilePtr& file : link.files) file->digests().RememberAgain();
+  return check_kept();
+}
+
+Status KeepLinks(const std::string& delta, const std::vector<ChainLink>& links,
+                 const Workers& workers) {
+  for (const ChainLink& link : links)
+    TF_RETURN_IF_ERROR(KeepLink(delta, link, workers));
+  return OkStatus();
+}
+
+// Stops at any error, since a delta that cannot be read may need them all.
+Status RemoveUnneeded(const std::string& delta,
+                      const std::vector<ChainLink>& links,
+                      const Workers& workers) {
+  TF_ASSIGN_OR_RETURN(const auto children, Children(DirectoryOf(delta)));
+  std::set<std::string> unneeded;
+  std::vector<std::string> deltas;
+  for (const std::string_view child : children) {
+    const std::string path(absl::StripSuffix(child, "/"));
+    if (IsKeptFolder(path) && IsFile(JoinPath(path, kKeptNote)))
+      unneeded.insert(path);
+    if (absl::EndsWith(path, kIndexSuffix)) deltas.push_back(path);
+  }
+  for (const ChainLink& link : links)
+    unneeded.erase(KeptFolder(delta, link.base));
+  while (!unneeded.empty() && !deltas.empty()) {
+    const auto stored = StoredDelta::At(deltas.back(), workers);
+    deltas.pop_back();
+    TF_RETURN_IF_ERROR(stored.status());
+    if (stored->base.values.empty()) continue;
+    const std::string kept = KeptPath(delta, stored->base);
+    if (unneeded.erase(Parent(kept)) && absl::EndsWith(kept, kIndexSuffix))
+      deltas.push_back(kept);
+  }
+  for (const std::string& folder : unneeded) {
+    // It goes at one instant, and a kill leaves only a draft.
+    TF_ASSIGN_OR_RETURN(const auto draft, DraftFolder::In(Parent(folder)));
+    const std::string gone = JoinPath(draft->path(), "gone");
+    if (!IsLocal(folder) || rename(folder.c_str(), gone.c_str()) != 0)
+      TF_RETURN_IF_ERROR(RemoveTree(folder));
+  }
+  return OkStatus();
+}
+
+std::string PathFromDelta(const std::string& delta, const std::string& path) {
+  std::error_code unknown;
+  return IsLocal(delta) && IsLocal(path)
+             ? (std::filesystem::relative(DirectoryOf(path), DirectoryOf(delta),
+                                          unknown) /
+                Basename(path))
+                   .lexically_normal()
+                   .string()
+             : std::string(Basename(path));
+}
+
+}  // namespace
+
+StatusOr<std::string> SaveOverBase(
+    std::string_view given, const CheckpointPtr& checkpoint, DeltaBase base,
+    bool always, const Workers& workers,
+    absl::FunctionRef<Status(const DeltaBase&)> write) {
+  TF_ASSIGN_OR_RETURN(const std::string prefix, PrepareDestination(given));
+  const std::string delta = absl::StrCat(prefix, kIndexSuffix);
+  std::vector<ChainLink> links;
+  if (checkpoint != nullptr) {
+    if (!checkpoint->CheckNotPartOf(delta).ok())
+      return absl::AlreadyExistsError(
+          Quote(prefix) +
+          " is this embedding's base; save the delta elsewhere");
+    base.path = checkpoint->path();
+    base.relative_path = PathFromDelta(delta, base.path);
+    if (always ||
+        !OpenAsBase(base.path, base, checkpoint->options(), workers).ok())
+      links = LinksOf(checkpoint.get(), base);
+  }
+  const Status kept = KeepLinks(delta, links, workers);
+  if (!kept.ok() && !absl::IsDataLoss(kept))
+    return WithContext(kept,
+                       "cannot keep the base beside the delta; copy_base=False "
+                       "saves without it");
+  TF_RETURN_IF_ERROR(write(base));
+  if (!kept.ok()) return std::string(kept.message());
+  {
+    const CommitLock lock(JoinPath(Parent(delta), kKeptNote));
+    RemoveUnneeded(delta, links, workers).IgnoreError();
+  }
+  // Another writer may have found them unneeded before our delta appeared.
+  TF_RETURN_IF_ERROR(KeepLinks(delta, links, workers));
+  return std::string();
+}
+
+}  // namespace ckpt
