@@ -1,6 +1,7 @@
 """A checkpoint is data you can query: rows, slices, tables and datasets, straight from disk."""
 
 from tensorflow_ckpt_ops import layers
+from tensorflow_ckpt_ops._keras import safe_saving as _safe_saving  # noqa: F401
 from tensorflow_ckpt_ops._keras_files.load_model import load_model
 from tensorflow_ckpt_ops._reading import sparse_dispatch as _dispatch  # noqa: F401
 from tensorflow_ckpt_ops._reading.load_checkpoint import load_checkpoint

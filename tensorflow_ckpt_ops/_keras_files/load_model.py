@@ -2,7 +2,6 @@
 
 import functools
 import os
-import tempfile
 import warnings
 from collections.abc import Iterable
 from typing import Any
@@ -13,7 +12,6 @@ import tensorflow as tf
 from tensorflow_ckpt_ops._keras_files import skeleton
 from tensorflow_ckpt_ops._keras_files.archive import KerasArchive, LayerWeights
 from tensorflow_ckpt_ops._keras_files.lookups import LOOKUPS, saved_lookup
-from tensorflow_ckpt_ops._keras_files.source_guard import guard_source
 from tensorflow_ckpt_ops._keras_files.trainable import apply_trainable, first_optimizer
 from tensorflow_ckpt_ops._private.keras_loading import load_state, lookup_within
 from tensorflow_ckpt_ops._private.keras_names import layers_within
@@ -23,6 +21,7 @@ from tensorflow_ckpt_ops._training.tap import ANCHOR_SHAPE
 from tensorflow_ckpt_ops._vocabulary.vocabulary import Vocabulary
 from tensorflow_ckpt_ops.layers import _loaded, _loaded_trainable
 from tensorflow_ckpt_ops.layers._keyed import KeyedLayer
+from tfckpt._drafts import ScratchDirectory
 
 _LARGE_BYTES = 16 << 20
 _WHAT_STAYS = (
@@ -127,7 +126,7 @@ def _load(
             paths[id(layer)] = saved.path
             _give_table(archive, layer, saved.path)
 
-    with tempfile.TemporaryDirectory() as scratch, skeleton.intercepted(adapted, give_table):
+    with ScratchDirectory() as scratch, skeleton.intercepted(adapted, give_table):
         root = archive.unpack_assets(scratch)
 
         def assets(path: str) -> str | None:
@@ -212,6 +211,4 @@ def _load_model(
     for layer in embeddings:
         layer.become_loaded(reader, archive, first_optimizer(model, trainable, compile_config))
     apply_trainable(model, trainable, embeddings)
-    if embeddings:
-        guard_source(model, archive)
     return model

@@ -3,9 +3,7 @@
 import json
 import os
 import shutil
-import tempfile
 import threading
-import warnings
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
@@ -16,12 +14,14 @@ from tensorflow_ckpt_ops._reading.reader import CheckpointReader
 from tensorflow_ckpt_ops._reading.tensor import CheckpointTensor
 from tensorflow_ckpt_ops._runtime.graphs import run_now
 from tensorflow_ckpt_ops._runtime.library import ops
-from tensorflow_ckpt_ops._saving.files import SUFFIXES, ScratchDirectory
+from tensorflow_ckpt_ops._saving import gate
+from tensorflow_ckpt_ops._saving.files import SUFFIXES
 from tensorflow_ckpt_ops._saving.saving import Copy, SavedResource
 from tensorflow_ckpt_ops._saving.source import CheckpointFiles
 from tensorflow_ckpt_ops._tables.table import StaticHashTable
 from tensorflow_ckpt_ops._vocabulary.numbering import Numbering
 from tensorflow_ckpt_ops.layers._source import LayerSource
+from tfckpt._drafts import ScratchDirectory
 
 _FACTS_FILE = "facts.json"
 
@@ -37,20 +37,6 @@ def take_files(prefix: str, target: str) -> None:
             os.link(os.path.realpath(source), target + suffix)
         except OSError:
             shutil.copyfile(source, target + suffix)
-
-
-def warn_if_discarded(directory: str) -> None:
-    """With zipped=False, Keras puts the assets of a relative path under a temporary directory."""
-    roots = [folder.parent for folder in Path(directory).parents if folder.name == "assets"]
-    temporary = Path(tempfile.gettempdir()).resolve()
-    if roots and not any(
-        root.resolve().parent == temporary or (root / "config.json").exists() for root in roots
-    ):
-        warnings.warn(
-            "Keras drops the assets of a model that is saved with zipped=False to a relative path, "
-            "so this one will lack its tables. Save it to an absolute path.",
-            stacklevel=2,
-        )
 
 
 @dataclass(eq=False)
@@ -105,7 +91,7 @@ class LayerData:
         handles = [
             [] if pair[1] is None else [part.resource_handle] for pair in pairs for part in pair
         ]
-        with self._reloading:
+        with gate.switching(), self._reloading:
             ops.ckpt_replace(*handles)
             if self.rows is not None and fresh.rows is not None:
                 self.rows._describe(fresh.rows.shape, self.rows.dtype)
@@ -120,7 +106,6 @@ class LayerData:
         return {name: getattr(self, name) for name in self.source.part_names()}
 
     def save(self, directory: str) -> None:
-        warn_if_discarded(directory)
         with self._reloading:
             for name, part in self.parts().items():
                 assert isinstance(part._saving, Copy)

@@ -127,6 +127,6 @@ class LayerSource:
             facts.get("token_dtype", "int64"),
             facts.get("count", 0),
             Numbering.parse(facts["numbering"]) if "numbering" in facts else None,
-            Identity(sampled := facts.get("identity", ""), facts.get("whole_identity", sampled)),
+            Identity(sampled := facts.get("identity", ""), facts.get("whole_identity") or sampled),
             facts.get("lineage") or uuid.uuid4().hex,
         )

@@ -9,10 +9,11 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tensorflow_ckpt_ops._keras import undo
 from tensorflow_ckpt_ops._runtime.arguments import check_choice
 from tensorflow_ckpt_ops._runtime.graphs import path_argument, run_now
 from tensorflow_ckpt_ops._runtime.ids import map_values
-from tensorflow_ckpt_ops._saving.files import ScratchDirectory, cannot_save
+from tensorflow_ckpt_ops._saving.files import cannot_save
 from tensorflow_ckpt_ops._saving.stored_json import (
     FORMAT_VERSION,
     PACKAGE,
@@ -27,9 +28,10 @@ from tensorflow_ckpt_ops._training.gradients import RowGradients
 from tensorflow_ckpt_ops._training.mutable_embedding import MutableEmbedding
 from tensorflow_ckpt_ops._training.settings import RowOptimizer
 from tensorflow_ckpt_ops._training.tap import ANCHOR_SHAPE, Tap
-from tensorflow_ckpt_ops.layers._data import take_files, warn_if_discarded
+from tensorflow_ckpt_ops.layers._data import take_files
 from tensorflow_ckpt_ops.layers._keyed import VectorLayer
 from tensorflow_ckpt_ops.layers._trained_weights import RowsStamp, store_delta, unpack_delta
+from tfckpt._drafts import ScratchDirectory
 
 
 @dataclass(eq=False)
@@ -238,13 +240,16 @@ class TrainableEmbedding(VectorLayer):
         self._rows.awaited_delta = unpack_delta(store, self._rows.options["directory"])
         if not self.copy_on_save and not Base.was_temporary(self._rows.awaited_base):
             self._rows.opened()
+        if (embedding := self._rows.embedding) is not None and undo.is_recording():
+            before = ScratchDirectory(self._rows.options["directory"])
+            embedding._write_rows(os.fsencode(f"{before.path}/delta"))
+            undo.on_failure(lambda: embedding._shards.restore([f"{before.path}/delta"]))
         self._rows.restore_awaited()
 
     def save_assets(self, dir_path: str) -> None:
         if (base := self.embedding._base) is None:
             return
         if self.copy_on_save or Base.was_temporary(base.json()):
-            warn_if_discarded(dir_path)
             base.write(os.path.join(dir_path, "base"))
         elif not base.is_on_disk():
             raise cannot_save(

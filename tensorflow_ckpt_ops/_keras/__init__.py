@@ -1,0 +1,1 @@
+"""Joins Keras: its saves and loads."""
