@@ -11,9 +11,25 @@ from tensorflow_ckpt_ops._private.exporting import captured_resources, export_si
 from tensorflow_ckpt_ops._reading.tensor import CheckpointTensor
 from tensorflow_ckpt_ops._runtime.graphs import Path, path_argument
 from tensorflow_ckpt_ops._runtime.lowering import lowered_by
-from tensorflow_ckpt_ops._shipping.directory import replacing
+from tensorflow_ckpt_ops._saving import gate
+from tensorflow_ckpt_ops._saving.files import SUFFIXES
 from tensorflow_ckpt_ops._shipping.stock_ops import StockOps
 from tensorflow_ckpt_ops._shipping.stored import stream
+from tfckpt._drafts import commit_to
+
+# What an earlier export may have written, under names that the next one does not reuse.
+_HEX = b"[0-9a-f]" * 32
+_OBSOLETE = [
+    b"fingerprint.pb",
+    b"saved_model.pbtxt",
+    b"variables/variables.data-?????-of-?????",
+    b"assets.extra/rows_" + _HEX,
+    *(
+        b"assets/" + kind + _HEX + end.encode()
+        for kind in (b"keys_", b"ckpt_")
+        for end in SUFFIXES.values()
+    ),
+]
 
 
 def _refuse_our_ops(serialized: bytes) -> None:
@@ -76,21 +92,16 @@ def export_stock(
     Args:
         model: A Keras model, with any of this package's layers.
         directory: Where it goes. An earlier SavedModel there is replaced once the new one is whole.
+            Other files there stay.
         input_signature: As for `model.export`.
         mapped_at: The absolute path where `directory` will be deployed. The server then maps the
             rows from there instead of loading them.
     """
-    target, files = os.fsdecode(path_argument(directory)).rstrip("/"), tf.io.gfile
-    target = target if "://" in target else os.path.realpath(target)
     if mapped_at is not None and not os.path.isabs(mapped_at := os.fsdecode(mapped_at)):
         raise ValueError(f"mapped_at must be an absolute path on the server; got {mapped_at!r}")
-    if (
-        files.exists(target)
-        and not tf.saved_model.contains_saved_model(target)
-        and (not files.isdir(target) or files.listdir(target))
-    ):
-        raise ValueError(f"{target!r} holds other files than a SavedModel, so it is not replaced")
-    with replacing(target) as (new, scratch):
-        stock = StockOps(new, scratch, mapped_at)
-        if tensors := _save_graph(model, new, export_signature(model, input_signature), stock):
-            _fill_variables(new, tensors)
+    with commit_to(os.fsdecode(path_argument(directory))) as commit:
+        new, stock = commit.files, StockOps(commit.files, commit.scratch, mapped_at)
+        with gate.saving():
+            if tensors := _save_graph(model, new, export_signature(model, input_signature), stock):
+                _fill_variables(new, tensors)
+        commit.finish(b"saved_model.pb", _OBSOLETE)

@@ -14,7 +14,7 @@ from tensorflow_ckpt_ops._runtime.handle_data import get_handle_shape_and_type
 from tensorflow_ckpt_ops._runtime.library import ops
 from tensorflow_ckpt_ops._serving.bags import Bags, float_type
 from tensorflow_ckpt_ops._shipping.initial_rows import initial_rows
-from tensorflow_ckpt_ops._shipping.stored import KeyRows, LoadedRows, MappedRows
+from tensorflow_ckpt_ops._shipping.stored import InGraphRows, KeyRows, LoadedRows, MappedRows, Rows
 
 
 def _where(chosen: tf.Tensor, rows: tf.Tensor, others: Any) -> tf.Tensor:
@@ -24,18 +24,18 @@ def _where(chosen: tf.Tensor, rows: tf.Tensor, others: Any) -> tf.Tensor:
     return tf.ensure_shape(result, rows.shape)
 
 
-def _gather(matrix: tf.Tensor, ids: tf.Tensor, dtype: tf.DType, fallback: Any = None) -> tf.Tensor:
+def _gather(matrix: Rows, ids: tf.Tensor, dtype: tf.DType, fallback: Any = None) -> tf.Tensor:
     if fallback is None:
-        return tf.cast(tf.gather(matrix, ids), dtype)
-    ids, count = tf.cast(ids, tf.int64), tf.shape(matrix, tf.int64)[0]
+        return tf.cast(matrix.gather(ids), dtype)
+    ids, count = tf.cast(ids, tf.int64), matrix.count()
     known = (ids >= 0) & (ids < count)
     return _where(
-        known, tf.cast(tf.gather(matrix, tf.where(known, ids, tf.zeros_like(ids))), dtype), fallback
+        known, tf.cast(matrix.gather(tf.where(known, ids, tf.zeros_like(ids))), dtype), fallback
     )
 
 
 def _pool(
-    matrix: tf.Tensor,
+    matrix: Rows,
     bags: Bags,
     combiner: str,
     dtype: tf.DType,
@@ -99,12 +99,12 @@ class StockOps:
             tensor, f"{self._directory}/{name}", posixpath.join(self._mapped_at, name)
         )
 
-    def _matrix(self, handle: tf.Tensor) -> tf.Tensor:
+    def _matrix(self, handle: tf.Tensor) -> Any:
         def make() -> Any:
             (spec,) = get_handle_shape_and_type(handle)
             return self._store(CheckpointTensor(handle, ops.ckpt_shape(handle).numpy(), spec.dtype))
 
-        return self._once(handle, make).value()
+        return self._once(handle, make)
 
     def _table_of(self, reader: CheckpointReader, keys: Any, values: Any) -> tuple[KeyRows, Any]:
         return KeyRows(reader[keys], self._scratch), self._store(reader[values])
@@ -117,9 +117,7 @@ class StockOps:
         table, rows = self._once(
             shards, lambda: self._packed_table(shards.resources[0].saving.write)
         )
-        return _gather(
-            rows.value(), table.find(keys), tf.float32, initial_rows(keys, shards.attributes)
-        )
+        return _gather(rows, table.find(keys), tf.float32, initial_rows(keys, shards.attributes))
 
     def ckpt_table_find(
         self, handle: tf.Tensor, keys: tf.Tensor, fallback: tf.Tensor, name: Any = None
@@ -132,7 +130,7 @@ class StockOps:
             return self._table_of(CheckpointReader._of_handle(reader), *names)
 
         table, rows = self._once(handle, make)
-        return _gather(rows.value(), table.find(keys), fallback.dtype, fallback)
+        return _gather(rows, table.find(keys), fallback.dtype, fallback)
 
     def ckpt_pin(self, tensor: tf.Tensor, table: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         return tensor, table
@@ -160,7 +158,7 @@ class StockOps:
         )
 
     def ckpt_pool_vectors(self, vectors: tf.Tensor, *bags: Any, combiner: str) -> Any:
-        return _pool(vectors, Bags(*bags), combiner, tf.float32, [-1], lenient=False)
+        return _pool(InGraphRows(vectors), Bags(*bags), combiner, tf.float32, [-1], lenient=False)
 
     def ckpt_group_into_bags(
         self, bag_of_id: tf.Tensor, count: tf.Tensor

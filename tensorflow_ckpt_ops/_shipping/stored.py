@@ -23,9 +23,13 @@ class LoadedRows(tf.Module):
     def __init__(self, tensor: CheckpointTensor) -> None:
         row = tensor.shape[1:].as_list()
         self.rows = tf.Variable(tf.zeros([0, *row], tensor.dtype), False, shape=[None, *row])
+        self.shape, self.dtype = self.rows.shape, tensor.dtype
 
-    def value(self) -> tf.Tensor:
-        return self.rows.value()
+    def count(self) -> tf.Tensor:
+        return tf.shape(self.rows, tf.int64)[0]
+
+    def gather(self, ids: tf.Tensor) -> tf.Tensor:
+        return tf.gather(self.rows.value(), ids)
 
 
 class MappedRows(Resource):
@@ -33,7 +37,9 @@ class MappedRows(Resource):
 
     def __init__(self, tensor: CheckpointTensor, written_to: str, deployed_at: str) -> None:
         super().__init__()
-        self._spec, self._deployed_at = tf.TensorSpec(tensor.shape, tensor.dtype), deployed_at
+        self.shape, self.dtype, self._deployed_at = tensor.shape, tensor.dtype, deployed_at
+        # A server's pass for bfloat16 would cast every row of a float32 table at each request.
+        self._spec = tf.TensorSpec(self.shape, tf.int32 if self.dtype == tf.float32 else self.dtype)
         # The data file of a checkpoint of one tensor is just its rows.
         stream(tensor, written_to, "rows")
         tf.io.gfile.rename(written_to + SUFFIXES["data"], written_to)
@@ -53,11 +59,35 @@ class MappedRows(Resource):
         keep_from_folding(rows)
         return tf.raw_ops.AssignVariableOp(resource=self.resource_handle, value=rows)
 
-    def value(self) -> tf.Tensor:
-        """Only gather from it, since an op that works in place would write to the mapping."""
-        rows = tf.raw_ops.ReadVariableOp(resource=self.resource_handle, dtype=self._spec.dtype)
-        rows.set_shape(self._spec.shape)
-        return rows
+    def count(self) -> tf.Tensor:
+        return tf.constant(self.shape[0], tf.int64)
+
+    def gather(self, ids: tf.Tensor) -> tf.Tensor:
+        """Runs beside the table, which would otherwise cross to another device at each request.
+
+        ResourceGather would first copy the mapping, to have a buffer of its own.
+        """
+        with tf.device("CPU:0"):
+            table = tf.raw_ops.ReadVariableOp(resource=self.resource_handle, dtype=self._spec.dtype)
+            table.set_shape(self.shape)
+            rows = tf.gather(table, ids)
+        return rows if rows.dtype == self.dtype else tf.bitcast(rows, self.dtype)
+
+
+class InGraphRows:
+    """The same interface, for rows that a request has gathered."""
+
+    def __init__(self, rows: tf.Tensor) -> None:
+        self._rows, self.shape, self.dtype = rows, rows.shape, rows.dtype
+
+    def count(self) -> tf.Tensor:
+        return tf.shape(self._rows, tf.int64)[0]
+
+    def gather(self, ids: tf.Tensor) -> tf.Tensor:
+        return tf.gather(self._rows, ids)
+
+
+Rows = LoadedRows | MappedRows | InGraphRows
 
 
 class KeyRows(Resource):

@@ -117,6 +117,11 @@ class StoredLayer(KeyedLayer):
         assert self._state.data is not None
         return self._state.data
 
+    def _given_up(self) -> LayerData:
+        """For a passing layer, which lives until a garbage collection and must hold no files."""
+        data, self._state.data, self._state.source = self._data(), None, None
+        return data
+
     def prefetch(self) -> None:
         """Starts loading the layer's files into the page cache."""
         for part in (self._data().table, self._data().rows):

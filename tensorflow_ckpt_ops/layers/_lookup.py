@@ -210,7 +210,7 @@ class VocabularyLookup(StoredLayer):
             elif arguments["keys"] is None:
                 new = None if path is None else source_path(path)
                 arguments["vocabulary"] = successor_vocabulary(arguments["vocabulary"], new)
-            fresh = VocabularyLookup(**arguments)._data()
+            fresh = VocabularyLookup(**arguments)._given_up()
             return fresh, fresh.source
 
         self._reload(open_fresh)

@@ -106,8 +106,6 @@ def test_errors_lose_nothing(prefix, tmp_path):
     )
     with pytest.raises(ValueError, match="ckpt_top_k"):
         ckpt.export_stock(search, tmp_path / "e")
-    with pytest.raises(ValueError, match="other files"):
-        ckpt.export_stock(search, tmp_path / "source")
     with pytest.raises(ValueError, match="absolute"):
         ckpt.export_stock(search, tmp_path / "e", mapped_at="here")
     assert os.listdir(tmp_path) == ["source"]
