@@ -17,6 +17,9 @@ inline constexpr std::string_view kPackedValueEnds = "_PACKED_TABLE/value_ends";
 inline constexpr std::string_view kPackedCodes =
     "_PACKED_TABLE/quantized_values";
 
+// One key, whose row stands for all tokens that the table lacks. It is shown.
+inline constexpr std::string_view kOovToken = "oov_token";
+
 // Users store this, as one int64 vector: the version, and then these in order.
 struct PackedHeader {
   static constexpr int64_t kVersion = 1;

@@ -165,6 +165,10 @@ StatusOr<std::vector<Entry>> MergedEntries(DeltaLayout& delta,
   const int64_t count =
       delta.base_size - delta.removed.size() + base_rows.size() - delta.changed;
   add("keys", keys, *parts.keys, count);
+  if (keys != nullptr && delta.base->packed() != nullptr) {
+    if (const Entry* oov_token = delta.base->FindKey(kOovToken))
+      entries.push_back(*oov_token);
+  }
   const PackedLayout* packed = delta.base ? delta.base->packed() : nullptr;
   if (delta.base && parts.keys->dtype == tensorflow::DT_INT64 &&
       (keys == nullptr ||

@@ -9,6 +9,7 @@ StatusOr<std::vector<std::string>> Extract(
     const Checkpoint& checkpoint, const std::vector<Extracted>& tensors,
     std::string_view destination, const Workers& workers,
     const Progress& progress) {
+  TF_RETURN_IF_ERROR(CheckPlainPrefix(destination));
   std::vector<CastLoss> losses(tensors.size());
   std::vector<TensorStream> streams;
   for (const auto& [entry, name, dtype] : tensors) {
@@ -27,9 +28,6 @@ StatusOr<std::vector<std::string>> Extract(
   }
   TF_RETURN_IF_ERROR(WriteCheckpoint(destination, std::move(streams)));
   std::vector<std::string> warnings;
-  // No error, since released programs may write to such a prefix.
-  if (const Status plain = CheckPlainPrefix(destination); !plain.ok())
-    warnings.emplace_back(plain.message());
   for (size_t i = 0; i < tensors.size(); ++i) {
     if (const std::string lost = losses[i].Text(); !lost.empty())
       warnings.push_back(absl::StrCat(Describe(*tensors[i].entry), ": ", lost,

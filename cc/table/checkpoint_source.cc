@@ -78,6 +78,12 @@ StatusOr<TableRows> ReadCheckpointRows(
   }
   TableRows rows{Column(keys->dtype), std::move(values), Describe(*keys),
                  "row"};
+  if (const Entry* token = checkpoint->FindKey(kOovToken);
+      keys->name == "keys" && token != nullptr && token->dtype == keys->dtype &&
+      token->shape == Dims{1}) {
+    TF_ASSIGN_OR_RETURN(const Column one, LoadColumn(*token, workers, ""));
+    rows.oov_token = one[0];
+  }
   if (reading.takes_index && checkpoint->packed() != nullptr &&
       keys->name == "keys") {
     TF_ASSIGN_OR_RETURN(rows.index, OpenPackedIndex(checkpoint, workers));

@@ -40,8 +40,7 @@ StatusOr<std::vector<std::string>> PackFiles(const PackRequest& request,
   const auto write =
       [&](StatusOr<TableRows> rows) -> StatusOr<std::vector<std::string>> {
     TF_ASSIGN_OR_RETURN(const auto table, build(std::move(rows)));
-    return WritePacked(prefix, &table->index(), table->values(),
-                       request.options, workers);
+    return WritePacked(prefix, *table, request.options, workers);
   };
 
   const StatusOr<CheckpointPtr> opened =
@@ -77,20 +76,18 @@ StatusOr<std::vector<std::string>> PackFiles(const PackRequest& request,
   TF_ASSIGN_OR_RETURN(
       const auto tokens,
       build(ReadVocabulary(*request.vocabulary, reading, workers, summary)));
-  TF_ASSIGN_OR_RETURN(
-      const auto rows,
-      RowsAt(tokens->values(), request.first_row, matrix, workers));
+  if (summary.numbers < matrix.rows() && !summary.fixed_ids &&
+      !request.first_row)
+    return InvalidArgument(
+        Quote(*request.vocabulary), " has ", summary.numbers, " tokens for ",
+        matrix.rows(),
+        " rows, so training may have reserved rows at the start. Give the "
+        "first token's row, as in --first-row 0");
   TF_ASSIGN_OR_RETURN(
       auto warnings,
-      WritePacked(prefix, &tokens->index(), *rows, request.options, workers));
+      WritePacked(prefix, Placing{*tokens, request.first_row.value_or(0)},
+                  matrix, request.options, workers));
   if (!summary.warning.empty()) warnings.push_back(summary.warning);
-  if (summary.numbers < matrix.rows() && !summary.fixed_ids &&
-      request.first_row == 0)
-    warnings.push_back(
-        absl::StrCat(Quote(*request.vocabulary), " has ", summary.numbers,
-                     " tokens for ", matrix.rows(),
-                     " rows, and its first token takes row 0. If training "
-                     "reserved rows at the start, pass --first-row"));
   return warnings;
 }
 

@@ -16,7 +16,7 @@ struct PackRequest {
   std::optional<std::string> values;
   std::optional<std::string> keys;
   std::optional<std::string> vocabulary;
-  int64_t first_row = 0;
+  std::optional<int64_t> first_row;
   OnDuplicate on_duplicate = OnDuplicate::kError;
   bool validate_utf8 = true;
   bool verify = true;

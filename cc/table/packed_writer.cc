@@ -19,23 +19,29 @@ namespace {
 
 class PickedRows : public RowSource {
  public:
-  PickedRows(const RowSource& ids, int64_t first_row, const RowSource& matrix)
-      : RowSource(matrix.dtype(), ids.rows(), matrix.row_shape()),
-        ids_(ids),
-        first_row_(first_row),
+  PickedRows(const Placing& placing, const RowSource& matrix)
+      : RowSource(matrix.dtype(),
+                  placing.reserved.size() + placing.tokens.values().rows(),
+                  matrix.row_shape()),
+        placing_(placing),
         matrix_(matrix) {}
 
  private:
   Status Copy(absl::Span<const int64_t> rows, void* out,
               const Workers& workers) const override {
-    std::vector<int64_t> picked(rows.size(), -1 - first_row_);
-    TF_RETURN_IF_ERROR(ids_.Gather(rows, picked.data(), workers));
-    for (int64_t& id : picked) id += first_row_;
+    const int64_t reserved = placing_.reserved.size();
+    std::vector<int64_t> places(rows.size()),
+        picked(rows.size(), -1 - placing_.first_row);
+    for (size_t i = 0; i < rows.size(); ++i)
+      places[i] = rows[i] < reserved ? -1 : rows[i] - reserved;
+    TF_RETURN_IF_ERROR(
+        placing_.tokens.values().Gather(places, picked.data(), workers));
+    for (size_t i = 0; i < rows.size(); ++i)
+      picked[i] = rows[i] < reserved ? rows[i] : picked[i] + placing_.first_row;
     return matrix_.Gather(picked, out, workers);
   }
 
-  const RowSource& ids_;
-  const int64_t first_row_;
+  const Placing& placing_;
   const RowSource& matrix_;
 };
 
@@ -195,13 +201,15 @@ bool KeysAreRows(const KeyIndex& index) {
   return same;
 }
 
-// One index of the same keys and rows, which can be stored.
+// One index, which can be stored, of `leading` and then the same keys.
 StatusOr<KeyIndex> Flattened(const KeyIndex& index, std::string_view prefix,
-                             const Workers& workers) {
+                             const Workers& workers,
+                             absl::Span<const std::string> leading = {}) {
   TF_ASSIGN_OR_RETURN(const std::string path, AbsolutePath(prefix));
   const IndexOptions options{false, kHashOdd[1], ScratchDirectoryFor(path)};
   const DataType dtype = index.keys().dtype;
   Column keys(dtype, options.spill_directory);
+  for (const std::string& key : leading) TF_RETURN_IF_ERROR(keys.Add(key));
   TF_RETURN_IF_ERROR(ReadOnce(index, workers, [&] {
     Elements buffer(dtype);
     void* key = buffer.Resize(1);
@@ -239,10 +247,24 @@ Status CheckPackOptions(const RowSource& values, const PackOptions& options) {
 
 }  // namespace
 
-StatusOr<std::unique_ptr<RowSource>> RowsAt(const RowSource& ids,
-                                            int64_t first_row,
-                                            const RowSource& matrix,
-                                            const Workers& workers) {
+StatusOr<std::vector<std::string>> WritePacked(std::string_view prefix,
+                                               const Table& table,
+                                               PackOptions options,
+                                               const Workers& workers) {
+  options.oov_token = table.oov_token();
+  return WritePacked(prefix, &table.index(), table.values(), options, workers);
+}
+
+StatusOr<std::vector<std::string>> WritePacked(std::string_view prefix,
+                                               const Placing& placing,
+                                               const RowSource& matrix,
+                                               const PackOptions& options,
+                                               const Workers& workers) {
+  const RowSource& ids = placing.tokens.values();
+  const int64_t first_row = placing.first_row;
+  if (static_cast<int64_t>(placing.reserved.size()) > matrix.rows())
+    return InvalidArgument(
+        "the values have too few rows for the reserved tokens");
   if (ids.dtype() != tensorflow::DT_INT64 || !ids.row_shape().empty() ||
       first_row < 0)
     return InvalidArgument(
@@ -258,7 +280,13 @@ StatusOr<std::unique_ptr<RowSource>> RowsAt(const RowSource& ids,
     }
     return OkStatus();
   }));
-  return std::make_unique<PickedRows>(ids, first_row, matrix);
+  const PickedRows rows(placing, matrix);
+  const KeyIndex& index = placing.tokens.index();
+  if (placing.reserved.empty())
+    return WritePacked(prefix, &index, rows, options, workers);
+  TF_ASSIGN_OR_RETURN(const KeyIndex all,
+                      Flattened(index, prefix, workers, placing.reserved));
+  return WritePacked(prefix, &all, rows, options, workers);
 }
 
 StatusOr<std::vector<std::string>> WritePacked(std::string_view prefix,
@@ -319,6 +347,16 @@ StatusOr<std::vector<std::string>> WritePacked(std::string_view prefix,
     if (index->keys().holds_strings())
       streams.push_back(
           EndsOf(streams.back(), kPackedKeyEnds, index->keys().bytes.size()));
+  }
+  Column oov_token(index != nullptr ? index->keys().dtype : dtype);
+  if (index != nullptr && options.oov_token) {
+    TF_RETURN_IF_ERROR(oov_token.Add(*options.oov_token));
+    streams.push_back({std::string(kOovToken),
+                       oov_token.dtype(),
+                       {1},
+                       [&](ChunkVisitor visit) {
+                         return oov_token.view().Scan(0, 1, workers, visit);
+                       }});
   }
   const std::vector<int64_t> numbers = header.Numbers();
   streams.push_back({std::string(kPackedHeader),

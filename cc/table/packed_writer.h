@@ -16,6 +16,8 @@ struct PackOptions {
   // 8 or 4 to quantize them. With neither, quantized values stay as they are.
   int bits = 0;
   Progress progress;
+  // The key whose row unknown tokens take, as an element of a Column.
+  std::optional<std::string> oov_token;
 };
 
 // Streams `values` into a packed table, with the rows that `index` holds and
@@ -27,12 +29,28 @@ StatusOr<std::vector<std::string>> WritePacked(std::string_view prefix,
                                                const PackOptions& options,
                                                const Workers& workers);
 
-// Row r is the row of `matrix` that `ids` gives for r, plus `first_row`. Both
-// must outlive the result. Fails if some id is not a row.
-StatusOr<std::unique_ptr<RowSource>> RowsAt(const RowSource& ids,
-                                            int64_t first_row,
-                                            const RowSource& matrix,
-                                            const Workers& workers);
+// The same for a whole table, which keeps its own unknown token.
+StatusOr<std::vector<std::string>> WritePacked(std::string_view prefix,
+                                               const Table& table,
+                                               PackOptions options,
+                                               const Workers& workers);
+
+// Which rows of a matrix belong to the tokens of a vocabulary.
+struct Placing {
+  // From each token to its number.
+  const Table& tokens;
+  // The row of number 0.
+  int64_t first_row = 0;
+  // Further keys, for rows 0, 1, ..., as elements of a Column.
+  std::vector<std::string> reserved;
+};
+
+// Packs those rows, with their tokens as keys. Fails if some token has no row.
+StatusOr<std::vector<std::string>> WritePacked(std::string_view prefix,
+                                               const Placing& placing,
+                                               const RowSource& matrix,
+                                               const PackOptions& options,
+                                               const Workers& workers);
 
 }  // namespace ckpt
 

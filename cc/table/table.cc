@@ -39,8 +39,7 @@ StatusOr<std::unique_ptr<const Table>> Table::Build(
         rows.index,
         BuildKeyIndex(std::move(rows.keys), ignored_keys, options, workers));
   }
-  std::unique_ptr<const Table> table(
-      new Table(*std::move(rows.index), std::move(rows.values)));
+  std::unique_ptr<const Table> table(new Table(rows));
   if (on_duplicate == OnDuplicate::kError &&
       table->size() < table->source_rows())
     TF_RETURN_IF_ERROR(table->CheckDuplicatesAgree(rows, workers));

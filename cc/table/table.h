@@ -23,6 +23,8 @@ struct TableRows {
   std::function<int64_t(int64_t row)> number = [](int64_t row) { return row; };
   // Stands for `keys` where the source has an index already.
   std::optional<KeyIndex> index;
+  // As in PackOptions, where a packed table has one.
+  std::optional<std::string> oov_token;
 };
 
 // What a key does that comes again with another value.
@@ -50,6 +52,7 @@ class Table {
   DataType key_dtype() const { return index_.keys().dtype; }
   const RowSource& values() const { return *values_; }
   const KeyIndex& index() const { return index_; }
+  const std::optional<std::string>& oov_token() const { return oov_token_; }
   // Of all but vectors that stay on disk.
   int64_t memory_bytes() const {
     return index_.bytes() + (has_vectors_on_disk() || !values_->stored()
@@ -75,8 +78,10 @@ class Table {
                 const Workers& workers) const;
 
  private:
-  Table(KeyIndex index, std::unique_ptr<RowSource> values)
-      : index_(std::move(index)), values_(std::move(values)) {}
+  explicit Table(TableRows& rows)
+      : index_(*std::move(rows.index)),
+        values_(std::move(rows.values)),
+        oov_token_(rows.oov_token) {}
 
   Status FindInIndex(const void* keys, int64_t count, const void* fallback,
                      int64_t fallback_size, void* out,
@@ -85,6 +90,7 @@ class Table {
                               const Workers& workers) const;
   const KeyIndex index_;
   const std::unique_ptr<RowSource> values_;
+  const std::optional<std::string> oov_token_;
 };
 
 }  // namespace ckpt

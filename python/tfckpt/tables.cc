@@ -13,8 +13,8 @@ using MaybeText = std::optional<std::string>;
 std::vector<std::string> Pack(const std::string& source,
                               const std::string& destination, MaybeText values,
                               MaybeText keys, MaybeText vocabulary,
-                              int64_t first_row, MaybeText dtype, int bits,
-                              const std::string& on_duplicate,
+                              std::optional<int64_t> first_row, MaybeText dtype,
+                              int bits, const std::string& on_duplicate,
                               bool validate_utf8, bool verify) {
   PackRequest request{source,        values,    keys,
                       vocabulary,    first_row, OnDuplicateNamed(on_duplicate),

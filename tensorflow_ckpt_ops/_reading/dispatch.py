@@ -1,6 +1,5 @@
 """Makes TensorFlow's gathers read only the rows they need from a CheckpointTensor."""
 
-import warnings
 from typing import Any, List, Union  # noqa: UP035
 
 import tensorflow as tf
@@ -97,10 +96,10 @@ def _embedding_lookup_v1(
         with run_now():
             count = int(ops.ckpt_count_partitions(origin.reader._known(), origin.name))
         if count > 1:
-            warnings.warn(
-                f'partition_strategy="mod" is ignored: {params!r} was saved in {count} partitions, '
-                'and serves them in stored order. If it was trained with "mod", open it with '
-                'reader.tensor(name, partition_strategy="mod"); otherwise pass "div" here.',
-                stacklevel=4,
+            raise ValueError(
+                f"{params!r} was saved in {count} partitions and serves them in stored order, but "
+                'partition_strategy="mod", the default here, deals ids to them in turn. If it was '
+                'trained with "mod", open it with reader.tensor(name, partition_strategy="mod"). '
+                'Otherwise pass partition_strategy="div" here.'
             )
     return _look_up(params, ids, max_norm)

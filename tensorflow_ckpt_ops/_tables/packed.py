@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tensorflow_ckpt_ops._reading.reader import PathOrReader, as_reader
+from tensorflow_ckpt_ops._reading.reader import CheckpointReader, PathOrReader, as_reader
 from tensorflow_ckpt_ops._reading.tensor import CheckpointTensor
 from tensorflow_ckpt_ops._runtime.arguments import check_choice
 from tensorflow_ckpt_ops._runtime.graphs import Path, path_argument
@@ -43,22 +43,39 @@ def _table_of(source: Any, destination: bytes) -> StaticHashTable:
     return table
 
 
+def _text(key: Any) -> bytes:
+    return key if isinstance(key, bytes) else b"%d" % key
+
+
 def _tokens_of(
     vocabulary: Vocabulary, rows: CheckpointTensor, destination: bytes
-) -> tuple[StaticHashTable, int]:
-    """The table from token to number, and the row of number 0."""
+) -> tuple[StaticHashTable, dict[str, Any]]:
+    """The table from token to number, and the attributes of Ckpt>Pack that place its tokens."""
     table = StaticHashTable._for_packing(source := vocabulary._table_source(), destination)
     found = vocabulary._rows(table, source.fill_and_pin(table.resource_handle))
     if rows.shape.rank and rows.shape[0] is not None:
         vocabulary._check_fits(found, None, rows.shape[0])
-    if found.numbering.oov_row >= 0:
-        warnings.warn(
-            "a packed table holds only known tokens, so unknown ones will give its default value, "
-            f"not row {found.numbering.oov_row}. To keep that, pack the tensor alone, and give the "
-            "vocabulary to the layer.",
-            stacklevel=3,
+    numbering = found.numbering
+    if numbering.oov_count > 1:
+        raise ValueError(
+            f"the vocabulary hashes unknown tokens to {numbering.oov_count} rows, and a packed "
+            "table keeps only one. Pack the tensor alone, and give `vocabulary` to the layer. To "
+            f"drop those rows, pass ckpt.Vocabulary(tokens, first_row={numbering.reserved})."
         )
-    return table, found.numbering.first_row
+    unknown = [numbering.oov_token] * (numbering.oov_row >= 0 and numbering.oov_count)
+    masks = [numbering.mask_token] * (numbering.mask_token is not None)
+    return table, {
+        "first_row": numbering.first_row,
+        "oov_token": list(map(_text, unknown)),
+        "reserved_tokens": list(map(_text, masks + unknown if numbering.reserved else [])),
+    }
+
+
+def stored_oov_token(reader: CheckpointReader) -> Any:
+    """The key of a packed table whose row unknown tokens take, or None."""
+    if "oov_token" not in reader.names():
+        return None
+    return reader.read("oov_token").numpy().tolist()[0]
 
 
 def pack(
@@ -75,7 +92,8 @@ def pack(
         source: An initializer, a StaticHashTable, a CheckpointTensor or a MutableEmbedding.
         destination: The prefix of the new checkpoint.
         vocabulary: For a CheckpointTensor, the Vocabulary of its rows, or any source that one
-            takes. Without it, the table has no keys, and its rows have only numbers.
+            takes. Its unknown token is kept. Without it, the table has no keys, and its rows have
+            only numbers.
         dtype: A type to cast the values to.
         quantize: "int8" or "int4", for codes with a scale and an offset for each row.
 
@@ -91,21 +109,20 @@ def pack(
     if isinstance(source, Packable):
         with source._merged() as merged:
             return pack(merged, destination, vocabulary=vocabulary, dtype=dtype, quantize=quantize)
-    prefix, first_row = path_argument(destination), 0
+    prefix = path_argument(destination)
+    placing: dict[str, Any] = {}
     tables, tensors = [], []
     if isinstance(source, CheckpointTensor):
         tensors = [source.handle]
         if vocabulary is not None:
-            table, first_row = _tokens_of(as_vocabulary(vocabulary), source, prefix)
+            table, placing = _tokens_of(as_vocabulary(vocabulary), source, prefix)
             tables = [table.resource_handle]
     elif vocabulary is not None:
         raise ValueError("`vocabulary` gives keys to a CheckpointTensor; this source has its own")
     else:
         tables = [_table_of(source, prefix).resource_handle]
     cast = [] if dtype is None else [tf.as_dtype(dtype)]
-    lost = ops.ckpt_pack(
-        tables, tensors, prefix, first_row=first_row, cast=cast, bits=_BITS[quantize]
-    )
+    lost = ops.ckpt_pack(tables, tensors, prefix, cast=cast, bits=_BITS[quantize], **placing)
     for warning in lost.numpy():
         warnings.warn(warning.decode(), RuntimeWarning, stacklevel=2)
 

@@ -3,7 +3,6 @@
 import copy
 import operator
 import os
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -105,7 +104,8 @@ class Vocabulary:
             delimiters between them, or `tf.lookup.TextFileIndex.WHOLE_LINE`.
         delimiter: What separates the fields.
         quoted: Whether fields may be in quotes, as in a CSV file.
-        first_row: The first token's row.
+        first_row: The first token's row. It must be given, if only as 0, for a tensor that has
+            more rows than there are tokens.
         oov_token: The token whose row unknown tokens take. Without it, they give zeros.
         key_dtype: The type of a file's tokens; by default, string.
         skip_lines, on_blank, on_duplicate, validate_utf8: As for TextFileInitializer.
@@ -118,6 +118,7 @@ class Vocabulary:
 
     _keras_layer: list[str] | None = None
     """The arguments of `from_keras`, which a reload calls again."""
+    _has_first_row = False
 
     def __init__(
         self,
@@ -126,7 +127,7 @@ class Vocabulary:
         column: int | slice | None = None,
         delimiter: str = "\t",
         quoted: bool = False,
-        first_row: int = 0,
+        first_row: int | None = None,
         oov_token: Any = None,
         key_dtype: Any = None,
         skip_lines: int = 0,
@@ -139,6 +140,7 @@ class Vocabulary:
         dtype = None if key_dtype is None else tf.as_dtype(key_dtype)
         if dtype is not None and dtype not in KEY_DTYPES:
             raise TypeError(f"key_dtype must be string, int32 or int64, not {dtype.name}")
+        self._has_first_row, first_row = first_row is not None, first_row or 0
         if operator.index(first_row) < 0 or skip_lines < 0 or not delimiter:
             raise ValueError("first_row and skip_lines cannot be negative, nor delimiter empty")
         if column is None and delimiter != "\t":
@@ -204,6 +206,7 @@ class Vocabulary:
                 "numbering": numbering,
                 "size": self._keras_size,
                 "layer": self._keras_layer,
+                **({"has_first_row": True} if self._has_first_row else {}),
             }
         }
 
@@ -211,6 +214,11 @@ class Vocabulary:
         typed = copy.copy(self)
         typed._tokens = self._tokens if self._has_dtype else replace(self._tokens, key_dtype=dtype)
         return typed
+
+    def _with_tokens(self, tokens: TableSource) -> Self:
+        changed = copy.copy(self)
+        changed._tokens, changed._has_dtype = tokens, True
+        return changed
 
     def _with_oov_token(self, token: Key) -> Self:
         changed = copy.copy(self)
@@ -293,12 +301,11 @@ class Vocabulary:
             tokens = f"{self._description} has a token for row {rows.count - 1}"
         if rows.count > stored_rows:
             raise ValueError(f"{tokens}, but {name} has only {stored_rows} rows")
-        if rows.count < stored_rows and not rows.placed:
-            warnings.warn(
-                f"{tokens} for the {stored_rows} rows of {name}, "
-                "and its first token takes row 0. If training reserved rows at the start, pass "
-                "ckpt.Vocabulary(..., first_row=N), or use ckpt.Vocabulary.from_keras.",
-                stacklevel=4,
+        if rows.count < stored_rows and not (rows.placed or self._has_first_row):
+            raise ValueError(
+                f"{tokens} for the {stored_rows} rows of {name}, so training may have reserved "
+                "rows at the start. Give the first token's row, as in "
+                "ckpt.Vocabulary(..., first_row=0), or use ckpt.Vocabulary.from_keras."
             )
 
 
@@ -311,6 +318,7 @@ def as_vocabulary(given: Any, **options: Any) -> Vocabulary:
         )
         vocabulary = Vocabulary._of(tokens, numbering, stored["size"])
         vocabulary._keras_layer = stored["layer"]
+        vocabulary._has_first_row = stored.get("has_first_row", False)
         return vocabulary
     if not isinstance(given, Vocabulary):
         return Vocabulary(given, **options)

@@ -14,6 +14,7 @@ from tensorflow_ckpt_ops._runtime.ids import map_values
 from tensorflow_ckpt_ops._saving.source import CheckpointTableSource, TableSource, TensorSource
 from tensorflow_ckpt_ops._saving.stored_json import PACKAGE, from_json, to_json
 from tensorflow_ckpt_ops._serving.bags import COMBINERS, float_type, pool_last_axis
+from tensorflow_ckpt_ops._tables.packed import stored_oov_token
 from tensorflow_ckpt_ops._vocabulary.numbering import PADDING, Numbering
 from tensorflow_ckpt_ops._vocabulary.vocabulary import Vocabulary
 from tensorflow_ckpt_ops.layers import _stock, _successors, _vocabulary
@@ -119,6 +120,8 @@ class CheckpointEmbedding(StoredLayer, VectorLayer):
             and _successors.is_packed(reader)
         ):
             keys, arguments = "keys", arguments | {"keys": "keys"}
+        if keys == "keys" and (oov_token := stored_oov_token(reader)) is not None:
+            keys, vocabulary = None, Vocabulary(reader[keys], oov_token=oov_token)
         if not spec.shape.rank or spec.dtype in (tf.string, tf.variant):
             raise ValueError(
                 f"an embedding needs rows of numbers, but {name or 'the tensor'!r} "
@@ -244,7 +247,7 @@ class CheckpointEmbedding(StoredLayer, VectorLayer):
             vocabulary=vocabulary,
             copy_on_save=not self._by_reference,
             **options,
-        )._data()
+        )._given_up()
         if not keeps_table:
             return fresh, fresh.source
         if fresh.source.shape[0] < old.shape[0]:

@@ -125,12 +125,20 @@ class LoadedEmbedding(LikeKeras, CheckpointEmbedding):
     def _own_config(self) -> dict[str, Any]:
         return {**super()._own_config(), "vocabularies": self._vocabularies}
 
-    def _open_successor(
-        self, path: Any, vocabulary: Any, name: str | None
-    ) -> tuple[LayerData, LayerSource]:
-        new = self._state.arguments["checkpoint"] if path is None else source_path(path)
-        name = rows_of_layer(new, self.name, str(name), self._vocabularies)
-        return super()._open_successor(path, vocabulary, name)
+    def reload(
+        self, path: Any = None, *, vocabulary: Any = None, same_vocabulary: bool = False
+    ) -> None:
+        """`same_vocabulary` vouches for a file of weights, which does not show its lookups' ids."""
+        arguments = self._state.arguments
+
+        def open_fresh() -> tuple[LayerData, LayerSource]:
+            new = arguments["checkpoint"] if path is None else source_path(path)
+            name = rows_of_layer(
+                new, self.name, str(arguments["tensor"]), self._vocabularies, same_vocabulary
+            )
+            return self._open_successor(path, vocabulary, name)
+
+        self._reload(open_fresh)
 
     @property
     def input_dim(self) -> int:

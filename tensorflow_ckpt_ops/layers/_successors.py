@@ -61,7 +61,7 @@ def successor_vocabulary(stored: Any, path: str | None) -> Any:
         tokens = replace(tokens, path=from_json(path) or tokens.path, text_crc=-1)
     elif path is not None:
         raise ValueError("this vocabulary is a list, so there is no file to reload it from")
-    return Vocabulary._of(tokens, vocabulary._numbering, vocabulary._keras_size)
+    return vocabulary._with_tokens(tokens)
 
 
 def latest_vocabulary(stored: Any, served: LayerSource) -> Any:
@@ -72,7 +72,9 @@ def latest_vocabulary(stored: Any, served: LayerSource) -> Any:
     if isinstance(tokens, FileTokenSource):
         tokens = replace(tokens, text_crc=-1)
     from_keras = not isinstance(stored, str) and as_vocabulary(stored)._keras_size is not None
-    return Vocabulary._of(tokens, served.numbering, 0 if from_keras else None)
+    vocabulary = Vocabulary._of(tokens, served.numbering, 0 if from_keras else None)
+    vocabulary._has_first_row = not isinstance(stored, str) and as_vocabulary(stored)._has_first_row
+    return vocabulary
 
 
 def read_like(stored: Any, given: Any) -> Any:
@@ -87,4 +89,4 @@ def read_like(stored: Any, given: Any) -> Any:
     fresh = Vocabulary(
         given, key_dtype=own._tokens.key_dtype, on_duplicate=own._tokens.on_duplicate
     )
-    return Vocabulary._of(fresh._tokens, own._numbering, None) if own._keras_size is None else fresh
+    return own._with_tokens(fresh._tokens) if own._keras_size is None else fresh

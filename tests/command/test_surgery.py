@@ -221,5 +221,5 @@ def test_a_prefix_that_looks_like_a_file(name, cli, tmp_path):
     with pytest.raises(ValueError, match="names a file"), tfckpt.create(tmp_path / name):
         pass
     assert os.listdir(tmp_path) == ["v.txt"]
-    with pytest.warns(RuntimeWarning, match="names a file"):
+    with pytest.raises(tf.errors.InvalidArgumentError, match="names a file"):
         ckpt.extract(write_v2(tmp_path / "c", {"m": [1]}), None, tmp_path / name)

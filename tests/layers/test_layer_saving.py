@@ -20,7 +20,7 @@ TOKENS = [["w1", "nope", "w0"], ["w2", "w9", "w3"]]
 
 @pytest.fixture
 def vocabulary(prefix, tmp_path):
-    (path := tmp_path / "source/vocab.txt").write_text("w0\nw2\nw1\n")
+    (path := tmp_path / "source/vocab.txt").write_text("w0\nw2\nw1\n" + "\n".join("3456789"))
     return path
 
 
@@ -112,11 +112,11 @@ def test_loaded_files_live_as_long_as_the_layer_and_its_clones(
     shutil.rmtree(tmp_path / "source")
     clone = keras.models.clone_model(keras.models.load_model(tmp_path / "m.keras"))
     gc.collect()
-    assert len(list(scratch.glob("ckpt_*"))) == 1
+    assert len(list(scratch.glob(".ckpt-draft-*.d"))) == 1
     assert_same(clone(np.array([3])), matrix[[3]])
     del clone
     gc.collect()
-    assert not list(scratch.glob("ckpt_*"))
+    assert not list(scratch.glob(".ckpt-draft-*.d"))
 
 
 def test_a_config_alone(prefix, matrix, tmp_path):
@@ -166,7 +166,7 @@ def test_without_copying(change, prefix, vocabulary, matrix, words, tmp_path):
     if change == "gone":
         shutil.rmtree(tmp_path / "source")
     elif change == "text":
-        vocabulary.write_text("w0\nw1\nw2\n")
+        vocabulary.write_text("w0\nw1\nw2\n" + "\n".join("3456789"))
     else:
         write_v2(prefix, {"m": matrix + 1, "words": words, "step": np.int64(7)})
     for load, name in [(keras.models.load_model, "m.keras"), (tf.saved_model.load, "exported")]:
@@ -248,7 +248,7 @@ def test_saved_data_wins_over_a_changed_source(prefix, vocabulary, tmp_path):
     model = FromPaths(prefix=prefix, vocabulary=str(vocabulary))
     expected = predict(model)
     model.save(tmp_path / "m.keras")
-    vocabulary.write_text("w1\nw0\n")
+    vocabulary.write_text("w1\nw0\n" + "\n".join("23456789"))
     assert_same(predict(keras.models.load_model(tmp_path / "m.keras")), expected)
     with pytest.raises(TypeError, match="input_signature"):
         model.export(tmp_path / "exported", input_signature=[tf.TensorSpec([None, 3])])

@@ -121,7 +121,7 @@ def test_another_backend(prefix, monkeypatch):
 
 
 def test_tokens_from_a_file_in_a_dataset(prefix, matrix, tmp_path):
-    (path := tmp_path / "vocab.txt").write_text("header\npad\n\nb\n")
+    (path := tmp_path / "vocab.txt").write_text("header\npad\n\nb\n" + "\n".join("3456789"))
     with CheckpointReader(prefix) as reader:
         layer = CheckpointEmbedding(
             reader, "m", vocabulary=path, mask_zero=True, skip_lines=1, on_blank="keep"

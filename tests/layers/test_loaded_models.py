@@ -85,8 +85,10 @@ def test_reload_minds_the_vocabulary_behind_a_delta_or_weights(tmp_path):
     served, tuned = save("a", ["x", "y"]), save("b", ["y", "x"])
     with pytest.raises(ValueError, match="other vocabularies"):
         served.reload(tuned.embedding.save(tmp_path / "delta"))
-    with pytest.warns(UserWarning, match="holds no vocabularies"):
-        served.reload(tmp_path / "a.weights.h5")
+    with pytest.raises(ValueError, match="same_vocabulary=True"):
+        served.reload(tmp_path / "b.weights.h5")
+    served.reload(tmp_path / "b.weights.h5", same_vocabulary=True)
+    assert served([1]) == tuned([1])
 
 
 @pytest.mark.filterwarnings("ignore:cannot tell")
@@ -172,8 +174,7 @@ def test_a_layer_that_was_saved_frozen_stays_so(tmp_path):
 def test_saving_does_not_take_a_delta_its_base(path, tmp_path):
     fit(model := ckpt.load_model(path, ["user"], trainable=True))
     delta = model.get_layer("user").embedding.save(tmp_path / "delta")
-    with pytest.raises(ValueError, match="is the base of the delta"):
-        model.save(path)
+    model.save(path)
     assert ckpt.load_table(delta, 0).lookup([0])[0, 0] == values(model)[0]
 
 

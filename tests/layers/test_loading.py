@@ -46,7 +46,7 @@ def test_load_weights_needs_the_same_table(name, copy_on_save, prefix, matrix, t
 
 def test_load_weights_needs_the_same_vocabulary(prefix, tmp_path):
     def model(text):
-        (tmp_path / "v.txt").write_text(text)
+        (tmp_path / "v.txt").write_text(text + "\n".join("23456789"))
         return model_of(CheckpointEmbedding(prefix, "m", vocabulary=tmp_path / "v.txt"))
 
     model("a\nb\n").save(tmp_path / "m.keras")
@@ -105,12 +105,6 @@ def test_a_directory_of_relative_links(prefix, tmp_path):
     for i, path in enumerate([path for path in snapshot.rglob("*") if path.is_file()]):
         path.symlink_to(os.path.relpath(path.rename(blobs / str(i)), path.parent))
     assert_same(keras.models.load_model(snapshot)(IDS), model(IDS))
-
-
-def test_a_relative_directory_is_a_warning(prefix, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    with pytest.warns(UserWarning, match="absolute path"):
-        model_of(CheckpointEmbedding(prefix, "m")).save("relative", zipped=False)
 
 
 def test_a_loaded_config_outlives_its_model(prefix, matrix, tmp_path):

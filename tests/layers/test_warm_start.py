@@ -25,7 +25,7 @@ def test_every_kind_of_vocabulary(prefix, matrix, words, tmp_path):
     expected = np.float32([matrix[7], [1] * 4, matrix[0], [1] * 4, matrix[7]])
     for old, new in itertools.product(forms("old", words), forms("new", NEW)):
         assert_same(ckpt.warm_start_embedding(prefix, "m", old, new, "ones"), expected)
-    (numbers := tmp_path / "numbers.txt").write_text("30\n20\n")
+    (numbers := tmp_path / "numbers.txt").write_text("30\n20\n" + "\n".join("23456789"))
     assert_same(ckpt.warm_start_embedding(prefix, "m", numbers, [20]), matrix[[1]])
 
 
@@ -82,7 +82,7 @@ def test_assign_variables_is_all_or_nothing(prefix, matrix):
 def test_blank_lines_and_duplicates(prefix, matrix, tmp_path):
     (new := tmp_path / "new.txt").write_text("b\n\na\n")
     found = ckpt.warm_start_embedding(
-        prefix, "m", ["a", "b", "a"], new, on_blank="keep", on_duplicate="last"
+        prefix, "m", list("aba3456789"), new, on_blank="keep", on_duplicate="last"
     )
     assert_same(found, np.float32([matrix[1], [0] * 4, matrix[2]]))
 

@@ -53,11 +53,15 @@ def test_mod_is_verified_and_needs_its_partitions(matrix, tmp_path):
         ckpt.CheckpointReader(uneven).tensor("m", partition_strategy="mod")
 
 
-def test_the_v1_call_warns_when_it_ignores_mod(prefix, matrix, tmp_path):
+def test_the_v1_calls_do_not_ignore_mod(prefix, matrix, tmp_path):
     path, expected = write_partitioned(tmp_path / "c", matrix, 2)
     reader, look_up = ckpt.CheckpointReader(path), tf.compat.v1.nn.embedding_lookup
-    with pytest.warns(UserWarning, match="2 partitions"):
+    with pytest.raises(ValueError, match=r"2 partitions.*partition_strategy"):
         look_up(reader["m"], [1])
+    v1, ids = tf.compat.v1.nn, tf.sparse.from_dense([[1]])
+    for pool in (v1.embedding_lookup_sparse, v1.safe_embedding_lookup_sparse):
+        with pytest.raises((TypeError, ValueError)):
+            pool(reader["m"], ids, None, combiner="sum", partition_strategy="mod")
     with warnings.catch_warnings(action="error", category=UserWarning):
         assert_same(look_up(reader["m"], [1], "div"), matrix[[1]])
         assert_same(look_up(reader.tensor("m", partition_strategy="mod"), [1]), expected[[1]])

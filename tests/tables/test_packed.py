@@ -154,8 +154,6 @@ def test_every_kind_of_source(prefix, packed, matrix, words, tmp_path):
             *matrix[[7, 2]].tolist(),
             [0] * 4,
         ]
-    with pytest.warns(UserWarning, match="unknown ones"):
-        ckpt.pack(rows, out, vocabulary=ckpt.Vocabulary(words, oov_token="w0"))
     ckpt.pack(rows, out)
     assert_same(CheckpointEmbedding(out)([7]), matrix[[7]])
     for load in (tfckpt.open_table, lambda path: ckpt.load_table(path, 0)):

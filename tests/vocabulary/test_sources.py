@@ -193,8 +193,11 @@ def rows(tmp_path):
 
 
 def test_first_row(rows):
-    with pytest.warns(UserWarning, match="first_row.*from_keras"):
-        assert CheckpointEmbedding(rows, vocabulary=["a", "b"])(["b"]) == [[2]]
+    with pytest.raises(ValueError, match=r"first_row.*from_keras"):
+        CheckpointEmbedding(rows, vocabulary=["a", "b"])
+    spare = CheckpointEmbedding(rows, vocabulary=ckpt.Vocabulary(["a", "b"], first_row=0))
+    spare.reload(vocabulary=["b", "a"])
+    assert CheckpointEmbedding.from_config(spare.get_config())(["a"]) == [[2]]
     with warnings.catch_warnings(action="error"):
         layer = CheckpointEmbedding(rows, vocabulary=ckpt.Vocabulary(["a", "b"], first_row=2))
     assert layer(["a", "b", "?"]).numpy().tolist() == [[4], [8], [0]]

@@ -1,3 +1,4 @@
+#include "absl/strings/numbers.h"
 #include "cc/io/scratch_file.h"
 #include "cc/read/slices.h"
 #include "cc/read/stored_rows.h"
@@ -60,9 +61,24 @@ Status SaveTable(OpKernelContext* ctx) {
   TF_ASSIGN_OR_RETURN(const auto resource, TableInput(ctx));
   TF_ASSIGN_OR_RETURN(const auto table, resource->Get());
   TF_ASSIGN_OR_RETURN(const std::string_view prefix, StringInput(ctx, 1));
-  return WritePacked(prefix, &table->index(), table->values(), {},
-                     WorkersOf(ctx))
-      .status();
+  return WritePacked(prefix, *table, {}, WorkersOf(ctx)).status();
+}
+
+// An attribute's tokens, of which integers are decimal, as elements of a
+// Column.
+StatusOr<std::vector<std::string>> TokensIn(OpKernelContext* ctx,
+                                            const char* attribute,
+                                            DataType dtype) {
+  TF_ASSIGN_OR_RETURN(auto tokens,
+                      Attr<std::vector<std::string>>(ctx, attribute));
+  if (dtype == tensorflow::DT_STRING) return tokens;
+  for (std::string& token : tokens) {
+    int64_t number;
+    if (!absl::SimpleAtoi(token, &number))
+      return InvalidArgument(attribute, " must be integers, as the keys are");
+    token.assign(reinterpret_cast<const char*>(&number), ElementSize(dtype));
+  }
+  return tokens;
 }
 
 Status Pack(OpKernelContext* ctx) {
@@ -85,7 +101,7 @@ Status Pack(OpKernelContext* ctx) {
     TF_ASSIGN_OR_RETURN(const auto resource, TableInput(ctx));
     TF_ASSIGN_OR_RETURN(table, resource->Get());
   }
-  std::unique_ptr<RowSource> matrix, picked;
+  std::unique_ptr<RowSource> matrix;
   if (tensors == 1) {
     TF_ASSIGN_OR_RETURN(const StoredTensor stored, TensorInput(ctx, tables));
     TF_RETURN_IF_ERROR(CheckHasRows(*stored.entry));
@@ -98,16 +114,18 @@ Status Pack(OpKernelContext* ctx) {
       options.dtype = stored.dtype;
     }
   }
-  if (table && matrix) {
-    TF_ASSIGN_OR_RETURN(picked,
-                        RowsAt(table->values(), first_row, *matrix, workers));
-  }
-  TF_ASSIGN_OR_RETURN(const auto warnings,
-                      WritePacked(prefix, table ? &table->index() : nullptr,
-                                  picked   ? *picked
-                                  : matrix ? *matrix
-                                           : table->values(),
-                                  options, workers));
+  const auto write = [&]() -> StatusOr<std::vector<std::string>> {
+    if (!matrix) return WritePacked(prefix, *table, options, workers);
+    if (!table) return WritePacked(prefix, nullptr, *matrix, options, workers);
+    TF_ASSIGN_OR_RETURN(const auto unknown,
+                        TokensIn(ctx, "oov_token", table->key_dtype()));
+    TF_ASSIGN_OR_RETURN(const auto reserved,
+                        TokensIn(ctx, "reserved_tokens", table->key_dtype()));
+    if (!unknown.empty()) options.oov_token = unknown[0];
+    return WritePacked(prefix, Placing{*table, first_row, reserved}, *matrix,
+                       options, workers);
+  };
+  TF_ASSIGN_OR_RETURN(const auto warnings, write());
   ctx->set_output(0, VectorTensor<tstring>(warnings));
   return OkStatus();
 }

@@ -71,6 +71,8 @@ REGISTER_OP("Ckpt>Pack")
     .Attr("first_row: int >= 0 = 0")
     .Attr("cast: list(type) >= 0 = []")
     .Attr("bits: int = 0")
+    .Attr("oov_token: list(string) = []")
+    .Attr("reserved_tokens: list(string) = []")
     .SetIsStateful()
     .SetShapeFn([](InferenceContext* c) {
       c->set_output(0, c->Vector(c->UnknownDim()));

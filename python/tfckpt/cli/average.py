@@ -3,7 +3,6 @@
 import argparse
 import math
 import os
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import tfckpt
+from tfckpt._drafts import ScratchDirectory
 from tfckpt._loader import native_module
 from tfckpt.cli import inputs, output
 from tfckpt.cli.alike import OBJECT_GRAPH, check_alike, is_float
@@ -78,10 +78,10 @@ def _write_table(checkpoints: Sequence[tfckpt.Checkpoint], prefix: str) -> None:
     folder = None if "://" in prefix else os.path.dirname(os.path.abspath(prefix))
     if folder is not None:
         os.makedirs(folder, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".average", dir=folder) as scratch:
+    with ScratchDirectory(folder) as scratch:
         _write(checkpoints, plain := f"{scratch}/mean")
         paths = os.fsencode(plain), os.fsencode(prefix)
-        native_module().pack(*paths, b"values", b"keys", None, 0, None, 0, "error", False)
+        native_module().pack(*paths, b"values", b"keys", None, None, None, 0, "error", False, True)
 
 
 def run(options: argparse.Namespace) -> int:

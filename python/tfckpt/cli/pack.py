@@ -20,9 +20,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--first-row",
         type=int,
-        default=0,
         metavar="N",
-        help="the row of the vocabulary's first token",
+        help="the row of the vocabulary's first token; needed if there are rows to spare",
     )
     values = parser.add_mutually_exclusive_group()
     values.add_argument("--dtype", help="a type to cast the values to, such as bfloat16")
@@ -38,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    if options.first_row and not options.vocabulary:
+    if options.first_row is not None and not options.vocabulary:
         raise ValueError("--first-row applies only to a --vocabulary")
     names = (options.values, options.keys, options.vocabulary)
     try:
