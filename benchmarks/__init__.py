@@ -16,6 +16,7 @@ SUITES = [
     "streaming",
     "layers",
     "keras_files",
+    "checks",
     "packed",
     "serving",
     "training",

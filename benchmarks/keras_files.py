@@ -65,7 +65,7 @@ def _first_prediction(path: str, count: int, rounds: int) -> Iterator[Row]:
     }
     warm(path)
     yield Row.of(
-        "From a `.keras` file to the first prediction",
+        "From a `.keras` file to the first prediction, in a later open",
         race(jobs, rounds),
         usual,
         usual_at_least=30,
@@ -105,9 +105,15 @@ def _weights(path: str, count: int, rounds: int) -> Iterator[Row]:
     yield Row.of("Open it, then 4,096 scattered rows", relay(jobs, 3), "h5py", usual_at_least=20)
 
 
-def run(scale: float) -> Iterator[Row]:
+def saved_model(scale: float) -> tuple[str, int]:
+    """Its path, and the number of its tokens."""
     # Stock's loader holds the matrix three times, which rules out a larger one.
     count = int(1_000_000 * min(scale, 3))
-    path = data.cached(f"model-{count}.keras", functools.partial(in_new_process, _write, count))
+    write = functools.partial(in_new_process, _write, count)
+    return data.cached(f"model-{count}.keras", write), count
+
+
+def run(scale: float) -> Iterator[Row]:
+    path, count = saved_model(scale)
     yield from _first_prediction(path, count, rounds_at(scale, 3))
     yield from _weights(path.removesuffix(".keras") + ".weights.h5", count, rounds_at(scale))
