@@ -71,8 +71,11 @@ StatusOr<CheckpointPtr> OpenBase(const std::string& delta,
     return PastLimit("more than ", kLongestChain,
                      " deltas lie over each other; ckpt.pack merges them");
   Status error;
+  std::error_code not_local;
+  const std::string target = std::filesystem::canonical(delta, not_local);
   const std::string places[] = {JoinPath(Parent(delta), base.relative_path),
-                                base.path, KeptPath(delta, base)};
+                                base.path, KeptPath(delta, base),
+                                target.empty() ? "" : KeptPath(target, base)};
   for (const std::string& place : places) {
     if (place.empty()) continue;
     const std::string path = Normalized(place);

@@ -3,7 +3,9 @@
 #include <filesystem>
 #include <set>
 
+#include "absl/algorithm/container.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "cc/catalog/checksums.h"
 #include "cc/checkpoint/delta.h"
@@ -12,6 +14,8 @@
 #include "cc/io/commit.h"
 #include "cc/io/commit_lock.h"
 #include "cc/io/directory.h"
+#include "cc/io/file_switch.h"
+#include "cc/read/slices.h"
 #include "tensorflow/core/platform/env.h"
 
 namespace ckpt {
@@ -22,7 +26,7 @@ constexpr char kKeptNote[] = "KEPT_BASE.txt";
 constexpr char kKeptNoteText[] =
     "The deltas beside this folder were trained on the base that it keeps.\n"
     "Move it with them. It is removed by the first save there after the last\n"
-    "of them has gone.\n";
+    "of them has gone, if it holds only these files:\n";
 
 struct ChainLink {
   const Checkpoint* checkpoint;
@@ -84,18 +88,22 @@ Status KeepLink(const std::string& delta, const ChainLink& link,
   if (found.ok() || IsPassing(found)) return found;
   TF_RETURN_IF_ERROR(CheckRows(*link.checkpoint, link.base, workers));
   TF_ASSIGN_OR_RETURN(const auto commit, Commit::Start(Parent(path)));
+  std::string note = kKeptNoteText;
   for (const FilePtr& file : link.files) {
     std::string_view name = file->path();
     if (!absl::ConsumePrefix(&name, own_folder)) name = Basename(name);
     if (file->path() == link.checkpoint->path()) name = Basename(path);
     const std::string kept = JoinPath(commit->files(), name);
     TF_RETURN_IF_ERROR(MakeDirectories(Parent(kept)));
-    if (!IsLocal(kept) || !file->LinkTo(kept))
+    absl::StrAppend(&note, name, "\n");
+    // NumPy saves in place, which would change the link too.
+    const bool links = IsLocal(kept) && !absl::EndsWith(name, ".npy") &&
+                       !absl::EndsWith(name, ".npz");
+    if (!links || !file->LinkTo(kept))
       TF_RETURN_IF_ERROR(CopyOpenFile(*file, kept, workers));
   }
   TF_RETURN_IF_ERROR(tsl::WriteStringToFile(
-      tsl::Env::Default(), JoinPath(commit->files(), kKeptNote),
-      kKeptNoteText));
+      tsl::Env::Default(), JoinPath(commit->files(), kKeptNote), note));
   TF_RETURN_IF_ERROR(commit->Finish(kKeptNote));
   for (const FilePtr& file : link.files) file->digests().RememberAgain();
   return check_kept();
@@ -108,31 +116,98 @@ Status KeepLinks(const std::string& delta, const std::vector<ChainLink>& links,
   return OkStatus();
 }
 
+bool HoldsOnlyOurFiles(const std::string& folder) {
+  std::string note;
+  const StatusOr<Tree> tree = TreeOf(folder);
+  return tsl::ReadFileToString(tsl::Env::Default(), JoinPath(folder, kKeptNote),
+                               &note)
+             .ok() &&
+         tree.ok() && absl::c_all_of(tree->files, [&](const std::string& name) {
+           return name == kKeptNote ||
+                  absl::StrContains(note, "\n" + name + "\n");
+         });
+}
+
+// Whether it is the folder of a save whose file has yet to appear.
+bool IsUnfinishedSave(const std::string& path) {
+  return absl::EndsWith(path, "_temp")
+             ? IsDirectory(path)
+             : absl::StartsWith(Basename(path), kDraftPrefix) &&
+                   IsDirectory(JoinPath(path, kNewFiles));
+}
+
+// Other programs name their files ".index" too.
+bool MayNeedBases(std::string_view path,
+                  const std::vector<std::string>& siblings) {
+  if (absl::StrContains(Basename(path), ".weights.h5")) return true;
+  if (!absl::ConsumeSuffix(&path, kIndexSuffix)) return false;
+  const std::string shard = absl::StrCat(path, ".data-");
+  const auto next = absl::c_lower_bound(siblings, shard);
+  return next != siblings.end() && absl::StartsWith(*next, shard);
+}
+
+// The main files of the kept bases that a file of that directory names.
+StatusOr<std::vector<std::string>> BasesNeededBy(const std::string& path,
+                                                 const std::string& directory,
+                                                 const Workers& workers) {
+  OpenOptions options;
+  options.as_stored = true;
+  TF_ASSIGN_OR_RETURN(const CheckpointPtr file,
+                      Checkpoint::Open(path, options, workers));
+  std::vector<std::string> needed;
+  for (const Entry& entry : file->entries()) {
+    if (std::string_view scope = entry.name;
+        absl::ConsumeSuffix(&scope, kDeltaHeader)) {
+      TF_ASSIGN_OR_RETURN(const DeltaParts delta,
+                          DeltaParts::Of(file->entries(), scope));
+      if (!delta.base.values.empty())
+        needed.push_back(KeptPath(directory, delta.base));
+    } else if (entry.name == kNeededBases &&
+               entry.dtype == tensorflow::DT_UINT8) {
+      TF_RETURN_IF_ERROR(entry.error);
+      std::string lines(NumElements(entry.shape), 0);
+      TF_RETURN_IF_ERROR(ReadWhole(entry, lines.data(), workers));
+      for (const std::string_view name :
+           absl::StrSplit(lines, '\0', absl::SkipEmpty()))
+        needed.push_back(JoinPath(directory, name));
+    }
+  }
+  return needed;
+}
+
 // Stops at any error, since a delta that cannot be read may need them all.
 Status RemoveUnneeded(const std::string& delta,
                       const std::vector<ChainLink>& links,
                       const Workers& workers) {
   TF_ASSIGN_OR_RETURN(const auto children, Children(DirectoryOf(delta)));
+  if (absl::c_none_of(children, [](std::string_view path) {
+        return IsKeptFolder(absl::StripSuffix(path, "/"));
+      }))
+    return OkStatus();
+  const CommitLock lock(JoinPath(Parent(delta), kKeptNote));
+  ClearLeftovers(DirectoryOf(delta));
   std::set<std::string> unneeded;
-  std::vector<std::string> deltas;
+  std::vector<std::string> users;
   for (const std::string_view child : children) {
     const std::string path(absl::StripSuffix(child, "/"));
-    if (IsKeptFolder(path) && IsFile(JoinPath(path, kKeptNote)))
-      unneeded.insert(path);
-    if (absl::EndsWith(path, kIndexSuffix)) deltas.push_back(path);
+    if (IsUnfinishedSave(path)) return OkStatus();
+    if (IsKeptFolder(path)) unneeded.insert(path);
+    if (MayNeedBases(path, children)) users.push_back(path);
   }
   for (const ChainLink& link : links)
     unneeded.erase(KeptFolder(delta, link.base));
-  while (!unneeded.empty() && !deltas.empty()) {
-    const auto stored = StoredDelta::At(deltas.back(), workers);
-    deltas.pop_back();
-    TF_RETURN_IF_ERROR(stored.status());
-    if (stored->base.values.empty()) continue;
-    const std::string kept = KeptPath(delta, stored->base);
-    if (unneeded.erase(Parent(kept)) && absl::EndsWith(kept, kIndexSuffix))
-      deltas.push_back(kept);
+  while (!unneeded.empty() && !users.empty()) {
+    TF_ASSIGN_OR_RETURN(
+        const auto needed,
+        BasesNeededBy(users.back(), DirectoryOf(delta), workers));
+    users.pop_back();
+    for (const std::string& kept : needed) {
+      if (unneeded.erase(Parent(kept)) && absl::EndsWith(kept, kIndexSuffix))
+        users.push_back(kept);
+    }
   }
   for (const std::string& folder : unneeded) {
+    if (!HoldsOnlyOurFiles(folder)) continue;
     // It goes at one instant, and a kill leaves only a draft.
     TF_ASSIGN_OR_RETURN(const auto draft, DraftFolder::In(Parent(folder)));
     const std::string gone = JoinPath(draft->path(), "gone");
@@ -180,10 +255,7 @@ StatusOr<std::string> SaveOverBase(
                        "saves without it");
   TF_RETURN_IF_ERROR(write(base));
   if (!kept.ok()) return std::string(kept.message());
-  {
-    const CommitLock lock(JoinPath(Parent(delta), kKeptNote));
-    RemoveUnneeded(delta, links, workers).IgnoreError();
-  }
+  RemoveUnneeded(delta, links, workers).IgnoreError();
   // Another writer may have found them unneeded before our delta appeared.
   TF_RETURN_IF_ERROR(KeepLinks(delta, links, workers));
   return std::string();

@@ -6,6 +6,10 @@
 
 namespace ckpt {
 
+// A tensor of bytes, in a file of Keras weights that holds deltas. It has the
+// path of each kept base that they need from that directory, and then a NUL.
+inline constexpr std::string_view kNeededBases = "_NEEDED_BASES";
+
 // Calls `write` for a delta under `prefix`, and keeps `checkpoint`, which is
 // its base or null, and the chain under that: as hard links, or else as copies.
 // Without `always`, it does so only if the base is no longer at its path. Then

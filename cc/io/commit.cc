@@ -45,6 +45,18 @@ Status PrepareToReplace(const std::string& file, const std::string& target) {
   return WithContext(SyncPath(file), "cannot write " + Quote(target));
 }
 
+// A switch that has begun must be able to end.
+Status CheckSameFileSystem(const std::string& draft,
+                           const std::string& folder) {
+  struct stat from, to;
+  if (!IsLocal(folder) || stat(draft.c_str(), &from) != 0 ||
+      stat(folder.c_str(), &to) != 0 || from.st_dev == to.st_dev)
+    return OkStatus();
+  return InvalidArgument(
+      "cannot write in ", Quote(folder),
+      ": it lies on another file system than the folder above it");
+}
+
 }  // namespace
 
 StatusOr<std::unique_ptr<Commit>> Commit::Start(std::string_view given) {
@@ -103,8 +115,10 @@ Status Commit::Finish(const std::string& main_file,
   for (const std::string& name : earlier) {
     if (!absl::c_linear_search(plan.files, name)) plan.obsolete.push_back(name);
   }
-  for (const std::string& name : tree.folders)
+  for (const std::string& name : tree.folders) {
     TF_RETURN_IF_ERROR(MakeDirectories(JoinPath(folder_, name)));
+    TF_RETURN_IF_ERROR(CheckSameFileSystem(files(), JoinPath(folder_, name)));
+  }
   if (plan.files.size() + plan.obsolete.size() > 1)
     return SwitchFiles(draft_->path(), plan);
   TF_RETURN_IF_ERROR(WithContext(

@@ -77,7 +77,14 @@ StatusOr<std::string> AbsolutePath(std::string_view path) {
   std::error_code error;
   const std::filesystem::path absolute = std::filesystem::absolute(path, error);
   if (error) return NotFound(Quote(path), ": ", error.message());
-  return absolute.string();
+  // TensorFlow would take "link/.." for the folder that holds the link.
+  const std::string whole = absolute.string();
+  const size_t up = whole.rfind("/../");
+  if (up == whole.npos) return whole;
+  const std::filesystem::path folder =
+      std::filesystem::canonical(whole.substr(0, up + 3), error);
+  return error ? whole
+               : (folder == "/" ? "" : folder.string()) + whole.substr(up + 3);
 }
 
 }  // namespace ckpt

@@ -105,3 +105,33 @@ def test_training_outlives_a_base_that_was_overwritten_in_place(tmp_path):
         delta = table.save(tmp_path / "delta")
     resumed = ckpt.MutableEmbedding.load(delta, backup)
     assert resumed.lookup([0, 1]).numpy().tolist() == [[5], [2]]
+
+
+def test_numpy_saves_over_the_base(tmp_path):
+    np.save(path := tmp_path / "m.npy", np.float32([[1], [2]]))
+    delta = changed(ckpt.CheckpointReader(path)["array"], 0, 5.0).save(tmp_path / "delta")
+    np.save(path, np.float32([[3], [4]]))
+    assert ckpt.load_table(delta, 0).lookup([0, 1]).numpy().tolist() == [[5], [2]]
+
+
+def test_other_files_neither_go_nor_keep_bases(tmp_path):
+    def save_over(value):
+        changed(pack(tmp_path / "base", value, value), "a", 5.0).save(tmp_path / "out/delta")
+        return set(tmp_path.glob("out/base-*"))
+
+    (first,) = save_over(1.0)
+    (first / "notes.txt").write_text("mine")
+    (tmp_path / "out/faiss.index").write_text("IxF2")
+    save_over(2.0)
+    assert len(left := save_over(3.0)) == 2
+    assert first in left
+
+
+def test_paths_through_links(tmp_path):
+    (tmp_path / "deep/er").mkdir(parents=True)
+    (tmp_path / "link").symlink_to("deep/er")
+    changed(pack(tmp_path / "base", 1.0, 2.0), "a", 5.0).save(f"{tmp_path}/link/../out/delta")
+    pack(tmp_path / "base", 3.0, 4.0)
+    for file in tmp_path.glob("deep/out/delta*"):
+        (tmp_path / file.name).symlink_to(file)
+    assert rows(tmp_path / "delta") == [5, 2]
