@@ -53,7 +53,10 @@ def _unchecked_reads(file: str) -> dict[str, Job]:
 
         return run
 
-    return {"pread on threads": on_threads(by_pread), "np.memmap on threads": on_threads(by_mapping)}
+    return {
+        "pread on threads": on_threads(by_pread),
+        "np.memmap on threads": on_threads(by_mapping),
+    }
 
 
 def _check(kind: str, path: str, name: str, file: str) -> Row:

@@ -26,7 +26,7 @@ def _check_vocabularies(path: str, expected: int, same_vocabulary: bool) -> None
             "so its rows belong to other ids; load the whole model again"
         )
     is_unknown = archive is None and expected != NO_VOCABULARIES and not same_vocabulary
-    if is_unknown and path.endswith((".h5", ".json")):
+    if is_unknown:
         raise ValueError(
             f"cannot reload: {path!r} holds no vocabularies, so its rows may belong to other ids "
             "than this model's lookup layers give. Reload a .keras file, or pass "

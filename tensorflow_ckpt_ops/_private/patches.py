@@ -14,16 +14,17 @@ from keras.src.saving import saving_lib
 from tensorflow.python.saved_model import save as saved_model_save
 
 PATCHED: dict[str, tuple[Any, str]] = {
-    # Every save passes through these three, which empty their file before they write it.
+    # Every save passes through these four, which empty their file before they write it.
     "save_model": (saving_lib, "save_model"),
     "save_weights": (saving_lib, "save_weights_only"),
     "save_legacy": (legacy_h5_format, "save_model_to_hdf5"),
+    "save_edited": (keras.saving.KerasFileEditor, "save"),
     # These stop at an error, and leave half of the weights changed.
     "load_weights": (saving_lib, "load_weights_only"),
     "set_weights": (keras.layers.Layer, "set_weights"),
     # Whole tables pass through this folder, which nothing would clear after a kill.
     "temporary_folder": (saving_lib, "get_temp_dir"),
-    # A save has no hook at its end, and reloads must wait until then.
+    # A save has no hook at its end, when reloads may go on and earlier copies are to go.
     "saved_model.save": (saved_model_save, "save_and_return_nodes"),
 }
 

@@ -1,16 +1,21 @@
 """The files of a saved copy: in a temporary directory, and then as a SavedModel's assets."""
 
+import os
+import re
 from collections.abc import Mapping
 from typing import Any, Self
 
 import tensorflow as tf
 
+from tensorflow_ckpt_ops._private import patches
 from tensorflow_ckpt_ops._private.trackable import Revivable, Trackable, register_serializable
 from tensorflow_ckpt_ops._runtime.graphs import path_argument
+from tensorflow_ckpt_ops._saving import gate
 from tensorflow_ckpt_ops._saving.stored_json import PACKAGE, pack_state, unpack_state
 from tfckpt._drafts import ScratchDirectory
 
 SUFFIXES = {"index": ".index", "data": ".data-00000-of-00001"}
+_COPY = re.compile(r"ckpt_[0-9a-f]{32}\.(index|data-00000-of-00001)")
 
 
 def cannot_save(reason: str) -> Exception:
@@ -59,3 +64,18 @@ class SavedFiles(Revivable, Trackable):
     def _revive(cls, state: str, children: Mapping[str, Any]) -> Self:
         unpack_state(state)
         return cls(children)
+
+
+@patches.around("saved_model.save")
+def _save(stock: Any, root: Any, export_dir: Any, *args: Any, **kwargs: Any) -> Any:
+    """Each save gives its copies new names, and TensorFlow never removes an asset."""
+    folder = os.fsdecode(export_dir)
+    earlier = tf.io.gfile.listdir(assets) if tf.io.gfile.isdir(assets := f"{folder}/assets") else []
+    with gate.saving():
+        saved = stock(root, export_dir, *args, **kwargs)
+    if copies := list(filter(_COPY.fullmatch, earlier)):
+        graph = tf.io.read_file(f"{folder}/saved_model.pb").numpy()
+        for name in copies:
+            if name.encode() not in graph:
+                tf.io.gfile.remove(f"{assets}/{name}")
+    return saved

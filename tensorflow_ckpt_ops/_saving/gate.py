@@ -4,9 +4,6 @@ import contextlib
 import os
 import threading
 from collections.abc import Iterator
-from typing import Any
-
-from tensorflow_ckpt_ops._private import patches
 
 _changed = threading.Condition()
 _saving_threads: list[int] = []
@@ -31,12 +28,6 @@ def switching() -> Iterator[None]:
     with _changed:
         _changed.wait_for(lambda: set(_saving_threads) <= {threading.get_ident()})
         yield
-
-
-@patches.around("saved_model.save")
-def _save(stock: Any, *args: Any, **kwargs: Any) -> Any:
-    with saving():
-        return stock(*args, **kwargs)
 
 
 os.register_at_fork(after_in_child=_saving_threads.clear)

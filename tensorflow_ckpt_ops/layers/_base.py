@@ -11,7 +11,13 @@ import tensorflow as tf
 from tensorflow_ckpt_ops._private.keras_names import in_safe_mode
 from tensorflow_ckpt_ops._reading.reader import CheckpointReader
 from tensorflow_ckpt_ops._runtime.graphs import path_argument
-from tensorflow_ckpt_ops._saving.stored_json import FORMAT_VERSION, Json, check_format, to_json
+from tensorflow_ckpt_ops._saving.stored_json import (
+    FORMAT_VERSION,
+    Json,
+    check_format,
+    from_json,
+    to_json,
+)
 from tensorflow_ckpt_ops.layers._data import LayerData
 from tensorflow_ckpt_ops.layers._identity import DataIdentity
 from tensorflow_ckpt_ops.layers._keyed import KeyedLayer
@@ -173,6 +179,15 @@ class StoredLayer(KeyedLayer):
             "sources": self._source.sources_json(),
         }
         return copy.deepcopy({**self._state.arguments, "stored": stored})
+
+    def _has_assets(self) -> bool:
+        return not self._by_reference
+
+    def _files_left_out(self, with_assets: bool) -> list[bytes]:
+        if with_assets and self._has_assets():
+            return []
+        parts = self._source.sources_json().values()
+        return [from_json(part["path"]) for part in parts if "path" in part]
 
     def save_assets(self, dir_path: str) -> None:
         if not self._by_reference:

@@ -7,6 +7,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tensorflow_ckpt_ops._keras.ours import OurLayer
 from tensorflow_ckpt_ops._private.keras_names import is_guess, take_inputs_as_given
 from tensorflow_ckpt_ops._private.trackable import SavesChildren
 from tensorflow_ckpt_ops._runtime.ids import map_values
@@ -35,7 +36,7 @@ class DiffersFrom(keras.Operation):
         return {"token": self.token, "name": self.name}
 
 
-class KeyedLayer(SavesChildren, keras.layers.Layer):
+class KeyedLayer(OurLayer, SavesChildren, keras.layers.Layer):
     def __init__(self, **kwargs: Any) -> None:
         if keras.backend.backend() != "tensorflow":
             raise RuntimeError(

@@ -246,6 +246,10 @@ class TrainableEmbedding(VectorLayer):
             undo.on_failure(lambda: embedding._shards.restore([f"{before.path}/delta"]))
         self._rows.restore_awaited()
 
+    def _files_left_out(self, with_assets: bool) -> list[bytes]:
+        base = self.embedding._base
+        return [] if base is None or (with_assets and self.copy_on_save) else [base.path]
+
     def save_assets(self, dir_path: str) -> None:
         if (base := self.embedding._base) is None:
             return

@@ -1,8 +1,10 @@
 """An export keeps other files, appears whole, and holds one version of each layer."""
 
 import gc
+import shutil
 import subprocess
 import sys
+import tempfile
 import threading
 
 import keras
@@ -155,3 +157,13 @@ def test_the_pass_for_bfloat16_leaves_a_mapped_table_alone(mapped):
     nodes = nodes_that_run(mapped, config)
     (gather,) = [node for node in nodes.values() if node.op == "GatherV2"]
     assert (nodes[gather.input[0]].op, gather.attr["Tparams"].type) == ("ReadVariableOp", tf.int32)
+
+
+def test_a_subfolder_on_another_file_system(model, matrix, tmp_path):
+    ckpt.export_stock(model, out := tmp_path / "e")
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as other:
+        (out / "variables").symlink_to(shutil.move(out / "variables", other))
+        with pytest.raises(ValueError, match="another file system"):
+            ckpt.export_stock(model, out)
+        assert_same((_kept := tf.saved_model.load(out)).serve(WORDS), matrix[[3]])
+    assert not list(out.glob(".ckpt*"))

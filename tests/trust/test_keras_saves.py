@@ -190,3 +190,43 @@ def test_other_models_are_saved_and_loaded_as_without_us(path, tmp_path):
     assert_same(small.get_weights()[1], model.get_weights()[1])
     with pytest.raises(FileNotFoundError):
         model.save(tmp_path / "absent/m.keras")
+
+
+def test_files_that_are_named_like_shards_stay(prefix, tmp_path):
+    model = compiled(CheckpointEmbedding(prefix, "m"), layers.Dense(1))
+    model.save_weights(epoch := tmp_path / "m_00003.weights.h5")
+    model.save_weights(tmp_path / "m.weights.json", max_shard_size=1)
+    assert epoch.exists()
+
+
+@pytest.mark.parametrize("name", ["m.weights.h5", "m.h5", "m.keras"])
+def test_no_save_takes_the_place_of_rows_that_it_lacks(name, tmp_path):
+    def save(model):
+        (model.save_weights if name == "m.weights.h5" else model.save)(path)
+
+    path = tmp_path / name
+    save(stock())
+    before, reader = path.read_bytes(), ckpt.CheckpointReader(path)
+    (key,) = [key for key in reader if reader.spec(key).shape == (5000, 16)]
+    with pytest.raises(ValueError, match="holds the data of layer"):
+        save(compiled(CheckpointEmbedding(path, key, copy_on_save=False)))
+    with pytest.raises(ValueError, match="cannot hold the data"):
+        compiled(CheckpointEmbedding(path, key)).save(tmp_path / "other.h5")
+    assert path.read_bytes() == before
+
+
+def test_the_file_editor(tmp_path):
+    (model := stock()).save_weights(path := tmp_path / "m.weights.h5")
+    rows = ckpt.CheckpointReader(path)["e"]
+    (editor := keras.saving.KerasFileEditor(str(path))).delete_object("embedding")
+    editor.save(path)
+    assert_same(rows.read(), model.get_weights()[0])
+
+
+@pytest.mark.parametrize("how", ["export", "save"])
+def test_a_folder_keeps_no_earlier_tables(how, prefix, tmp_path):
+    for count in (2, 1):
+        tables = [CheckpointEmbedding(prefix, "m") for _ in range(count)]
+        model = keras.Model(ids := keras.Input([], dtype="int64"), [table(ids) for table in tables])
+        getattr(model, how)(tmp_path / "m", **{"zipped" if how == "save" else "verbose": False})
+    assert len(list(tmp_path.glob("m/assets/**/*.index"))) == 1
