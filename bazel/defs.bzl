@@ -17,7 +17,20 @@ COPTS = [
 ]
 
 # The core, lowest layer first. A layer is visible only to those after it, and to the faces.
-LAYERS = ["base", "io", "catalog", "read", "formats", "checkpoint", "table", "embedding", "literal"]
+LAYERS = [
+    "base",
+    "io",
+    "catalog",
+    "read",
+    "formats",
+    "checkpoint",
+    "table",
+    "text",
+    "embedding",
+    "search",
+    "training",
+    "literal",
+]
 
 _ABOVE_THE_CORE = [
     "//cc/fuzz:__pkg__",
@@ -43,12 +56,12 @@ one_unit = rule(
 
 def ckpt_library(name, deps, **kwargs):
     """A library of all the sources and headers in the calling package."""
-    sources = native.glob(["*.cc"], exclude = ["*_test.cc"])
+    sources = native.glob(["**/*.cc"], exclude = ["**/*_test.cc"])
     one_unit(name = name + "_unit", srcs = sources)
     native.cc_library(
         name = name,
         srcs = [name + "_unit"],
-        hdrs = native.glob(["*.h"], allow_empty = True),
+        hdrs = native.glob(["**/*.h"], allow_empty = True),
         textual_hdrs = sources,
         copts = COPTS,
         linkstatic = True,
@@ -65,7 +78,7 @@ def ckpt_layer(name, deps = []):
         visibility = ["//cc/%s:__pkg__" % layer for layer in later] + _ABOVE_THE_CORE,
     )
 
-    tests = native.glob(["*_test.cc"], allow_empty = True)
+    tests = native.glob(["**/*_test.cc"], allow_empty = True)
     if tests:
         one_unit(name = name + "_test_unit", srcs = tests)
         native.cc_library(name = name + "_test_sources", textual_hdrs = tests)

@@ -6,7 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "cc/formats/foreign.h"
-#include "cc/formats/shard_names.h"
+#include "cc/formats/tensorflow/shard_names.h"
 #include "cc/io/directory.h"
 #include "tensorflow/core/platform/env.h"
 

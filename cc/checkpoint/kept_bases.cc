@@ -9,7 +9,7 @@
 #include "absl/strings/strip.h"
 #include "cc/catalog/checksums.h"
 #include "cc/checkpoint/delta.h"
-#include "cc/formats/shard_names.h"
+#include "cc/formats/tensorflow/shard_names.h"
 #include "cc/formats/writer.h"
 #include "cc/io/commit.h"
 #include "cc/io/commit_lock.h"

@@ -7,7 +7,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "cc/formats/archive.h"
-#include "cc/formats/hdf5_file.h"
+#include "cc/formats/hdf5/hdf5_file.h"
 #include "cc/io/unpacked.h"
 
 namespace ckpt {

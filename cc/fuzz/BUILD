@@ -8,8 +8,10 @@ cc_library(
     linkstatic = True,
     deps = [
         "//cc/checkpoint",
-        "//cc/embedding",
         "//cc/literal",
+        "//cc/search",
+        "//cc/text",
+        "//cc/training",
     ],
 )
 

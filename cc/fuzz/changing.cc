@@ -6,12 +6,12 @@
 #include "absl/algorithm/container.h"
 #include "absl/cleanup/cleanup.h"
 #include "cc/base/snapshot.h"
-#include "cc/embedding/mutable_rows.h"
 #include "cc/embedding/pool.h"
-#include "cc/embedding/top_k.h"
+#include "cc/search/top_k.h"
 #include "cc/table/checkpoint_source.h"
 #include "cc/table/memory_rows.h"
 #include "cc/table/packed_writer.h"
+#include "cc/training/mutable_rows.h"
 
 namespace ckpt {
 namespace {

@@ -10,7 +10,7 @@
 #include <random>
 #include <thread>
 
-#include "cc/formats/v2_writer.h"
+#include "cc/formats/tensorflow/v2_writer.h"
 #include "cc/fuzz/changing.h"
 #include "cc/fuzz/targets.h"
 #include "cc/table/checkpoint_source.h"

@@ -15,9 +15,9 @@
 #include "cc/read/stored_rows.h"
 #include "cc/read/subscript.h"
 #include "cc/table/checkpoint_source.h"
-#include "cc/table/text_source.h"
-#include "cc/table/vector_file.h"
-#include "cc/table/vocabulary_source.h"
+#include "cc/text/text_source.h"
+#include "cc/text/vector_file.h"
+#include "cc/text/vocabulary_source.h"
 #include "tensorflow/core/lib/core/coding.h"
 #include "tensorflow/core/lib/hash/crc32c.h"
 

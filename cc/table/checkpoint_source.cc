@@ -3,7 +3,6 @@
 #include "absl/strings/match.h"
 #include "cc/read/stored_rows.h"
 #include "cc/table/packed_index.h"
-#include "cc/table/vocabulary_source.h"
 
 namespace ckpt {
 namespace {

@@ -5,7 +5,7 @@
 #include "absl/numeric/bits.h"
 #include "cc/base/cast.h"
 #include "cc/catalog/packed_layout.h"
-#include "cc/formats/v2_writer.h"
+#include "cc/formats/tensorflow/v2_writer.h"
 #include "cc/formats/writer.h"
 #include "cc/io/scratch_file.h"
 #include "cc/read/quantized.h"

@@ -28,6 +28,17 @@ bool HalvesEqual(DataType dtype, const void* elements, int64_t half) {
 
 }  // namespace
 
+Status InvertRows(TableRows& rows, const Workers& workers) {
+  Column ids(tensorflow::DT_INT64);
+  TF_RETURN_IF_ERROR(
+      rows.values->Scan(workers, [&](const void* elements, int64_t count) {
+        return ids.Append(elements, count);
+      }));
+  const int64_t count = ids.size();
+  rows.values = ColumnRows(std::exchange(rows.keys, std::move(ids)), count);
+  return OkStatus();
+}
+
 StatusOr<std::unique_ptr<const Table>> Table::Build(
     TableRows rows, const Column& ignored_keys, OnDuplicate on_duplicate,
     const Workers& workers, const std::string& spill_directory) {

@@ -27,6 +27,9 @@ struct TableRows {
   std::optional<std::string> oov_token;
 };
 
+// Swaps the keys with the values, which are int64 scalars.
+Status InvertRows(TableRows& rows, const Workers& workers);
+
 // What a key does that comes again with another value.
 enum class OnDuplicate { kError, kFirst, kLast };
 

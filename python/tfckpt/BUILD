@@ -4,8 +4,9 @@ ckpt_library(
     name = "bindings",
     alwayslink = True,
     deps = [
-        "//cc/embedding",
         "//cc/literal",
+        "//cc/search",
+        "//cc/text",
         "@installed_python//:pybind11",
     ],
 )

@@ -2,8 +2,8 @@
 
 #include "cc/base/cast.h"
 #include "cc/embedding/pool.h"
-#include "cc/embedding/top_k.h"
 #include "cc/read/stored_rows.h"
+#include "cc/search/top_k.h"
 #include "python/tfckpt/writing.h"
 
 namespace ckpt {

@@ -1,7 +1,7 @@
 #include "python/tfckpt/tables.h"
 
-#include "cc/table/pack_files.h"
 #include "cc/table/packed_index.h"
+#include "cc/text/pack_files.h"
 #include "pybind11/stl.h"
 #include "python/tfckpt/creating.h"
 

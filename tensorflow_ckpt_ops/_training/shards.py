@@ -79,7 +79,7 @@ class Shards(Trackable):
     def deal(self, keys: tf.Tensor, *others: tf.Tensor) -> Iterator[tuple[tf.Tensor, ...]]:
         """Each shard's handle, with its part of the flat keys and of what goes with them.
 
-        Shard::Has in cc/embedding/mutable_rows_saving.cc deals in the same way.
+        Shard::Has in cc/training/mutable_rows_saving.cc deals in the same way.
         """
         if (count := len(self.handles)) == 1:
             return iter([(self.handles[0], keys, *others)])

@@ -218,7 +218,7 @@ def test_no_save_takes_the_place_of_rows_that_it_lacks(name, tmp_path):
 def test_the_file_editor(tmp_path):
     (model := stock()).save_weights(path := tmp_path / "m.weights.h5")
     rows = ckpt.CheckpointReader(path)["e"]
-    (editor := keras.saving.KerasFileEditor(str(path))).delete_object("embedding")
+    (editor := keras.saving.KerasFileEditor(str(path))).delete_object("layers/embedding")
     editor.save(path)
     assert_same(rows.read(), model.get_weights()[0])
 

@@ -1,7 +1,7 @@
 #include <numeric>
 
-#include "cc/embedding/top_k.h"
 #include "cc/read/stored_rows.h"
+#include "cc/search/top_k.h"
 #include "cc/tf/serving/pool_op.h"
 #include "cc/tf/table/table_resource.h"
 #include "cc/tf/tensor/tensor_resource.h"

@@ -3,7 +3,7 @@ load("//bazel:defs.bzl", "ckpt_feature")
 ckpt_feature(
     name = "table",
     deps = [
-        "//cc/table",
+        "//cc/text",
         "//cc/tf/tensor",
     ],
 )

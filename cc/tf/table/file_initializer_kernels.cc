@@ -1,8 +1,8 @@
 #include "cc/table/checkpoint_source.h"
 #include "cc/table/memory_rows.h"
-#include "cc/table/text_source.h"
-#include "cc/table/vector_file.h"
-#include "cc/table/vocabulary_source.h"
+#include "cc/text/text_source.h"
+#include "cc/text/vector_file.h"
+#include "cc/text/vocabulary_source.h"
 #include "cc/tf/reader/reader_resource.h"
 #include "cc/tf/table/fill_table.h"
 

@@ -102,7 +102,7 @@ REGISTER_OP("Ckpt>InitializeTableFromCheckpoint")
     .Attr(kOnDuplicate)
     .SetShapeFn([](InferenceContext* c) { return ScalarInputs(c, {0, 1, 2}); });
 
-// The column attributes are as in cc/table/text_fields.h. A `text_crc` other
+// The column attributes are as in cc/text/text_fields.h. A `text_crc` other
 // than -1 refuses a file whose text has changed. Outputs that checksum, and how
 // many line numbers were given out; both are -1 if the file was not read.
 REGISTER_OP("Ckpt>InitializeTableFromTextFile")
@@ -126,7 +126,7 @@ REGISTER_OP("Ckpt>InitializeTableFromTextFile")
     .SetShapeFn(AllScalars);
 
 // From each token of a file to its id, or with `invert` back. The attributes
-// are as in cc/table/vocabulary_source.h, and `text_crc` as above. `first`
+// are as in cc/text/vocabulary_source.h, and `text_crc` as above. `first`
 // holds the bytes of the token with the lowest id, if there is one.
 REGISTER_OP("Ckpt>InitializeTableFromVocabulary")
     .Input("table: resource")

@@ -1,5 +1,5 @@
 #include "cc/base/cast.h"
-#include "cc/formats/v2_writer.h"
+#include "cc/formats/tensorflow/v2_writer.h"
 #include "cc/read/stored_rows.h"
 #include "cc/read/subscript.h"
 #include "cc/table/packed_writer.h"

@@ -2,8 +2,8 @@
 #define CC_TF_TRAINING_EMBEDDING_RESOURCE_H_
 
 #include "cc/base/snapshot.h"
-#include "cc/embedding/mutable_rows.h"
 #include "cc/tf/common/kernel.h"
+#include "cc/training/mutable_rows.h"
 
 namespace ckpt {
 

@@ -1,4 +1,4 @@
-// Ops on a MutableRows, which cc/embedding/mutable_rows.h describes.
+// Ops on a MutableRows, which cc/training/mutable_rows.h describes.
 #include "cc/tf/serving/pool_op.h"
 #include "tensorflow/core/framework/op.h"
 

@@ -1,0 +1,6 @@
+load("//bazel:defs.bzl", "ckpt_layer")
+
+ckpt_layer(
+    name = "training",
+    deps = ["//cc/embedding"],
+)
