@@ -10,7 +10,7 @@ namespace ckpt {
 // fields and the key. Deltas rely on it, so it must never change, and
 // tensorflow_ckpt_ops/_shipping/ computes the same with stock ops.
 struct InitialRows {
-  enum Kind { kConstant, kUniform, kNormal };
+  enum Kind { kConstant, kUniform, kNormal, kTruncatedNormal };
 
   // `key` is an integer, or the Fingerprint64 of a string.
   void Fill(uint64_t key, int64_t width, float* out) const;
@@ -20,7 +20,8 @@ struct InitialRows {
            std::tie(other.kind, other.offset, other.scale, other.seed);
   }
 
-  // A value is offset + scale * x, where x is 0, uniform in [0, 1), or normal.
+  // A value is offset + scale * x, where x is 0, uniform in [0, 1), normal, or
+  // normal within two deviations.
   Kind kind = kConstant;
   float offset = 0;
   float scale = 0;

@@ -20,20 +20,23 @@ StatusOr<DeltaHeader> ReadDeltaHeader(const Entry& entry) {
     return BadDeltaPart("header");
   std::vector<int64_t> numbers(entry.shape[0]);
   TF_RETURN_IF_ERROR(ReadWhole(entry, numbers.data(), Workers()));
-  if (numbers[0] != DeltaHeader::kVersion)
+  if (numbers[0] < 1 || numbers[0] > DeltaHeader::kVersion)
     return InvalidArgument("it is a delta of version ", numbers[0],
-                           ", and this release reads version ",
+                           ", and this release reads up to version ",
                            DeltaHeader::kVersion,
                            "; upgrade tensorflow_ckpt_ops");
-  if (numbers.size() != 7 || numbers[1] < 0 || numbers[1] > int64_t{1} << 60 ||
-      numbers[3] < 0 || numbers[3] > InitialRows::kNormal)
+  if (numbers[0] == 1) numbers.push_back(-1);
+  if (numbers.size() != 8 || numbers[7] < -1 || numbers[7] > int64_t{1} << 60 ||
+      numbers[1] < 0 || numbers[1] > int64_t{1} << 60 || numbers[3] < 0 ||
+      numbers[3] > InitialRows::kTruncatedNormal)
     return BadDeltaPart("header");
   return DeltaHeader{
       numbers[1],
       numbers[2],
       {static_cast<InitialRows::Kind>(numbers[3]),
        absl::bit_cast<float>(uint32_t(numbers[4])),
-       absl::bit_cast<float>(uint32_t(numbers[5])), uint64_t(numbers[6])}};
+       absl::bit_cast<float>(uint32_t(numbers[5])), uint64_t(numbers[6])},
+      numbers[7]};
 }
 
 }  // namespace
@@ -45,7 +48,8 @@ std::vector<int64_t> DeltaHeader::Numbers() const {
           initial.kind,
           absl::bit_cast<uint32_t>(initial.offset),
           absl::bit_cast<uint32_t>(initial.scale),
-          static_cast<int64_t>(initial.seed)};
+          static_cast<int64_t>(initial.seed),
+          rows};
 }
 
 StatusOr<DeltaParts> DeltaParts::Of(const std::vector<Entry>& entries,
@@ -80,6 +84,15 @@ StatusOr<DeltaParts> DeltaParts::Of(const std::vector<Entry>& entries,
   TF_ASSIGN_OR_RETURN(parts.base_rows, part("base_rows", DT_INT64, 1, rows));
   TF_ASSIGN_OR_RETURN(parts.values, part("values", DT_FLOAT, 2, rows));
   TF_ASSIGN_OR_RETURN(parts.state, part("state", DT_FLOAT, 2, rows));
+  const int64_t vectors =
+      1 + parts.state->shape[1] / std::max<int64_t>(parts.values->shape[1], 1);
+  if (vectors > 1000) return BadDeltaPart("state");
+  parts.scales.assign(vectors, 1);
+  if (header->shape[0] > 7) {
+    TF_ASSIGN_OR_RETURN(const Entry* scales,
+                        part("scales", DT_FLOAT, 1, vectors));
+    TF_RETURN_IF_ERROR(ReadWhole(*scales, parts.scales.data(), Workers()));
+  }
   TF_ASSIGN_OR_RETURN(parts.removed_keys,
                       part("removed_keys", parts.keys->dtype, 1));
   TF_ASSIGN_OR_RETURN(parts.removed_rows, part("removed_rows", DT_INT64, 1,

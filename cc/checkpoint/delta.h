@@ -15,7 +15,7 @@ inline constexpr std::string_view kDeltaHeader = "_DELTA/header";
 
 // Users store this, as one int64 vector: the version, and then these in order.
 struct DeltaHeader {
-  static constexpr int64_t kVersion = 1;
+  static constexpr int64_t kVersion = 2;
 
   std::vector<int64_t> Numbers() const;
 
@@ -23,6 +23,9 @@ struct DeltaHeader {
   // Which formula the state belongs to.
   int64_t rule = 0;
   InitialRows initial;
+  // If the keys are just the numbers below some count, that. Version 1 lacks
+  // it.
+  int64_t rows = -1;
 };
 
 // The tensors of one delta, checked against each other.
@@ -33,6 +36,9 @@ struct DeltaParts {
 
   DeltaHeader header;
   DeltaBase base;
+  // For the values and each vector of state: the factor of every row that is
+  // not listed. Version 1 lacks them, and gets ones.
+  std::vector<float> scales;
   // Changed rows of the base in ascending order, and then added keys, whose
   // base row is -1.
   const Entry *keys, *base_rows, *values, *state;

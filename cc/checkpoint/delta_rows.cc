@@ -87,6 +87,13 @@ class MergedRows : public DerivedRows {
     }
     if (base_ != nullptr)
       TF_RETURN_IF_ERROR(GatherFrom(*base_, from_base, out, workers));
+    const float scale =
+        own_.dtype == tensorflow::DT_FLOAT ? delta_.parts.scales[0] : 1;
+    for (size_t i = 0; scale != 1 && i < ids.size(); ++i) {
+      if (!IsRow(ids[i], rows_) || from_own[i] >= 0) continue;
+      float* const row = static_cast<float*>(out) + i * width;
+      for (int64_t at = 0; at < width; ++at) row[at] *= scale;
+    }
     return GatherFrom(own_, from_own, out, workers);
   }
 
@@ -170,17 +177,25 @@ StatusOr<std::vector<Entry>> MergedEntries(DeltaLayout& delta,
       entries.push_back(*oov_token);
   }
   const PackedLayout* packed = delta.base ? delta.base->packed() : nullptr;
-  if (delta.base && parts.keys->dtype == tensorflow::DT_INT64 &&
+  const bool is_closed = parts.header.rows >= 0;
+  if ((delta.base || is_closed) && parts.keys->dtype == tensorflow::DT_INT64 &&
       (keys == nullptr ||
        (packed != nullptr && packed->header.keys_are_rows))) {
     TF_ASSIGN_OR_RETURN(const auto ids, ReadIntegers(*parts.keys, workers));
+    if (is_closed &&
+        parts.header.rows >
+            (int64_t{1} << 60) / std::max<int64_t>(parts.values->shape[1], 1))
+      return unfit;
     // Keys far beyond the rows are hashes, which no matrix could hold.
     const auto added = absl::MakeConstSpan(ids).subspan(delta.changed);
-    if (AreAscendingRows(added, 2 * count + (1 << 20))) {
+    if (AreAscendingRows(
+            added, is_closed ? parts.header.rows : 2 * count + (1 << 20))) {
       for (size_t i = 0; i < added.size(); ++i)
         changes->emplace(added[i], delta.changed + i);
       add("rows", values, *parts.values,
-          std::max(delta.base_size, added.empty() ? 0 : added.back() + 1));
+          is_closed ? parts.header.rows
+                    : std::max(delta.base_size,
+                               added.empty() ? 0 : added.back() + 1));
     }
   }
   add("values", values, *parts.values, count);

@@ -230,35 +230,52 @@ std::string PathFromDelta(const std::string& delta, const std::string& path) {
 
 }  // namespace
 
-StatusOr<std::string> SaveOverBase(
+Status ClearKeptBases(std::string_view path, const Workers& workers) {
+  TF_ASSIGN_OR_RETURN(const std::string file, AbsolutePath(path));
+  RemoveUnneeded(file, {}, workers).IgnoreError();
+  return OkStatus();
+}
+
+StatusOr<KeptBases> SaveOverBase(
     std::string_view given, const CheckpointPtr& checkpoint, DeltaBase base,
-    bool always, const Workers& workers,
+    const Keeping& keeping, const Workers& workers,
     absl::FunctionRef<Status(const DeltaBase&)> write) {
-  TF_ASSIGN_OR_RETURN(const std::string prefix, PrepareDestination(given));
-  const std::string delta = absl::StrCat(prefix, kIndexSuffix);
+  const bool is_part = !keeping.owner.empty();
+  TF_ASSIGN_OR_RETURN(const std::string prefix, AbsolutePath(given));
+  TF_ASSIGN_OR_RETURN(
+      const std::string delta,
+      AbsolutePath(is_part ? keeping.owner
+                           : absl::StrCat(prefix, kIndexSuffix)));
   std::vector<ChainLink> links;
   if (checkpoint != nullptr) {
-    if (!checkpoint->CheckNotPartOf(delta).ok())
+    if (!is_part && !checkpoint->CheckNotPartOf(delta).ok())
       return absl::AlreadyExistsError(
           Quote(prefix) +
           " is this embedding's base; save the delta elsewhere");
     base.path = checkpoint->path();
     base.relative_path = PathFromDelta(delta, base.path);
-    if (always ||
+    if (keeping.always ||
         !OpenAsBase(base.path, base, checkpoint->options(), workers).ok())
       links = LinksOf(checkpoint.get(), base);
   }
+  // A part has no later chance, since its owner appears after this returns.
+  if (is_part) RemoveUnneeded(delta, links, workers).IgnoreError();
+  TF_RETURN_IF_ERROR(PrepareDestination(prefix).status());
   const Status kept = KeepLinks(delta, links, workers);
   if (!kept.ok() && !absl::IsDataLoss(kept))
     return WithContext(kept,
                        "cannot keep the base beside the delta; copy_base=False "
                        "saves without it");
   TF_RETURN_IF_ERROR(write(base));
-  if (!kept.ok()) return std::string(kept.message());
+  KeptBases result{{}, std::string(kept.message())};
+  for (const ChainLink& link : links)
+    result.paths.push_back(JoinPath(Basename(KeptFolder(delta, link.base)),
+                                    Basename(link.base.path)));
+  if (!kept.ok() || is_part) return result;
   RemoveUnneeded(delta, links, workers).IgnoreError();
   // Another writer may have found them unneeded before our delta appeared.
   TF_RETURN_IF_ERROR(KeepLinks(delta, links, workers));
-  return std::string();
+  return result;
 }
 
 }  // namespace ckpt

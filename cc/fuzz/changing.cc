@@ -105,36 +105,32 @@ Status TrainUnderLoad(const std::string& directory, const Workers& workers) {
   TF_RETURN_IF_ERROR(WriteVersion(directory + "/base", 1, workers));
   TF_ASSIGN_OR_RETURN(const CheckpointPtr base,
                       Checkpoint::Open(directory + "/base"));
-  std::string identity;
-  for (const char* name : {"keys", "values"}) {
-    TF_ASSIGN_OR_RETURN(
-        const std::string fingerprint,
-        base->Fingerprint(*base->FindKey(name), FingerprintRecipe::kSamples,
-                          workers));
-    identity += fingerprint;
-  }
-  TrainingOptions options{tensorflow::DT_INT64, kWidth};
-  options.limit = {100'000, directory};
-  TF_ASSIGN_OR_RETURN(const auto table, MutableRows::Open(options, base, "keys",
-                                                          "values", workers));
+  const TrainingOptions options{
+      tensorflow::DT_INT64, kWidth, {100'000, directory}};
+  TF_ASSIGN_OR_RETURN(const auto rows,
+                      BaseRows::Open(base, "keys", "values", options.key_dtype,
+                                     kWidth, workers));
+  TF_ASSIGN_OR_RETURN(DeltaBase described, rows->Describe(workers));
+  described.path = base->path();
+  TF_ASSIGN_OR_RETURN(const auto table, MutableRows::Open(options, {rows}));
   const std::vector<int64_t> ids = AllKeys();
   const Keys keys{tensorflow::DT_INT64, ids.data(), kKeys};
   const std::vector<float> ones(kKeys * kWidth, 1);
   const auto step = [&](int number) -> Status {
-    TF_RETURN_IF_ERROR(table->Apply(keys.Part(0, 100 * (number + 1)),
-                                    {ones.data(), kKeys}, 1, workers));
+    TF_RETURN_IF_ERROR(table->Apply({}, keys.Part(0, 100 * (number + 1)),
+                                    {ones.data(), kKeys}, 1, number, workers));
     TF_RETURN_IF_ERROR(table->Remove(keys.Part(number, number + 1), workers));
-    TF_RETURN_IF_ERROR(table->Save(
-        directory + "/delta", "",
-        {base->path(), "base", "keys", "values", identity}, "", workers));
+    TF_RETURN_IF_ERROR(
+        table->Save({}, directory + "/delta", "", described, "", workers));
     TF_ASSIGN_OR_RETURN(const CheckpointPtr delta,
                         Checkpoint::Open(directory + "/delta"));
     TF_RETURN_IF_ERROR(delta->Verify(workers));
-    return table->Restore({delta->packed()->delta->parts}, {}, workers);
+    return table->Restore({delta->packed()->delta->parts}, rows, {}, {}, false,
+                          workers);
   };
   return BesideReaders(30, workers, step, [&] {
     std::vector<float> found(ones.size());
-    TF_RETURN_IF_ERROR(table->Lookup(keys, found.data(), workers));
+    TF_RETURN_IF_ERROR(table->Lookup(kValues, keys, found.data(), workers));
     for (size_t i = 0; i < found.size(); ++i) {
       if (found[i] != found[i / kWidth * kWidth])
         return DataLoss("half of row ", i / kWidth, " has changed");

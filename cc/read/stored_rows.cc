@@ -72,7 +72,8 @@ Status StoredRows::CheckIds(absl::Span<const int64_t> ids) const {
   if (bad == ids.end()) return OkStatus();
   return InvalidArgument(Describe(entry_), ": id ", *bad, " (at position ",
                          bad - ids.begin(), ") is outside [0, ", rows(),
-                         "); gather(ids, default=...) allows such ids");
+                         "); gather(ids, default=...) allows such ids, and "
+                         "ckpt.add_rows makes room for them in a Keras weight");
 }
 
 std::optional<RowMap> StoredRows::Map(size_t count) const {

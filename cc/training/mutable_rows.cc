@@ -1,19 +1,16 @@
 #include "cc/training/mutable_rows.h"
 
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 
-#include "cc/base/cast.h"
-#include "cc/read/stored_rows.h"
-#include "cc/table/packed_index.h"
-#include "tensorflow/core/framework/types.h"
+#include "absl/algorithm/container.h"
+#include "cc/catalog/checksums.h"
 #include "tsl/platform/denormal.h"
 
 namespace ckpt {
 namespace {
 
-constexpr int64_t kKeysInTask = 2048, kRowsAhead = 12;
+constexpr int64_t kRowsInTask = 2048, kRowsAhead = 12;
 
 // Pairs of a slot and a position, in groups that share no slot. Each is left
 // for its own task to sort.
@@ -35,203 +32,248 @@ struct SlotGroups {
 
 }  // namespace
 
-StatusOr<std::unique_ptr<MutableRows>> MutableRows::Open(
-    TrainingOptions options, const CheckpointPtr& base, std::string_view keys,
-    std::string_view values, const Workers& workers) {
-  if (options.dim < 1 || options.dim > 1 << 24)
-    return InvalidArgument("dim must lie between 1 and ", 1 << 24, ", not ",
-                           options.dim);
-  std::unique_ptr<MutableRows> table(new MutableRows(options));
-  table->rows_ =
-      std::make_unique<TouchedRows>(table->record_floats(), options.limit);
-  if (!base) return table;
-  table->opened_ = {base, std::string(keys), std::string(values)};
-  TF_ASSIGN_OR_RETURN(const Entry* entry, base->Find(values));
-  TF_RETURN_IF_ERROR(CheckHasRows(*entry));
-  if (!IsNumber(entry->dtype) || tensorflow::DataTypeIsComplex(entry->dtype) ||
-      entry->shape != Dims{entry->shape[0], options.dim})
-    return InvalidArgument("a base must be a matrix of real numbers with ",
-                           options.dim, " columns, but ", Describe(*entry),
-                           " is ", DtypeName(entry->dtype),
-                           ShapeText(entry->shape));
-  TF_ASSIGN_OR_RETURN(table->base_index_,
-                      OpenKeyIndex(base, keys, entry->shape[0], workers));
-  if (const DataType dtype = table->base_index_->keys().dtype;
-      dtype != options.key_dtype)
-    return InvalidArgument("the base has ", DtypeName(dtype), " keys, not ",
-                           DtypeName(options.key_dtype));
-  table->stored_base_ = std::make_unique<StoredRows>(*entry, base);
-  if (entry->dtype != tensorflow::DT_FLOAT)
-    table->cast_base_ = CastRows(*table->stored_base_, tensorflow::DT_FLOAT);
-  table->base_ =
-      (table->cast_base_ ? table->cast_base_ : table->stored_base_).get();
-  table->counts_.base = entry->shape[0];
-  return table;
+MutableRows::SteppedVectors::SteppedVectors(const State& state)
+    : state_(state) {
+  const auto& slots = state.idle.optimizer().slots;
+  int* place = places_;
+  for (const int id : {kValues, slots[0], slots[1], slots[2]}) {
+    *place = id == kNoColumn ? -1 : state.columns->by_id.at(id).place;
+    if (*place >= 0) bits_ |= 1 << *place;
+    ++place;
+  }
+}
+
+uint32_t MutableRows::State::BitsOf(absl::Span<const int> ids) const {
+  uint32_t bits = 0;
+  for (const int id : ids) {
+    if (const int place = columns->by_id.at(id).place; place >= 0)
+      bits |= 1 << place;
+  }
+  return bits;
 }
 
 MutableRows::Counts MutableRows::counts() const {
   const std::shared_lock lock(rows_mutex_);
-  return counts_;
+  return state_.counts;
+}
+
+std::shared_ptr<const VectorColumns> MutableRows::columns() const {
+  const std::shared_lock lock(rows_mutex_);
+  return state_.columns;
+}
+
+std::shared_ptr<const BaseRows> MutableRows::UnchangedBase() const {
+  const std::shared_lock lock(rows_mutex_);
+  const VectorColumn& values = state_.columns->values();
+  const bool unchanged = (values.place < 0 || state_.rows->size() == 0) &&
+                         state_.idle.empty() && values.scale == 1 &&
+                         values.stored_rows() == state_.columns->rows;
+  return unchanged ? values.base : nullptr;
 }
 
 Status MutableRows::PartFromParentProcess() const {
-  if (const std::shared_lock lock(rows_mutex_); !rows_->IsInherited())
+  if (const std::shared_lock lock(rows_mutex_); !state_.rows->IsInherited())
     return OkStatus();
   const std::lock_guard lock(rows_mutex_);
-  return rows_->IsInherited() ? rows_->CopyInherited() : OkStatus();
+  return state_.rows->IsInherited() ? state_.rows->CopyInherited() : OkStatus();
 }
 
-Status MutableRows::FindInBase(const Keys& keys, int64_t* rows,
-                               const Workers& workers) const {
-  if (base_ == nullptr) {
-    std::fill_n(rows, keys.size, kNoRow);
-    return OkStatus();
-  }
-  return base_index_->storage().Read(workers, [&] {
-    return workers.ForRanges(
-        keys.size, base_index_->is_plain() ? kKeysInTask : 32 * kKeysInTask,
-        [&](int64_t begin, int64_t end) {
-          base_index_->Find(keys.Part(begin, end).data, end - begin,
-                            rows + begin);
-          return OkStatus();
-        });
-  });
-}
-
-Status MutableRows::Lookup(const Keys& keys, float* out,
-                           const Workers& workers) const {
+Status MutableRows::Lookup(int id, const Keys& keys, float* out,
+                           const Workers& workers, bool lenient) const {
   TF_RETURN_IF_ERROR(PartFromParentProcess());
   const int64_t dim = options_.dim;
   std::vector<int64_t> base_rows(keys.size);
   AdviseHugePages(out, keys.size * dim * sizeof(float));
-  TF_RETURN_IF_ERROR(FindInBase(keys, base_rows.data(), workers));
-  std::atomic<bool> needs_base{false};
-  {
-    const std::shared_lock lock(rows_mutex_);
-    // A signal's handler, which a stop would run, might use this table.
-    TF_RETURN_IF_ERROR(workers.Unstoppable().ForRanges(
-        keys.size, kKeysInTask, [&](int64_t begin, int64_t end) {
-          const tsl::port::ScopedDontFlushDenormal keep_subnormals;
-          int64_t slots[kKeysInTask];
-          rows_->Find(keys.Part(begin, end), slots);
-          bool in_base = false;
-          for (int64_t i = begin - kRowsAhead; i < end; ++i) {
-            if (const int64_t later = i + kRowsAhead;
-                later < end && slots[later - begin] != kNoRow)
-              PrefetchRow(rows_->record(slots[later - begin]),
-                          dim * sizeof(float));
-            if (i < begin) continue;
-            // A record that is marked as removed holds its initial row.
-            if (slots[i - begin] != kNoRow) {
-              PrefetchOutput(out + i * dim, dim * sizeof(float));
-              std::memcpy(out + i * dim, rows_->record(slots[i - begin]),
-                          dim * sizeof(float));
-              base_rows[i] = kNoRow;
-            } else if (base_rows[i] == kNoRow) {
-              options_.initial.Fill(keys.Code(i), dim, out + i * dim);
-            }
-            in_base |= base_rows[i] != kNoRow;
-          }
-          if (in_base) needs_base = true;
-          return OkStatus();
-        }));
-    TF_RETURN_IF_ERROR(rows_->CheckIntact());
+  const auto located = columns();
+  for (int64_t i = 0; lenient && i < keys.size; ++i)
+    base_rows[i] = IsRow(keys.Code(i), located->rows) ? keys.Code(i) : kSkipped;
+  if (!lenient)
+    TF_RETURN_IF_ERROR(located->Locate(keys, base_rows.data(), workers));
+
+  std::shared_lock lock(rows_mutex_);
+  if (state_.columns->values().base != located->values().base) {
+    lock.unlock();
+    return Lookup(id, keys, out, workers, lenient);
   }
-  return needs_base ? base_->Gather(base_rows, out, workers) : OkStatus();
+  TF_ASSIGN_OR_RETURN(const VectorColumn* column, state_.columns->Find(id));
+  const TouchedRows& rows = *state_.rows;
+  const IdleSteps& idle = state_.idle;
+  const SteppedVectors stepped(state_);
+  const auto& slots = idle.optimizer().slots;
+  const int slot_number = absl::c_find(slots, id) - slots.begin();
+  const bool lags = !idle.empty() && (id == kValues || slot_number < 3);
+  const auto catch_up = [&](int64_t slot, float* row) {
+    const tsl::port::ScopedFlushDenormal flush_subnormals;
+    const auto move_row = SupportedKernels()[0].move_row;
+    const int64_t stamp = rows.header(slot).stamp;
+    if (id != kValues)
+      return move_row({float(idle.DecaySince(stamp, slot_number))}, dim,
+                      nullptr, nullptr, row);
+    const RowVectors held = stepped[slot];
+    for (const IdleMove& move : idle.MovesSince(stamp))
+      move_row(move, dim, idle.drive() < 0 ? nullptr : held.state[idle.drive()],
+               idle.squares() < 0 ? nullptr : held.state[idle.squares()], row);
+  };
+  // A signal's handler, which a stop would run, might use this table.
+  TF_RETURN_IF_ERROR(workers.Unstoppable().ForRanges(
+      column->place < 0 ? 0 : keys.size, kRowsInTask,
+      [&](int64_t begin, int64_t end) {
+        int64_t found[kRowsInTask];
+        rows.Find(keys.Part(begin, end), found);
+        for (int64_t i = begin - kRowsAhead; i < end; ++i) {
+          if (const int64_t later = i + kRowsAhead - begin;
+              later < end - begin && found[later] != kNoRow) {
+            PrefetchRow(state_.vector(found[later], column->place),
+                        dim * sizeof(float));
+            if (lags) __builtin_prefetch(&rows.header(found[later]).stamp);
+          }
+          // A record that is marked as removed holds its initial row.
+          if (i < begin || found[i - begin] == kNoRow) continue;
+          PrefetchOutput(out + i * dim, dim * sizeof(float));
+          std::memcpy(out + i * dim,
+                      state_.vector(found[i - begin], column->place),
+                      dim * sizeof(float));
+          if (lags) catch_up(found[i - begin], out + i * dim);
+          base_rows[i] = kSkipped;
+        }
+        return OkStatus();
+      }));
+  TF_RETURN_IF_ERROR(rows.CheckIntact());
+  const UntouchedRows untouched(state_.columns, idle, dim);
+  lock.unlock();
+  return untouched.Read(id, keys, base_rows, out, workers);
 }
 
-void MutableRows::ResetState(float* record) const {
-  std::fill(
-      record + options_.dim, record + record_floats(),
-      options_.rule == UpdateRule::kAdagrad ? options_.initial_accumulator : 0);
+Status MutableRows::VisitTouchedKeys(
+    absl::FunctionRef<Status(const Keys&)> visit) const {
+  TF_RETURN_IF_ERROR(PartFromParentProcess());
+  const std::shared_lock lock(rows_mutex_);
+  std::vector<int64_t> slots(state_.rows->size());
+  std::iota(slots.begin(), slots.end(), 0);
+  Elements buffer(options_.key_dtype);
+  TF_RETURN_IF_ERROR(
+      visit(state_.rows->KeysOf(slots, buffer, options_.key_dtype)));
+  return state_.rows->CheckIntact();
 }
 
 StatusOr<MutableRows::Touched> MutableRows::Touch(
-    TouchedRows& rows, const Keys& keys, bool read_base,
+    State& state, const Keys& keys, uint32_t unread,
     const Workers& workers) const {
+  TouchedRows& rows = *state.rows;
   Touched touched{std::vector<int64_t>(keys.size)};
   TF_RETURN_IF_ERROR(rows.CheckIntact());
   rows.WillWrite();
   TF_RETURN_IF_ERROR(workers.ForRanges(
-      keys.size, kKeysInTask, [&](int64_t begin, int64_t end) {
+      keys.size, kRowsInTask, [&](int64_t begin, int64_t end) {
         rows.Find(keys.Part(begin, end), &touched.slots[begin]);
         return OkStatus();
       }));
-  std::vector<int64_t> firsts;
   {
     const std::lock_guard lock(rows_mutex_);
-    TF_ASSIGN_OR_RETURN(firsts,
+    TF_ASSIGN_OR_RETURN(touched.staged,
                         rows.Stage(keys, touched.slots.data(), workers));
   }
-  if ((touched.staged = firsts.size()) == 0) return touched;
+  if (touched.staged == 0) return touched;
 
-  std::vector<int64_t> base_rows(keys.size);
-  TF_RETURN_IF_ERROR(FindInBase(keys, base_rows.data(), workers));
-  for (size_t n = 0; n < firsts.size(); ++n)
-    base_rows[n] = base_rows[firsts[n]];
-  const int64_t dim = options_.dim,
-                step = std::min<int64_t>((4 << 20) / dim + 1, touched.staged);
-  const std::unique_ptr<float[]> values(
-      new float[read_base && base_ != nullptr ? step * dim : 0]);
-  for (int64_t first = 0; first < touched.staged; first += step) {
-    const int64_t count = std::min(step, touched.staged - first);
-    if (read_base && base_ != nullptr)
-      TF_RETURN_IF_ERROR(base_->Gather({&base_rows[first], size_t(count)},
-                                       values.get(), workers));
-    TF_RETURN_IF_ERROR(workers.ForRanges(
-        count, 2 * kKeysInTask, [&](int64_t begin, int64_t end) {
-          const tsl::port::ScopedDontFlushDenormal keep_subnormals;
-          for (int64_t i = begin; i < end; ++i) {
-            TouchedRows::Header& header = rows.header(rows.size() + first + i);
-            float* record = rows.record(rows.size() + first + i);
-            header.base_row = base_rows[first + i];
-            ResetState(record);
-            if (read_base && header.base_row != kNoRow)
-              std::copy_n(&values[i * dim], dim, record);
-            if (read_base && header.base_row == kNoRow)
-              options_.initial.Fill(header.code, dim, record);
-          }
-          return OkStatus();
-        }));
+  std::vector<int64_t> fresh(touched.staged), base_rows(touched.staged);
+  std::iota(fresh.begin(), fresh.end(), rows.size());
+  Elements buffer(keys.dtype);
+  const Keys added = rows.KeysOf(fresh, buffer, keys.dtype);
+  TF_RETURN_IF_ERROR(state.columns->Locate(added, base_rows.data(), workers));
+  const UntouchedRows untouched(state.columns, state.idle, state.dim);
+  // Each task's rows pass through the CPU's cache on their way to the records.
+  const int64_t dim = state.dim,
+                grain = std::max<int64_t>((64 << 10) / dim, 64);
+  for (const auto& [id, column] : state.columns->by_id) {
+    if (column.place >= 0 && column.base && !(unread >> column.place & 1))
+      TF_RETURN_IF_ERROR(CheckFirstUse(column.base->entry(), workers));
   }
+  TF_RETURN_IF_ERROR(workers.ForShrinkingRanges(
+      added.size, grain, [&](int64_t begin, int64_t end) -> Status {
+        const std::unique_ptr<float[]> vectors(new float[grain * dim]);
+        for (; begin < end; begin += grain) {
+          const Keys part = added.Part(begin, std::min(begin + grain, end));
+          for (const auto& [id, column] : state.columns->by_id) {
+            if (column.place < 0 || unread >> column.place & 1) continue;
+            TF_RETURN_IF_ERROR(
+                untouched.Read(id, part, {&base_rows[begin], size_t(part.size)},
+                               vectors.get(), Workers()));
+            for (int64_t i = 0; i < part.size; ++i)
+              std::copy_n(&vectors[i * dim], dim,
+                          state.vector(fresh[begin + i], column.place));
+          }
+          for (int64_t i = begin; i < begin + part.size; ++i) {
+            TouchedRows::Header& header = rows.header(fresh[i]);
+            header.base_row = base_rows[i], header.stamp = state.idle.now();
+          }
+        }
+        return OkStatus();
+      }));
   return touched;
 }
 
-void MutableRows::Commit(const Touched& touched) {
+void MutableRows::Commit(State& state, const Touched& touched) {
+  TouchedRows& rows = *state.rows;
   for (int64_t n = 0; n < touched.staged; ++n)
-    counts_.added += rows_->header(rows_->size() + n).base_row == kNoRow;
-  rows_->Commit(touched.staged);
-  for (size_t i = 0; tombstones_ > 0 && i < touched.slots.size(); ++i) {
-    if (TouchedRows::Header& header = rows_->header(touched.slots[i]);
+    state.counts.added += rows.header(rows.size() + n).base_row == kNoRow;
+  rows.Commit(touched.staged);
+  for (size_t i = 0; state.tombstones > 0 && i < touched.slots.size(); ++i) {
+    if (TouchedRows::Header& header = rows.header(touched.slots[i]);
         header.removed)
-      header.removed = false, --tombstones_, ++counts_.added;
+      header.removed = false, --state.tombstones, ++state.counts.added;
   }
-  ++counts_.version;
+  ++state.counts.version;
 }
 
-Status MutableRows::Apply(const Keys& keys, const Gradients& gradients,
-                          float learning_rate, const Workers& workers,
+void MutableRows::MarkRemoved(State& state, int64_t slot) {
+  TouchedRows::Header& header = state.rows->header(slot);
+  if (header.removed) return;
+  header.removed = true, header.stamp = state.idle.now();
+  ++state.tombstones, --state.counts.added;
+  for (const auto& [id, column] : state.columns->by_id) {
+    if (column.place < 0) continue;
+    column.initial.Fill(header.code, state.dim,
+                        state.vector(slot, column.place));
+    header.changed |= 1 << column.place;
+  }
+}
+
+Status MutableRows::Apply(const Optimizer& optimizer, const Keys& keys,
+                          const Gradients& gradients, float learning_rate,
+                          int64_t iterations, const Workers& workers,
                           const VectorKernels& kernels) {
   for (int64_t i = 0; gradients.picks != nullptr && i < keys.size; ++i) {
     if (!IsRow(gradients.picks[i], gradients.row_count))
       return InvalidArgument("there is no gradient number ",
                              gradients.picks[i]);
   }
+  const UpdateStep step = optimizer.StepAt(learning_rate, iterations);
+  if (step.loss >= 1)
+    return InvalidArgument(
+        "weight_decay times the learning rate must be below 1, not ",
+        step.loss);
+  std::vector<int> stepped_columns = {kValues};
+  for (int slot = 0; slot < 3; ++slot) {
+    if (slot < optimizer.NeededSlots() || optimizer.slots[slot] != kNoColumn)
+      stepped_columns.push_back(optimizer.slots[slot]);
+  }
   TF_RETURN_IF_ERROR(PartFromParentProcess());
   const std::lock_guard change(change_mutex_);
+  if (!optimizer.lazy && !state_.columns->is_closed())
+    return InvalidArgument("a table that takes any key trains only lazily");
+  TF_RETURN_IF_ERROR(Hold(stepped_columns, workers));
+  if (!(optimizer == state_.idle.optimizer())) {
+    TF_RETURN_IF_ERROR(Settle(workers));
+    const std::lock_guard lock(rows_mutex_);
+    state_.idle = IdleSteps(optimizer, state_.idle.now());
+  }
   TF_ASSIGN_OR_RETURN(const Touched touched,
-                      Touch(*rows_, keys, /*read_base=*/true, workers));
-  UpdateStep step{options_.rule,         learning_rate,
-                  options_.momentum,     options_.first_decay,
-                  options_.second_decay, options_.epsilon};
-  if (const float number = counts_.steps + 1;
-      step.rule == UpdateRule::kAdam || step.rule == UpdateRule::kAmsgrad)
-    step.learning_rate *= std::sqrt(1 - std::pow(options_.beta_2, number)) /
-                          (1 - std::pow(options_.beta_1, number));
+                      Touch(state_, keys, /*unread=*/0, workers));
   SlotGroups groups(touched.slots);
-  const int64_t dim = options_.dim, floats = record_floats(),
+  const SteppedVectors stepped(state_);
+  TouchedRows& rows = *state_.rows;
+  const int64_t dim = options_.dim, floats = dim * state_.columns->places,
                 tasks = groups.starts.size() - 1;
-  // Nothing may fail from here on, so each task's room is allocated now.
   const std::unique_ptr<float[]> sums(new float[tasks * (dim + 16)]);
   const auto gradient_of = [&](int64_t i) {
     return gradients.rows +
@@ -239,9 +281,12 @@ Status MutableRows::Apply(const Keys& keys, const Gradients& gradients,
   };
 
   const std::lock_guard lock(rows_mutex_);
-  Commit(touched);
-  ++counts_.steps;
-  TF_RETURN_IF_ERROR(workers.Unstoppable().ForEach(tasks, [&](int64_t task) {
+  // Nothing may fail from here on, so all room is allocated by now.
+  state_.idle.Reserve();
+  Commit(state_, touched);
+  ++state_.counts.steps;
+  const int64_t next_stamp = state_.idle.now() + state_.idle.moves_rows();
+  const Status done = workers.Unstoppable().ForEach(tasks, [&](int64_t task) {
     // As in TensorFlow's own kernels. A state that decays would otherwise be
     // slow.
     const tsl::port::ScopedFlushDenormal flush_subnormals;
@@ -251,9 +296,10 @@ Status MutableRows::Apply(const Keys& keys, const Gradients& gradients,
     float* const sum = &sums[task * (dim + 16)];
     for (const auto* at = first; at < last; ++at) {
       if (at + kRowsAhead < last) {
-        PrefetchRow(rows_->record(at[kRowsAhead].first),
-                    floats * sizeof(float));
+        PrefetchRow(rows.record(at[kRowsAhead].first), floats * sizeof(float));
         PrefetchRow(gradient_of(at[kRowsAhead].second), dim * sizeof(float));
+        PrefetchRow(&rows.header(at[kRowsAhead].first),
+                    sizeof(TouchedRows::Header));
       }
       const bool starts = at == first || at[-1].first != at->first,
                  ends = at + 1 == last || at[1].first != at->first;
@@ -268,51 +314,66 @@ Status MutableRows::Apply(const Keys& keys, const Gradients& gradients,
         kernels.add_rows({RowCoding::kFloat32, dim, {&address}, &share, 1},
                          sum);
       }
-      if (ends)
-        kernels.update_row(step, dim, gradient, rows_->record(at->first));
+      if (!ends) continue;
+      stepped.CatchUp(at->first, kernels);
+      kernels.update_row(step, dim, gradient, stepped[at->first]);
+      TouchedRows::Header& header = rows.header(at->first);
+      header.stamp = next_stamp, header.changed |= stepped.bits();
     }
     return OkStatus();
-  }));
-  return rows_->CheckIntact();
+  });
+  state_.idle.Add(step);
+  return done.ok() ? rows.CheckIntact() : done;
 }
 
-Status MutableRows::Assign(const Keys& keys, const float* rows,
-                           const Workers& workers) {
+Status MutableRows::Assign(int column, const Keys& keys, const float* rows,
+                           const Workers& workers, bool counts_as_step) {
   TF_RETURN_IF_ERROR(PartFromParentProcess());
   const std::lock_guard change(change_mutex_);
-  TF_ASSIGN_OR_RETURN(const Touched touched,
-                      Touch(*rows_, keys, /*read_base=*/false, workers));
+  TF_RETURN_IF_ERROR(Hold({column}, workers));
+  const uint32_t bit = state_.BitsOf({column});
+  const int place = state_.columns->by_id.at(column).place;
+  TF_ASSIGN_OR_RETURN(const Touched touched, Touch(state_, keys, bit, workers));
+  const SteppedVectors stepped(state_);
   const std::lock_guard lock(rows_mutex_);
-  Commit(touched);
-  for (int64_t i = 0; i < keys.size; ++i)
+  Commit(state_, touched);
+  state_.counts.steps += counts_as_step;
+  const tsl::port::ScopedFlushDenormal flush_subnormals;
+  for (int64_t i = 0; i < keys.size; ++i) {
+    if (i + kRowsAhead < keys.size) {
+      PrefetchRow(state_.vector(touched.slots[i + kRowsAhead], place),
+                  options_.dim * sizeof(float));
+      PrefetchRow(&state_.rows->header(touched.slots[i + kRowsAhead]),
+                  sizeof(TouchedRows::Header));
+    }
+    stepped.CatchUp(touched.slots[i]);
     std::copy_n(rows + i * options_.dim, options_.dim,
-                rows_->record(touched.slots[i]));
-  return rows_->CheckIntact();
+                state_.vector(touched.slots[i], place));
+    state_.rows->header(touched.slots[i]).changed |= bit;
+  }
+  return state_.rows->CheckIntact();
 }
 
 Status MutableRows::Remove(const Keys& given, const Workers& workers) {
   TF_RETURN_IF_ERROR(PartFromParentProcess());
   const std::lock_guard change(change_mutex_);
+  if (state_.columns->is_closed())
+    return InvalidArgument(
+        "a Keras weight has a row for every id, so none can be removed");
+  TF_RETURN_IF_ERROR(Hold({kValues}, workers));
   // A key that was never there must take no room.
   std::vector<int64_t> slots(given.size), base_rows(given.size);
-  rows_->Find(given, slots.data());
-  TF_RETURN_IF_ERROR(FindInBase(given, base_rows.data(), workers));
+  state_.rows->Find(given, slots.data());
+  TF_RETURN_IF_ERROR(state_.columns->Locate(given, base_rows.data(), workers));
   const KeyList known(given, [&](int64_t i) {
     return slots[i] != kNoRow || base_rows[i] != kNoRow;
   });
-  TF_ASSIGN_OR_RETURN(
-      const Touched touched,
-      Touch(*rows_, known.keys(), /*read_base=*/false, workers));
+  TF_ASSIGN_OR_RETURN(const Touched touched,
+                      Touch(state_, known.keys(), /*unread=*/~0u, workers));
   const std::lock_guard lock(rows_mutex_);
-  Commit(touched);
-  for (const int64_t slot : touched.slots) {
-    TouchedRows::Header& header = rows_->header(slot);
-    if (header.removed) continue;
-    header.removed = true, ++tombstones_, --counts_.added;
-    options_.initial.Fill(header.code, options_.dim, rows_->record(slot));
-    ResetState(rows_->record(slot));
-  }
-  return rows_->CheckIntact();
+  Commit(state_, touched);
+  for (const int64_t slot : touched.slots) MarkRemoved(state_, slot);
+  return state_.rows->CheckIntact();
 }
 
 }  // namespace ckpt

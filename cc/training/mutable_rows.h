@@ -6,22 +6,13 @@
 #include <shared_mutex>
 
 #include "cc/checkpoint/delta.h"
-#include "cc/embedding/simd/vector_kernels.h"
-#include "cc/read/row_source.h"
-#include "cc/training/touched_rows.h"
+#include "cc/training/columns.h"
 
 namespace ckpt {
 
 struct TrainingOptions {
   DataType key_dtype;
   int64_t dim;
-  UpdateRule rule = UpdateRule::kSgd;
-  // Keras's names, in the type that it gives them.
-  float momentum = 0, beta_1 = 0, beta_2 = 0, epsilon = 0,
-        initial_accumulator = 0;
-  // One minus the betas, which loses digits if it is computed in float.
-  float first_decay = 0, second_decay = 0;
-  InitialRows initial;
   MemoryLimit limit;
 };
 
@@ -62,99 +53,173 @@ class FairSharedMutex {
   std::shared_mutex mutex_;
 };
 
-// A table of float vectors that training changes. It holds only the rows that
-// were touched, and reads the rest from a base. Thread-safe: a look-up sees
-// each change whole or not at all, and a change that fails changes nothing.
+// A table of float vectors that training changes, in the columns of columns.h.
+// It holds a record only for the keys that were touched. Thread-safe: a look-up
+// sees each change whole or not at all, and a change that fails changes
+// nothing.
 class MutableRows {
  public:
-  // `base` may be null, and `keys` empty for row numbers.
+  // `rows` is as in VectorColumns.
   static StatusOr<std::unique_ptr<MutableRows>> Open(TrainingOptions options,
-                                                     const CheckpointPtr& base,
-                                                     std::string_view keys,
-                                                     std::string_view values,
-                                                     const Workers& workers);
+                                                     VectorColumn values,
+                                                     int64_t rows = -1);
 
   struct Counts {
     int64_t base = 0;
     // Keys that were added, less those that were removed.
     int64_t added = 0;
     int64_t steps = 0;
-    // 0 until it first changes.
+    // Grows with each change.
     int64_t version = 0;
   };
   Counts counts() const;
   const TrainingOptions& options() const { return options_; }
+  std::shared_ptr<const VectorColumns> columns() const;
+  // The base of the values, as long as they are just that.
+  std::shared_ptr<const BaseRows> UnchangedBase() const;
 
-  // As given to Open.
-  struct Base {
-    CheckpointPtr checkpoint;
-    std::string keys, values;
-  };
-  const Base& base() const { return opened_; }
+  // An unknown key of an open table reads as its initial row, and is not added.
+  // In a closed one it is an error, or with `lenient` leaves its row of `out`.
+  Status Lookup(int column, const Keys& keys, float* out,
+                const Workers& workers, bool lenient = false) const;
 
-  // An unknown key reads as its initial row, and is not added.
-  Status Lookup(const Keys& keys, float* out, const Workers& workers) const;
+  // Gives `visit` every key that has a record, which may be many.
+  Status VisitTouchedKeys(absl::FunctionRef<Status(const Keys&)> visit) const;
 
-  // One step. Equal keys' gradients are summed in order, so the result is the
-  // same with any number of threads.
-  Status Apply(const Keys& keys, const Gradients& gradients,
-               float learning_rate, const Workers& workers,
+  // One step, after so many `iterations` of its optimizer. Equal keys'
+  // gradients are summed in order, so the result is the same with any number of
+  // threads.
+  Status Apply(const Optimizer& optimizer, const Keys& keys,
+               const Gradients& gradients, float learning_rate,
+               int64_t iterations, const Workers& workers,
                const VectorKernels& kernels = SupportedKernels()[0]);
-  // Of equal keys the last wins. The optimizer's state stays.
-  Status Assign(const Keys& keys, const float* rows, const Workers& workers);
+  // Of equal keys the last wins. The other columns stay.
+  Status Assign(int column, const Keys& keys, const float* rows,
+                const Workers& workers, bool counts_as_step = false);
   Status Remove(const Keys& keys, const Workers& workers);
+
+  // The next two take as long as it takes to copy the records.
+  struct Rearrangement {
+    // Columns to add, or to start anew.
+    std::map<int, VectorColumn> fresh;
+    // Columns that become a copy of another.
+    std::map<int, int> copied;
+    std::vector<int> dropped;
+    // For a closed table. By default it stays.
+    int64_t rows = -1;
+    // Counts::steps, likewise.
+    int64_t steps = -1;
+  };
+  Status Rearrange(const Rearrangement& changes, const Workers& workers);
+  // Becomes what `source` is now in these columns, or in all if there are none.
+  Status CopyFrom(MutableRows& source, absl::Span<const int> columns,
+                  const Workers& workers);
+
+  // Which columns a delta holds, as its values and then as its state.
+  struct Saved {
+    // Whether it has the state of these columns.
+    bool Fits(const DeltaParts& delta) const;
+
+    std::vector<int> columns = {kValues};
+    // As in DeltaHeader. To Restore, -1 stands for any, with its state left
+    // out.
+    int64_t rule = 0;
+  };
+  // Replaces those columns by its shard of these deltas, which lie on `base`.
+  // Only with `resizes` may a closed table get another number of rows.
+  Status Restore(absl::Span<const DeltaParts> deltas,
+                 std::shared_ptr<const BaseRows> base, const Saved& saved,
+                 Shard shard, bool resizes, const Workers& workers);
 
   // Writes a delta, whose tensors' names start with `scope`. `settings` is for
   // whoever loads it. Look-ups go on meanwhile.
-  Status Save(std::string_view prefix, std::string_view scope,
-              const DeltaBase& base, std::string_view settings,
-              const Workers& workers) const;
-  // Drops every change, and takes its shard of these deltas, whose base the
-  // caller has checked.
-  Status Restore(absl::Span<const DeltaParts> deltas, Shard shard,
-                 const Workers& workers);
+  Status Save(const Saved& saved, std::string_view prefix,
+              std::string_view scope, const DeltaBase& base,
+              std::string_view settings, const Workers& workers);
 
  private:
+  struct State {
+    float* vector(int64_t slot, int place) const {
+      return place < 0 ? nullptr : rows->record(slot) + place * dim;
+    }
+    // The bits of these columns in TouchedRows::Header::changed.
+    uint32_t BitsOf(absl::Span<const int> ids) const;
+
+    int64_t dim;
+    std::shared_ptr<const VectorColumns> columns;
+    std::unique_ptr<TouchedRows> rows;
+    IdleSteps idle;
+    Counts counts;
+    // Records that are marked as removed.
+    int64_t tombstones = 0;
+  };
+
   // Keys with their slots. New ones are filled, but not yet committed.
   struct Touched {
     std::vector<int64_t> slots;
     int64_t staged = 0;
   };
 
+  // Where the records hold what the present optimizer changes.
+  class SteppedVectors;
+
   explicit MutableRows(TrainingOptions options)
       : options_(std::move(options)) {}
 
-  int64_t record_floats() const {
-    return options_.dim * (1 + StateVectors(options_.rule));
-  }
-  void ResetState(float* record) const;
   // Comes before any use of the rows, with neither lock held.
   Status PartFromParentProcess() const;
-  Status FindInBase(const Keys& keys, int64_t* rows,
-                    const Workers& workers) const;
-  // With `read_base`, new records get their current values.
-  StatusOr<Touched> Touch(TouchedRows& rows, const Keys& keys, bool read_base,
+
+  // The rest need `change_mutex_`.
+  // New records get their current vectors, but for those in `unread`.
+  StatusOr<Touched> Touch(State& state, const Keys& keys, uint32_t unread,
                           const Workers& workers) const;
-  // Makes the keys present. Call it under `rows_mutex_`.
-  void Commit(const Touched& touched);
-  Status RestoreInto(TouchedRows& rows, const DeltaParts& delta, bool removals,
-                     Shard shard, const Workers& workers) const;
+  // Makes the keys present. For `state_`, call it under `rows_mutex_`.
+  static void Commit(State& state, const Touched& touched);
+  static void MarkRemoved(State& state, int64_t slot);
+  // Gives the records a vector for each of these columns.
+  Status Hold(absl::Span<const int> ids, const Workers& workers);
+  // Catches every row up, which changes no look-up, and forgets the idle steps.
+  Status Settle(const Workers& workers);
+  Status TouchMovedRows(const Workers& workers);
+  // A state of `columns`. Those in `sources` take the vectors of a column of
+  // `from`, which is settled.
+  StatusOr<State> Rebuilt(const State& from, VectorColumns columns,
+                          const std::map<int, int>& sources,
+                          const Workers& workers) const;
+  void Install(State state);
+  Status RestoreInto(State& state, const DeltaParts& delta, const Saved& saved,
+                     bool removals, Shard shard, const Workers& workers) const;
 
   const TrainingOptions options_;
-  Base opened_;
-  std::optional<KeyIndex> base_index_;
-  std::unique_ptr<RowSource> stored_base_;
-  std::unique_ptr<RowSource> cast_base_;
-  const RowSource* base_ = nullptr;
-
   // Changes and saves take turns through the first. They take the second only
   // while they write what a look-up reads.
-  mutable std::mutex change_mutex_;
+  std::mutex change_mutex_;
   mutable FairSharedMutex rows_mutex_;
-  std::unique_ptr<TouchedRows> rows_;
-  Counts counts_;
-  // Records that are marked as removed.
-  int64_t tombstones_ = 0;
+  State state_;
+};
+
+class MutableRows::SteppedVectors {
+ public:
+  explicit SteppedVectors(const State& state);
+
+  uint32_t bits() const { return bits_; }
+  RowVectors operator[](int64_t slot) const {
+    return {state_.vector(slot, places_[0]),
+            {state_.vector(slot, places_[1]), state_.vector(slot, places_[2]),
+             state_.vector(slot, places_[3])}};
+  }
+  void CatchUp(int64_t slot,
+               const VectorKernels& kernels = SupportedKernels()[0]) const {
+    TouchedRows::Header& header = state_.rows->header(slot);
+    if (header.stamp == state_.idle.now()) return;
+    state_.idle.CatchUp(header.stamp, state_.dim, (*this)[slot], kernels);
+    header.stamp = state_.idle.now(), header.changed |= bits_;
+  }
+
+ private:
+  const State& state_;
+  int places_[4];
+  uint32_t bits_ = 0;
 };
 
 }  // namespace ckpt

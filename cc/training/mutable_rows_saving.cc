@@ -69,6 +69,19 @@ Status ReadOn(Scanner& scanner, int64_t elements, DataType dtype, void* out,
   return OkStatus();
 }
 
+// How many rows a closed table needs for it. An open one may have added keys,
+// which come last.
+StatusOr<int64_t> RowsOfDelta(const DeltaParts& delta, int64_t base_rows,
+                              const Workers& workers) {
+  const int64_t count = delta.keys->shape[0];
+  if (delta.header.rows >= 0 || count == 0)
+    return delta.header.rows >= 0 ? delta.header.rows : base_rows;
+  int64_t last;
+  TF_RETURN_IF_ERROR(
+      StoredRows(*delta.keys).ReadRows(count - 1, count, &last, workers));
+  return std::max(base_rows, std::min(last, INT64_MAX - 1) + 1);
+}
+
 }  // namespace
 
 bool Shard::Has(const Keys& keys, int64_t i) const {
@@ -77,12 +90,37 @@ bool Shard::Has(const Keys& keys, int64_t i) const {
   return (static_cast<int64_t>(keys.Code(i)) % count + count) % count == index;
 }
 
-Status MutableRows::Save(std::string_view prefix, std::string_view scope,
-                         const DeltaBase& base, std::string_view settings,
-                         const Workers& workers) const {
+bool MutableRows::Saved::Fits(const DeltaParts& delta) const {
+  const int64_t slots = columns.size() - 1;
+  return (rule < 0 && slots == 0) ||
+         (delta.header.rule == rule &&
+          delta.state->shape[1] == slots * delta.values->shape[1]);
+}
+
+Status MutableRows::Save(const Saved& saved, std::string_view prefix,
+                         std::string_view scope, const DeltaBase& base,
+                         std::string_view settings, const Workers& workers) {
+  if (saved.columns.empty()) return InvalidArgument("a delta needs a column");
   TF_RETURN_IF_ERROR(PartFromParentProcess());
   const std::lock_guard change(change_mutex_);
-  const TouchedRows& rows = *rows_;
+  // The state of a row is saved with its values, whether or not it has changed.
+  if (saved.columns.size() > 1)
+    TF_RETURN_IF_ERROR(Hold(saved.columns, workers));
+  TF_RETURN_IF_ERROR(Settle(workers));
+  std::vector<int> places;
+  std::vector<float> scales;
+  for (const int id : saved.columns) {
+    TF_ASSIGN_OR_RETURN(const VectorColumn* column, state_.columns->Find(id));
+    places.push_back(column->place), scales.push_back(column->scale);
+  }
+  const VectorColumn& values = state_.columns->by_id.at(saved.columns[0]);
+  const TouchedRows& rows = *state_.rows;
+  const uint32_t bits = state_.BitsOf(saved.columns);
+  const auto row_of = [&rows, stored = values.stored_rows()](int64_t slot) {
+    return IsRow(rows.header(slot).base_row, stored)
+               ? rows.header(slot).base_row
+               : kNoRow;
+  };
   // Changed rows of the base, added keys, and then removed rows of the base.
   MemoryLimit limit = options_.limit;
   limit.bytes /= 8;
@@ -96,8 +134,8 @@ Status MutableRows::Save(std::string_view prefix, std::string_view scope,
     auto* const start = next;
     for (int64_t slot = 0; slot < rows.size(); ++slot) {
       const TouchedRows::Header& header = rows.header(slot);
-      if (header.removed == (part == 2) &&
-          (header.base_row == kNoRow) == (part == 1))
+      if ((header.changed & bits) != 0 && header.removed == (part == 2) &&
+          (row_of(slot) == kNoRow) == (part == 1))
         *next++ = {part == 1 ? int64_t(header.code) : header.base_row, slot};
     }
     std::sort(start, next);
@@ -109,28 +147,31 @@ Status MutableRows::Save(std::string_view prefix, std::string_view scope,
   const auto name = [&](const char* part) {
     return absl::StrCat(scope, "_DELTA/", part);
   };
-  const auto base_row = [&rows](int64_t slot, int64_t* out) {
-    *out = rows.header(slot).base_row;
+  const auto base_row = [&](int64_t slot, int64_t* out) {
+    *out = row_of(slot);
   };
-  const auto floats = [&](const char* part, int64_t offset, int64_t count) {
-    return ForEachSlot<float>(
-        name(part), kept, count, workers, [=, &rows](int64_t slot, float* out) {
-          std::copy_n(rows.record(slot) + offset, count, out);
-        });
+  const int64_t dim = options_.dim;
+  const auto floats = [&](const char* part, absl::Span<const int> wanted) {
+    return ForEachSlot<float>(name(part), kept, wanted.size() * dim, workers,
+                              [=](int64_t slot, float* out) {
+                                for (const int place : wanted)
+                                  out = std::copy_n(state_.vector(slot, place),
+                                                    dim, out);
+                              });
   };
   TF_ASSIGN_OR_RETURN(const auto writer, NewBundleWriter(prefix));
   for (const TensorStream& part :
-       {Listed(name("header"),
-               DeltaHeader{counts_.steps, static_cast<int64_t>(options_.rule),
-                           options_.initial}
-                   .Numbers()),
+       {Listed(name("header"), DeltaHeader{state_.counts.steps, saved.rule,
+                                           values.initial, state_.columns->rows}
+                                   .Numbers()),
+        Listed(name("scales"), scales),
         Listed<tstring>(name("base"), {base.path, base.relative_path, base.keys,
                                        base.values, base.identity}),
         Listed<tstring>(name("settings"), {tstring(settings)}),
         KeysInOrder(name("keys"), options_.key_dtype, rows, kept, workers),
         ForEachSlot<int64_t>(name("base_rows"), kept, {}, workers, base_row),
-        floats("values", 0, options_.dim),
-        floats("state", options_.dim, record_floats() - options_.dim),
+        floats("values", absl::MakeConstSpan(places).first(1)),
+        floats("state", absl::MakeConstSpan(places).subspan(1)),
         KeysInOrder(name("removed_keys"), options_.key_dtype, rows, removed,
                     workers),
         ForEachSlot<int64_t>(name("removed_rows"), removed, {}, workers,
@@ -140,17 +181,21 @@ Status MutableRows::Save(std::string_view prefix, std::string_view scope,
   return writer->Commit();
 }
 
-Status MutableRows::RestoreInto(TouchedRows& rows, const DeltaParts& delta,
-                                bool removals, Shard shard,
+Status MutableRows::RestoreInto(State& into, const DeltaParts& delta,
+                                const Saved& saved, bool removals, Shard shard,
                                 const Workers& workers) const {
   const Entry& stored = removals ? *delta.removed_keys : *delta.keys;
-  const int64_t dim = options_.dim, state = record_floats() - dim,
-                step = (2 << 20) / (record_floats() + 16) + 1;
+  const int64_t dim = options_.dim, state = (saved.columns.size() - 1) * dim,
+                step = (2 << 20) / (dim + state + 16) + 1;
+  const uint32_t bits = into.BitsOf(saved.columns);
+  std::vector<int> places;
+  for (const int id : saved.columns)
+    places.push_back(into.columns->by_id.at(id).place);
   Scanner key_scan(stored, SelectAll(stored), step, CheckTime::kAtEnd),
       value_scan(*delta.values, SelectAll(*delta.values), step * dim,
                  CheckTime::kAtEnd),
-      state_scan(*delta.state, SelectAll(*delta.state), step * state,
-                 CheckTime::kAtEnd);
+      state_scan(*delta.state, SelectAll(*delta.state),
+                 step * std::max(state, dim), CheckTime::kAtEnd);
   Elements buffer(stored.dtype);
   std::vector<float> values, states;
   return workers.Waiting(1).ForRanges(
@@ -168,33 +213,36 @@ Status MutableRows::RestoreInto(TouchedRows& rows, const DeltaParts& delta,
                                   workers));
         const Keys all{stored.dtype, elements, end - begin};
         const KeyList own(all, [&](int64_t i) { return shard.Has(all, i); });
-        TF_ASSIGN_OR_RETURN(
-            const Touched touched,
-            Touch(rows, own.keys(), /*read_base=*/false, workers));
-        rows.Commit(touched.staged);
+        TF_ASSIGN_OR_RETURN(const Touched touched,
+                            Touch(into, own.keys(), bits, workers));
+        Commit(into, touched);
         for (size_t i = 0; i < touched.slots.size(); ++i) {
-          TouchedRows::Header& header = rows.header(touched.slots[i]);
-          float* record = rows.record(touched.slots[i]);
-          if ((header.removed = removals)) {
-            options_.initial.Fill(header.code, dim, record);
-          } else {
-            std::copy_n(values.data() + own.positions()[i] * dim, dim, record);
-            std::copy_n(states.data() + own.positions()[i] * state, state,
-                        record + dim);
+          const int64_t slot = touched.slots[i], at = own.positions()[i];
+          if (removals) {
+            MarkRemoved(into, slot);
+            continue;
           }
+          std::copy_n(&values[at * dim], dim, into.vector(slot, places[0]));
+          for (size_t n = 1; n < places.size(); ++n)
+            std::copy_n(&states[at * state + (n - 1) * dim], dim,
+                        into.vector(slot, places[n]));
+          into.rows->header(slot).changed |= bits;
         }
         return OkStatus();
       });
 }
 
-Status MutableRows::Restore(absl::Span<const DeltaParts> deltas, Shard shard,
+Status MutableRows::Restore(absl::Span<const DeltaParts> deltas,
+                            std::shared_ptr<const BaseRows> base,
+                            const Saved& saved, Shard shard, bool resizes,
                             const Workers& workers) {
+  if (deltas.empty() || saved.columns.empty())
+    return InvalidArgument("there is nothing to restore");
+  TF_RETURN_IF_ERROR(PartFromParentProcess());
   const std::lock_guard change(change_mutex_);
-  // The old rows stay until the new ones are whole, and so count towards the
-  // limit.
-  MemoryLimit limit = options_.limit;
-  limit.bytes -= std::min(rows_->private_bytes(), limit.bytes / 2);
-  auto rows = std::make_unique<TouchedRows>(record_floats(), limit);
+  TF_RETURN_IF_ERROR(Settle(workers));
+  VectorColumns columns = *state_.columns;
+  TF_RETURN_IF_ERROR(columns.Hold(saved.columns));
   int64_t steps = 0;
   for (const DeltaParts& delta : deltas) {
     const auto refusal = [&](const auto&... what) {
@@ -206,25 +254,35 @@ Status MutableRows::Restore(absl::Span<const DeltaParts> deltas, Shard shard,
       return refusal(DtypeName(delta.keys->dtype), " keys and ",
                      delta.values->shape[1],
                      " columns, which is another layout");
-    if (delta.header.rule != static_cast<int64_t>(options_.rule) ||
-        delta.state->shape[1] != record_floats() - options_.dim)
-      return refusal("another kind of optimizer");
-    if (!(delta.header.initial == options_.initial))
-      return refusal("another initializer or seed");
-    for (const bool removals : {false, true})
-      TF_RETURN_IF_ERROR(RestoreInto(*rows, delta, removals, shard, workers));
+    if (!saved.Fits(delta)) return refusal("another kind of optimizer");
+    if (columns.is_closed()) {
+      TF_ASSIGN_OR_RETURN(
+          const int64_t rows,
+          RowsOfDelta(delta, base ? base->floats().rows() : 0, workers));
+      if (rows != columns.rows && delta.header.rows >= 0 && !resizes)
+        return refusal(rows, " rows, which is another number");
+      columns.rows = rows;
+    }
     steps = std::max(steps, delta.header.steps);
   }
-  TF_RETURN_IF_ERROR(rows->CheckIntact());
-  const std::lock_guard lock(rows_mutex_);
-  std::swap(rows_, rows);
-  counts_ = {counts_.base, 0, steps, counts_.version + 1};
-  tombstones_ = 0;
-  for (int64_t slot = 0; slot < rows_->size(); ++slot) {
-    const TouchedRows::Header& header = rows_->header(slot);
-    tombstones_ += header.removed;
-    counts_.added += (header.base_row == kNoRow) - header.removed;
+  std::map<int, int> others;
+  for (const auto& [id, column] : columns.by_id) others[id] = id;
+  for (size_t n = 0; n < saved.columns.size(); ++n) {
+    others.erase(saved.columns[n]);
+    columns.by_id[saved.columns[n]].scale = deltas[0].scales[n];
   }
+  VectorColumn& values = columns.by_id[saved.columns[0]];
+  values.base = std::move(base), values.initial = deltas[0].header.initial;
+  TF_ASSIGN_OR_RETURN(State state,
+                      Rebuilt(state_, std::move(columns), others, workers));
+  for (const DeltaParts& delta : deltas) {
+    for (const bool removals : {false, true})
+      TF_RETURN_IF_ERROR(
+          RestoreInto(state, delta, saved, removals, shard, workers));
+  }
+  TF_RETURN_IF_ERROR(state.rows->CheckIntact());
+  if (saved.columns[0] == kValues) state.counts.steps = steps;
+  Install(std::move(state));
   return OkStatus();
 }
 

@@ -38,6 +38,22 @@ TouchedRows::TouchedRows(int64_t record_floats, MemoryLimit limit)
       seed_(ProcessSeed()),
       memory_(std::move(limit)) {}
 
+Keys TouchedRows::KeysOf(absl::Span<const int64_t> slots, Elements& buffer,
+                         DataType dtype) const {
+  void* const out = buffer.Resize(slots.size());
+  for (size_t i = 0; i < slots.size(); ++i) {
+    const Header& found = header(slots[i]);
+    if (dtype == tensorflow::DT_STRING) {
+      static_cast<tstring*>(out)[i].assign_as_view(found.key());
+    } else if (dtype == tensorflow::DT_INT32) {
+      static_cast<int32_t*>(out)[i] = found.code;
+    } else {
+      static_cast<int64_t*>(out)[i] = found.code;
+    }
+  }
+  return {dtype, out, static_cast<int64_t>(slots.size())};
+}
+
 void TouchedRows::Find(const Keys& keys, int64_t* slots) const {
   constexpr int64_t kAhead = 16;
   if (size_ == 0) return void(std::fill_n(slots, keys.size, kNoRow));
@@ -88,12 +104,11 @@ Status TouchedRows::Reserve(int64_t rows) {
   return OkStatus();
 }
 
-StatusOr<std::vector<int64_t>> TouchedRows::Stage(const Keys& keys,
-                                                  int64_t* slots,
-                                                  const Workers& workers) {
+StatusOr<int64_t> TouchedRows::Stage(const Keys& keys, int64_t* slots,
+                                     const Workers& workers) {
   std::vector<int64_t> firsts;
   const int64_t missing = std::count(slots, slots + keys.size, kNoRow);
-  if (missing == 0) return firsts;
+  if (missing == 0) return 0;
   // Positions among `firsts`, plus one.
   const int bits = absl::bit_width(uint64_t(missing) * 2);
   std::vector<int64_t> seen(size_t{1} << bits);
@@ -107,6 +122,8 @@ StatusOr<std::vector<int64_t>> TouchedRows::Stage(const Keys& keys,
                              keys.Text(firsts[seen[at] - 1]) != keys.Text(i)))
       at = (at + 1) & (seen.size() - 1);
     if (seen[at] == 0) {
+      if (keys.Text(i).size() > UINT32_MAX)
+        return PastLimit("a key cannot be longer than 4 GiB");
       firsts.push_back(i), codes.push_back(code);
       seen[at] = firsts.size();
       text_starts.push_back(text_starts.back() + keys.Text(i).size());
@@ -126,13 +143,14 @@ StatusOr<std::vector<int64_t>> TouchedRows::Stage(const Keys& keys,
       [&](int64_t begin, int64_t end) {
         for (int64_t n = begin; n < end; ++n) {
           const std::string_view key = keys.Text(firsts[n]);
-          header(size_ + n) = {codes[n], text + text_starts[n], key.size(),
-                               false, kNoRow};
+          header(size_ + n) = {
+              codes[n], text + text_starts[n], uint32_t(key.size()), 0, false,
+              kNoRow};
           std::copy(key.begin(), key.end(), text + text_starts[n]);
         }
         return OkStatus();
       }));
-  return firsts;
+  return firsts.size();
 }
 
 void TouchedRows::Commit(int64_t staged) {

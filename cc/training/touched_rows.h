@@ -50,13 +50,20 @@ class KeyList {
 // Const methods may run side by side.
 class TouchedRows {
  public:
+  static constexpr int kMostVectors = 31;
+
   struct Header {
     uint64_t code;
     const char* text;
-    uint64_t text_size : 63;
-    uint64_t removed : 1;
+    uint32_t text_size;
+    // A bit for each vector of the record that may differ from an untouched
+    // row's.
+    uint32_t changed : kMostVectors;
+    uint32_t removed : 1;
     // Or kNoRow.
     int64_t base_row;
+    // As in IdleSteps.
+    int64_t stamp;
 
     std::string_view key() const { return {text, text_size}; }
   };
@@ -74,13 +81,17 @@ class TouchedRows {
            (slot & chunk_mask()) * record_floats_;
   }
 
+  // The keys of these slots. Strings are views of the table's own.
+  Keys KeysOf(absl::Span<const int64_t> slots, Elements& buffer,
+              DataType dtype) const;
+
   // Sets slots[i] to that of keys[i], or to kNoRow.
   void Find(const Keys& keys, int64_t* slots) const;
 
-  // Gives a slot to each key that has kNoRow, and returns the position of the
-  // first key of each. They start at size(), and stay unseen until Commit.
-  StatusOr<std::vector<int64_t>> Stage(const Keys& keys, int64_t* slots,
-                                       const Workers& workers);
+  // Gives a slot to each key that has kNoRow, and returns how many are new.
+  // They start at size(), and stay unseen until Commit.
+  StatusOr<int64_t> Stage(const Keys& keys, int64_t* slots,
+                          const Workers& workers);
   void Commit(int64_t staged);
 
   int64_t private_bytes() const { return memory_.private_bytes(); }

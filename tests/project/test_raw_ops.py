@@ -74,8 +74,13 @@ def valid_calls(prefix):
         return handle
 
     @functools.cache
+    def matrix_rows():
+        handle = ops.ckpt_mutable_embedding()
+        ops.ckpt_open_embedding(handle, [], "", "", key_dtype=tf.int64, dim=4, rows=10)
+        return handle
+
     def delta():
-        ops.ckpt_embedding_save(embedding(), "delta", [""] * 5, "{}")
+        ops.ckpt_save_columns(embedding(), "delta", "", "{}", columns=[0, 1, 2], rule=4)
         return ["delta"]
 
     def delta_over_base():
@@ -152,9 +157,29 @@ def valid_calls(prefix):
         "EmbeddingRemove": lambda: ([embedding(), *int64([1, 99])], ids),
         "EmbeddingRestore": lambda: ([embedding(), delta(), [""]], {}),
         "EmbeddingSave": lambda: ([embedding(), "out", [""] * 5, "{}"], {}),
-        "SaveDelta": lambda: (
-            [ckpt.MutableEmbedding(dim=4, optimizer="sgd")._shards.handles[0], "out", "", "{}"],
-            {},
+        "EmbeddingStep": lambda: (
+            [embedding(), *int64([1, 1]), [[1.0] * 4], *int64([0, 0]), [1.0, 2.0], 0.1, *int64(3)],
+            {**ids, "rule": "adam", "slots": [1, 2]},
+        ),
+        "EmbeddingSetColumn": lambda: (
+            [matrix_rows(), reader(), "", "m"],
+            {"bases": 1, "column": 1},
+        ),
+        "EmbeddingCopy": lambda: ([embedding(), embedding()], {}),
+        "EmbeddingDescribe": lambda: ([embedding()], {}),
+        "EmbeddingTouchedKeys": lambda: ([embedding()], ids),
+        "SaveColumns": lambda: ([matrix_rows(), "out", "", "{}"], {}),
+        "RestoreColumns": lambda: ([embedding(), delta(), "", [""]], {}),
+        "ClearKeptBases": lambda: (["out"], {}),
+        "WrapIds": lambda: ([matrix_rows(), *int64([1, -1])], {"Tids": tf.int64}),
+        "Track": lambda: (
+            [[1.0], [2.0], *int64([1]), [1.0]],
+            {**ids, "T": tf.float32, "Tanchor": tf.float32, "Tbags": [tf.float32], "table": 1},
+        ),
+        "ListGradients": lambda: ([*int64([1]), [[1.0] * 4]], {**ids, "T": tf.float32}),
+        "UnlistGradients": lambda: (
+            [ops.ckpt_list_gradients(*int64([1]), [[1.0] * 4])],
+            {**ids, "T": tf.float32, "dim": 4},
         ),
         "DescribeDelta": lambda: (delta(), {}),
         "OpenBase": lambda: (delta_over_base(), {}),
@@ -205,7 +230,7 @@ def other_scalars(prefix):
         ops.ckpt_unbound_tensor(dtype=tf.float32),
         ops.ckpt_record_reader(),
         ops.ckpt_mutable_embedding(),
-        ckpt.MutableEmbedding(optimizer="sgd", dim=2, key_dtype=tf.string)._shards.handles[0],
+        ckpt.MutableEmbedding(optimizer="sgd", dim=2, key_dtype=tf.string)._store.handles[0],
         tf.Variable(1.0).handle,
     ]
     datasets = [
@@ -221,6 +246,8 @@ def other_scalars(prefix):
         tf.resource: handles,
         tf.variant: [*map(tf.data.experimental.to_variant, datasets), tf.raw_ops.OptionalNone()],
         tf.float32: [tf.constant(np.nan)],
+        tf.float16: [tf.constant(1, tf.float16)],
+        tf.bfloat16: [tf.constant(1, tf.bfloat16)],
         tf.float64: [tf.constant(np.inf, tf.float64)],
         tf.bool: [tf.constant(True)],
         tf.complex64: [tf.constant(1j, tf.complex64)],
@@ -311,7 +338,7 @@ def test_nothing_aborts(op, prefix, matrix, tmp_path, monkeypatch):
             # TensorFlow itself refused an attribute, and quoted its bytes.
             assert b"\xff" in [value for value in attributes.values() if isinstance(value, bytes)]
     assert accepted > 0 or op.name in ("Ckpt>DescribeDelta", "Ckpt>OpenBase")
-    assert codes or not op.input_arg
+    assert codes or not op.input_arg or op.name in ("Ckpt>Track", "Ckpt>ListGradients")
     assert not codes & {tf.errors.OUT_OF_RANGE, tf.errors.INTERNAL}
     assert_same(ckpt.CheckpointReader(prefix).read("m"), matrix)
 

@@ -5,6 +5,7 @@ It refuses to record a change that would break them.
 python -m support.compatibility      # from tests/, after adding an op or an argument
 """
 
+import copy
 import inspect
 import json
 import re
@@ -82,6 +83,16 @@ def released_signatures(directory=RELEASED):
     return json.loads((directory / "signatures.json").read_text())
 
 
+def _is_kept(attribute, op):
+    """It may allow more values than before, after the earlier ones."""
+    for later in copy.deepcopy(op).attr:
+        if later.allowed_values.list.s:
+            del later.allowed_values.list.s[len(attribute.allowed_values.list.s) :]
+        if later == attribute:
+            return True
+    return False
+
+
 def _op_breaks(old, new):
     if (new.input_arg, new.output_arg, new.is_stateful) != (
         old.input_arg,
@@ -89,7 +100,7 @@ def _op_breaks(old, new):
         old.is_stateful,
     ):
         yield "its inputs, outputs or statefulness changed"
-    yield from (f"attribute {a.name} changed or is gone" for a in old.attr if a not in new.attr)
+    yield from (f"attribute {a.name} changed or is gone" for a in old.attr if not _is_kept(a, new))
     known = {attribute.name for attribute in old.attr}
     for attribute in new.attr:
         if attribute.name not in known and not attribute.HasField("default_value"):

@@ -376,43 +376,72 @@ int ScorePanel(const Scoring<float>& job, Hit* hits) {
                       : ScoreTiles<false, kVectors>(job, hits);
 }
 
-// `load` and `store` take a vector at an address, or the part of one that is
+// `access` loads or stores a vector at an address, or the part of one that is
 // left.
-template <typename Load, typename Store>
-HWY_INLINE void UpdateLanes(const UpdateStep& step, int64_t width,
-                            const float* gradients, float* values, Load load,
-                            Store store) {
-  const Vector gradient = load(gradients),
+template <typename Access>
+HWY_INLINE void UpdateLanes(const UpdateStep& step, const float* gradients,
+                            const RowVectors& row, int64_t at, Access access) {
+  const auto load = [&](int state) { return access(row.state[state] + at); };
+  const auto store = [&](int state, Vector values) {
+    access(values, row.state[state] + at);
+    return values;
+  };
+  // Moves a mean towards `target`.
+  const auto follow = [&](int state, Vector target, float share) {
+    const Vector mean = load(state);
+    return store(state, hn::MulAdd(hn::Sub(target, mean),
+                                   hn::Set(kFloats, share), mean));
+  };
+  const Vector gradient = access(gradients + at),
                rate = hn::Set(kFloats, step.learning_rate),
+               momentum = hn::Set(kFloats, step.momentum),
                epsilon = hn::Set(kFloats, step.epsilon);
-  float* const state = values + width;
   Vector change = hn::Mul(gradient, rate);
   if (step.rule == UpdateRule::kMomentum ||
       step.rule == UpdateRule::kNesterov) {
-    const Vector momentum = hn::Set(kFloats, step.momentum),
-                 velocity = hn::MulSub(load(state), momentum, change);
-    store(velocity, state);
+    const Vector velocity = store(0, hn::MulSub(load(0), momentum, change));
     change = step.rule == UpdateRule::kMomentum
                  ? hn::Neg(velocity)
                  : hn::NegMulAdd(velocity, momentum, change);
   } else if (step.rule == UpdateRule::kAdagrad) {
-    const Vector squares = hn::MulAdd(gradient, gradient, load(state));
-    store(squares, state);
+    const Vector squares = store(0, hn::MulAdd(gradient, gradient, load(0)));
     change = hn::Div(change, hn::Sqrt(hn::Add(squares, epsilon)));
+  } else if (step.rule == UpdateRule::kRmsprop) {
+    Vector square = follow(0, hn::Mul(gradient, gradient), step.second_decay);
+    if (row.state[2] != nullptr) {
+      const Vector mean = follow(2, gradient, step.second_decay);
+      square = hn::NegMulAdd(mean, mean, square);
+    }
+    change = hn::Div(change, hn::Sqrt(hn::Add(square, epsilon)));
+    if (row.state[1] != nullptr)
+      change = store(1, hn::MulAdd(load(1), momentum, change));
   } else if (step.rule != UpdateRule::kSgd) {
-    Vector mean = load(state), square = load(state + width);
-    store(mean = hn::MulAdd(hn::Sub(gradient, mean),
-                            hn::Set(kFloats, step.first_decay), mean),
-          state);
-    store(square = hn::MulAdd(hn::MulSub(gradient, gradient, square),
-                              hn::Set(kFloats, step.second_decay), square),
-          state + width);
+    const Vector mean = follow(0, gradient, step.first_decay);
+    Vector square = follow(1, hn::Mul(gradient, gradient), step.second_decay);
     if (step.rule == UpdateRule::kAmsgrad)
-      store(square = hn::Max(load(state + 2 * width), square),
-            state + 2 * width);
+      square = store(2, hn::Max(load(2), square));
     change = hn::Div(hn::Mul(mean, rate), hn::Add(hn::Sqrt(square), epsilon));
   }
-  store(hn::Sub(load(values), change), values);
+  Vector values = access(row.values + at);
+  if (step.loss != 0)
+    values = hn::NegMulAdd(values, hn::Set(kFloats, step.loss), values);
+  access(hn::Sub(values, change), row.values + at);
+}
+
+template <typename Access>
+HWY_INLINE void MoveLanes(const IdleMove& move, const float* drive,
+                          const float* squares, float* values, int64_t at,
+                          Access access) {
+  Vector moved = hn::Mul(access(values + at), hn::Set(kFloats, move.shrink));
+  if (drive != nullptr) {
+    Vector change = hn::Mul(access(drive + at), hn::Set(kFloats, move.total));
+    if (squares != nullptr)
+      change = hn::Div(change, hn::MulAdd(hn::Sqrt(access(squares + at)),
+                                          hn::Set(kFloats, move.root),
+                                          hn::Set(kFloats, move.epsilon)));
+    moved = hn::Sub(moved, change);
+  }
+  access(moved, values + at);
 }
 
 struct WholeVector {
@@ -435,20 +464,29 @@ struct PartOfVector {
 };
 
 void UpdateRow(const UpdateStep& given, int64_t width, const float* gradient,
-               float* record) {
+               const RowVectors& vectors) {
   const UpdateStep step = given;
+  const RowVectors row = vectors;
   int64_t at = 0;
   for (; at + kLanes <= width; at += kLanes)
-    UpdateLanes(step, width, gradient + at, record + at, WholeVector(),
-                WholeVector());
-  const PartOfVector rest{width - at};
+    UpdateLanes(step, gradient, row, at, WholeVector());
   if (at < width)
-    UpdateLanes(step, width, gradient + at, record + at, rest, rest);
+    UpdateLanes(step, gradient, row, at, PartOfVector{width - at});
+}
+
+void MoveRow(const IdleMove& given, int64_t width, const float* drive,
+             const float* squares, float* values) {
+  const IdleMove move = given;
+  int64_t at = 0;
+  for (; at + kLanes <= width; at += kLanes)
+    MoveLanes(move, drive, squares, values, at, WholeVector());
+  if (at < width)
+    MoveLanes(move, drive, squares, values, at, PartOfVector{width - at});
 }
 
 constexpr VectorKernels kKernels = {
-    HWY_STR(HWY_NAMESPACE), AddRows,  DecodeRows, ScoreFew, ScorePanel<>,
-    kTileVectors * kLanes,  UpdateRow};
+    HWY_STR(HWY_NAMESPACE), AddRows,   DecodeRows, ScoreFew, ScorePanel<>,
+    kTileVectors * kLanes,  UpdateRow, MoveRow};
 
 }  // namespace ckpt::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

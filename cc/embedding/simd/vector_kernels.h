@@ -33,25 +33,40 @@ struct Scoring {
 };
 
 // Keras's formulas. Deltas store these numbers.
-enum class UpdateRule { kSgd, kMomentum, kNesterov, kAdagrad, kAdam, kAmsgrad };
-
-// How many vectors of state follow a row's values.
-inline int StateVectors(UpdateRule rule) {
-  return rule == UpdateRule::kSgd       ? 0
-         : rule == UpdateRule::kAdam    ? 2
-         : rule == UpdateRule::kAmsgrad ? 3
-                                        : 1;
-}
+enum class UpdateRule {
+  kSgd,
+  kMomentum,
+  kNesterov,
+  kAdagrad,
+  kAdam,
+  kAmsgrad,
+  kRmsprop
+};
 
 struct UpdateStep {
   UpdateRule rule;
   // For Adam, with this step's correction of its bias.
   float learning_rate;
   float momentum;
-  // One minus Adam's betas.
+  // One minus Adam's betas. The second is also one minus RMSprop's rho.
   float first_decay;
   float second_decay;
   float epsilon;
+  // The share of its values that a row first loses to weight decay.
+  float loss;
+};
+
+// A row's values, and the vectors of its state in the order in which Keras
+// makes them. RMSprop's second and third are null where it has none.
+struct RowVectors {
+  float* values;
+  float* state[3];
+};
+
+// What steps without a gradient do to a row:
+// values * shrink - total * drive / (root * sqrt(squares) + epsilon).
+struct IdleMove {
+  float shrink, total, root, epsilon;
 };
 
 // Rows to be added up.
@@ -86,9 +101,11 @@ struct VectorKernels {
   int (*score_panel)(const Scoring<float>&, Hit* hits);
   int panel;
 
-  // `record` is a row's values, and then its state.
   void (*update_row)(const UpdateStep&, int64_t width, const float* gradient,
-                     float* record);
+                     const RowVectors&);
+  // Without `squares`, the divisor is 1. Without `drive`, the row only shrinks.
+  void (*move_row)(const IdleMove&, int64_t width, const float* drive,
+                   const float* squares, float* values);
 };
 
 #if defined(__x86_64__)

@@ -35,20 +35,30 @@ StatusOr<StoredTensor> TensorResource::Get() const {
 
 Status TensorResource::AsGraphDef(GraphDefBuilder* builder, Node** out) const {
   TF_ASSIGN_OR_RETURN(const StoredTensor stored, Get());
+  TF_ASSIGN_OR_RETURN(*out, AddTensorNodes(stored, builder));
+  return OkStatus();
+}
+
+StatusOr<Node*> AddTensorNodes(const StoredTensor& stored,
+                               GraphDefBuilder* builder) {
   TF_ASSIGN_OR_RETURN(Node * reader, ReaderRecipe(stored.checkpoint)(builder));
-  *out = AddNode(
+  return AddNode(
       builder->opts()
-          .WithAttr("dtype", dtype_)
+          .WithAttr("dtype", stored.dtype)
           .WithAttr("shape",
                     tensorflow::PartialTensorShape(stored.entry->shape))
           .WithAttr("partition_strategy",
                     stored.entry->interleaved ? "mod" : "div"),
       "Ckpt>Tensor",
       {reader, AddConstant(builder, Tensor(tstring(stored.entry->name)))});
-  return OkStatus();
 }
 
 StatusOr<StoredTensor> TensorInput(OpKernelContext* ctx, int input) {
+  TF_ASSIGN_OR_RETURN(const auto* handle,
+                      ScalarInput<tensorflow::ResourceHandle>(ctx, input));
+  if (const auto* served =
+          dynamic_cast<const ServesTensor*>(handle->resource().get()))
+    return served->Get();
   TF_ASSIGN_OR_RETURN(const auto tensor,
                       ResourceInput<TensorResource>(ctx, input));
   return tensor->Get();

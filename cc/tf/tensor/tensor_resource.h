@@ -15,8 +15,21 @@ struct StoredTensor {
   DataType dtype;
 };
 
+// A resource that the ops on tensors can read.
+class ServesTensor {
+ public:
+  virtual ~ServesTensor() = default;
+  virtual StatusOr<StoredTensor> Get() const = 0;
+};
+
+// Adds the nodes that open it in another process.
+StatusOr<Node*> AddTensorNodes(const StoredTensor& stored,
+                               GraphDefBuilder* builder);
+
 // One tensor of a reader. It closes with the reader that it is bound to.
-class TensorResource : public tensorflow::ResourceBase, public Versioned {
+class TensorResource : public tensorflow::ResourceBase,
+                       public Versioned,
+                       public ServesTensor {
  public:
   struct Binding {
     RefCountPtr<ReaderResource> reader;
@@ -31,7 +44,7 @@ class TensorResource : public tensorflow::ResourceBase, public Versioned {
   Status Bind(RefCountPtr<ReaderResource> reader, std::string_view name,
               bool interleave);
 
-  StatusOr<StoredTensor> Get() const;
+  StatusOr<StoredTensor> Get() const override;
 
   DataType dtype() const { return dtype_; }
   Snapshot<Binding>& snapshot() { return snapshot_; }

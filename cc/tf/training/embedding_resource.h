@@ -2,33 +2,44 @@
 #define CC_TF_TRAINING_EMBEDDING_RESOURCE_H_
 
 #include "cc/base/snapshot.h"
-#include "cc/tf/common/kernel.h"
+#include "cc/tf/tensor/tensor_resource.h"
 #include "cc/training/mutable_rows.h"
 
 namespace ckpt {
 
-class EmbeddingResource : public tensorflow::ResourceBase {
+// A MutableRows. To the ops on tensors, a closed one is the matrix of its
+// values.
+class EmbeddingResource : public tensorflow::ResourceBase,
+                          public Versioned,
+                          public ServesTensor {
  public:
-  using Rows = std::unique_ptr<MutableRows>;
+  struct Opened {
+    std::unique_ptr<MutableRows> rows;
+    // What that matrix is served as.
+    DataType dtype;
+    // For the ops of format 2.
+    Optimizer optimizer;
+  };
 
-  Snapshot<Rows>& snapshot() { return snapshot_; }
+  Snapshot<Opened>& snapshot() { return snapshot_; }
+  StatusOr<std::shared_ptr<const Opened>> opened() const;
+
+  StatusOr<StoredTensor> Get() const override;
+  int64_t version() const override;
   std::string DebugString() const override { return "a MutableEmbedding"; }
+  Status AsGraphDef(GraphDefBuilder* builder, Node** out) const override;
 
  private:
-  Snapshot<Rows> snapshot_;
+  Snapshot<Opened> snapshot_;
 };
 
-// The rows behind input 0.
-inline StatusOr<std::shared_ptr<MutableRows>> EmbeddingInput(
-    OpKernelContext* ctx) {
-  TF_ASSIGN_OR_RETURN(const auto resource,
-                      ResourceInput<EmbeddingResource>(ctx, 0));
-  const auto rows = resource->snapshot().Take();
-  if (rows == nullptr)
-    return FailedPrecondition(
-        "the embedding is not initialized; run the model's init op");
-  return std::shared_ptr<MutableRows>(rows, rows->get());
-}
+StatusOr<std::shared_ptr<const EmbeddingResource::Opened>> OpenedInput(
+    OpKernelContext* ctx, int input = 0);
+StatusOr<std::shared_ptr<MutableRows>> EmbeddingInput(OpKernelContext* ctx,
+                                                      int input = 0);
+
+// From the attributes of CKPT_OPTIMIZER_ATTRS.
+StatusOr<Optimizer> OptimizerOf(OpKernelContext* ctx);
 
 }  // namespace ckpt
 

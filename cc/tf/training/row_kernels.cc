@@ -1,3 +1,4 @@
+#include "absl/algorithm/container.h"
 #include "cc/tf/serving/pool_op.h"
 #include "cc/tf/training/embedding_resource.h"
 
@@ -56,7 +57,27 @@ Status Lookup(OpKernelContext* ctx) {
                            " columns, not ", dim);
   TF_ASSIGN_OR_RETURN(Tensor * out,
                       AllocateOutput(ctx, 0, ShapeOfRows(ctx, *rows)));
-  return rows->Lookup(keys, static_cast<float*>(out->data()), WorkersOf(ctx));
+  TF_ASSIGN_OR_RETURN(const int column, Attr<int>(ctx, "column"));
+  return rows->Lookup(column, keys, static_cast<float*>(out->data()),
+                      WorkersOf(ctx));
+}
+
+Status TouchedKeys(OpKernelContext* ctx) {
+  TF_ASSIGN_OR_RETURN(const auto rows, EmbeddingInput(ctx));
+  if (ctx->expected_output_dtype(0) != rows->options().key_dtype)
+    return InvalidArgument("the embedding's keys are ",
+                           DtypeName(rows->options().key_dtype));
+  return rows->VisitTouchedKeys([&](const Keys& keys) -> Status {
+    TF_ASSIGN_OR_RETURN(Tensor * out, AllocateOutput(ctx, 0, Dims{keys.size}));
+    if (keys.dtype != tensorflow::DT_STRING) {
+      std::copy_n(static_cast<const char*>(keys.data), out->TotalBytes(),
+                  static_cast<char*>(out->data()));
+      return OkStatus();
+    }
+    for (int64_t i = 0; i < keys.size; ++i)
+      AssignText(out->flat<tstring>()(i), keys.Text(i));
+    return OkStatus();
+  });
 }
 
 Status PoolVectors(OpKernelContext* ctx) {
@@ -69,8 +90,8 @@ Status PoolVectors(OpKernelContext* ctx) {
   return OutputPooled(ctx, MatrixRows(ctx->input(0)), inputs, bags);
 }
 
-Status Apply(OpKernelContext* ctx) {
-  TF_ASSIGN_OR_RETURN(const auto rows, EmbeddingInput(ctx));
+Status TakeStep(OpKernelContext* ctx, MutableRows* rows,
+                const Optimizer& optimizer, int64_t iterations) {
   TF_ASSIGN_OR_RETURN(const Keys keys, KeysInput(ctx, *rows));
   TF_ASSIGN_OR_RETURN(const float* learning_rate, ScalarInput<float>(ctx, 5));
   const auto picks = Flat<int64_t>(ctx->input(3));
@@ -85,18 +106,69 @@ Status Apply(OpKernelContext* ctx) {
   if (keys.size > 0 || count == 0)
     TF_RETURN_IF_ERROR(CheckRowsInput(
         ctx, picks.empty() ? ShapeOfRows(ctx, *rows) : Dims{count, dim}));
-  return rows->Apply(keys,
+  return rows->Apply(optimizer, keys,
                      {Flat<float>(ctx->input(2)).data(), count,
                       picks.empty() ? nullptr : picks.data(),
                       shares.empty() ? nullptr : shares.data()},
-                     *learning_rate, WorkersOf(ctx));
+                     *learning_rate,
+                     iterations < 0 ? rows->counts().steps : iterations,
+                     WorkersOf(ctx));
 }
+
+Status Step(OpKernelContext* ctx) {
+  TF_ASSIGN_OR_RETURN(const auto rows, EmbeddingInput(ctx));
+  TF_ASSIGN_OR_RETURN(const int64_t* iterations, ScalarInput<int64_t>(ctx, 6));
+  TF_ASSIGN_OR_RETURN(Optimizer optimizer, OptimizerOf(ctx));
+  std::vector<int> slots;
+  TF_RETURN_IF_ERROR(ReadAttrs(ctx, "weight_decay", optimizer.weight_decay,
+                               "lazy", optimizer.lazy, "slots", slots));
+  if (slots.size() > optimizer.slots.size())
+    return InvalidArgument("no rule has ", slots.size(), " slots");
+  absl::c_copy(slots, optimizer.slots.begin());
+  return TakeStep(ctx, rows.get(), optimizer, *iterations);
+}
+
+Status Apply(OpKernelContext* ctx) {
+  TF_ASSIGN_OR_RETURN(const auto open, OpenedInput(ctx));
+  return TakeStep(ctx, open->rows.get(), open->optimizer, -1);
+}
+
+Status WrapIds(OpKernelContext* ctx) {
+  TF_ASSIGN_OR_RETURN(const StoredTensor stored, TensorInput(ctx));
+  TF_RETURN_IF_ERROR(CheckHasRows(*stored.entry));
+  const Tensor& given = ctx->input(1);
+  TF_ASSIGN_OR_RETURN(Tensor * out,
+                      AllocateOutput(ctx, 0, DimsOf(given.shape())));
+  const auto wrap = [&, rows = stored.entry->shape[0]](auto ids) {
+    absl::c_transform(ids, static_cast<int64_t*>(out->data()), [&](int64_t id) {
+      return id < 0 && id >= -rows ? id + rows : id;
+    });
+  };
+  given.dtype() == tensorflow::DT_INT32 ? wrap(Flat<int32_t>(given))
+                                        : wrap(Flat<int64_t>(given));
+  return OkStatus();
+}
+
+// The executor runs a cheap kernel on the thread that it has.
+class TrackKernel : public tensorflow::OpKernel {
+ public:
+  using OpKernel::OpKernel;
+  void Compute(OpKernelContext* ctx) override {
+    ctx->set_output(0, ctx->input(0));
+  }
+  bool IsExpensive() override { return false; }
+};
 
 Status Assign(OpKernelContext* ctx) {
   TF_ASSIGN_OR_RETURN(const auto rows, EmbeddingInput(ctx));
   TF_ASSIGN_OR_RETURN(const Keys keys, KeysInput(ctx, *rows));
   TF_RETURN_IF_ERROR(CheckRowsInput(ctx, ShapeOfRows(ctx, *rows)));
-  return rows->Assign(keys, Flat<float>(ctx->input(2)).data(), WorkersOf(ctx));
+  int column;
+  bool is_step;
+  TF_RETURN_IF_ERROR(
+      ReadAttrs(ctx, "column", column, "counts_as_step", is_step));
+  return rows->Assign(column, keys, Flat<float>(ctx->input(2)).data(),
+                      WorkersOf(ctx), is_step);
 }
 
 Status Remove(OpKernelContext* ctx) {
@@ -116,7 +188,12 @@ Status CountRows(OpKernelContext* ctx) {
 }
 
 CKPT_KERNEL("Ckpt>EmbeddingLookup", Lookup);
+CKPT_KERNEL("Ckpt>EmbeddingTouchedKeys", TouchedKeys);
 CKPT_KERNEL("Ckpt>PoolVectors", PoolVectors);
+REGISTER_KERNEL_BUILDER(Name("Ckpt>Track").Device(tensorflow::DEVICE_CPU),
+                        TrackKernel);
+CKPT_KERNEL("Ckpt>WrapIds", WrapIds);
+CKPT_KERNEL("Ckpt>EmbeddingStep", Step);
 CKPT_KERNEL("Ckpt>EmbeddingApply", Apply);
 CKPT_KERNEL("Ckpt>EmbeddingAssign", Assign);
 CKPT_KERNEL("Ckpt>EmbeddingRemove", Remove);

@@ -1,0 +1,124 @@
+// A table in training has a column of vectors for its values, and one for each
+// slot of its optimizers. These say what the rows are that nothing has changed.
+#ifndef CC_TRAINING_COLUMNS_H_
+#define CC_TRAINING_COLUMNS_H_
+
+#include <map>
+#include <mutex>
+#include <optional>
+
+#include "cc/catalog/initial_rows.h"
+#include "cc/checkpoint/chain.h"
+#include "cc/read/stored_rows.h"
+#include "cc/training/idle_steps.h"
+#include "cc/training/touched_rows.h"
+
+namespace ckpt {
+
+inline constexpr int kValues = 0;
+// In place of a base row: the key's vector is not wanted.
+inline constexpr int64_t kSkipped = -2;
+
+inline bool IsZeroRow(const float* row, int64_t dim) {
+  int nonzero = 0;
+  for (int64_t i = 0; i < dim; ++i) nonzero |= row[i] != 0;
+  return nonzero == 0;
+}
+
+// A stored matrix under a column. Thread-safe.
+class BaseRows {
+ public:
+  // `keys` is empty for row numbers.
+  static StatusOr<std::shared_ptr<const BaseRows>> Open(
+      const CheckpointPtr& checkpoint, std::string_view keys,
+      std::string_view values, DataType key_dtype, int64_t dim,
+      const Workers& workers);
+
+  const CheckpointPtr& checkpoint() const { return checkpoint_; }
+  const Entry& entry() const { return *stored_.stored(); }
+  bool has_keys() const { return !keys_.empty(); }
+  const RowSource& floats() const {
+    return cast_ ? *cast_ : static_cast<const RowSource&>(stored_);
+  }
+  Status Find(const Keys& keys, int64_t* rows, const Workers& workers) const;
+
+  // Without its paths. The first call may take a pass over the file.
+  StatusOr<DeltaBase> Describe(const Workers& workers) const;
+
+  BaseRows(CheckpointPtr checkpoint, std::string_view keys, const Entry& values,
+           KeyIndex index);
+
+ private:
+  const CheckpointPtr checkpoint_;
+  const std::string keys_;
+  const KeyIndex index_;
+  const StoredRows stored_;
+  const std::unique_ptr<RowSource> cast_;
+  mutable std::mutex identifying_;
+  mutable std::string identity_;
+};
+
+struct VectorColumn {
+  int64_t stored_rows() const { return base ? base->floats().rows() : 0; }
+
+  // May be null. A key that it lacks has its initial row.
+  std::shared_ptr<const BaseRows> base;
+  InitialRows initial;
+  // Multiplies both, for the decay that they have been through.
+  float scale = 1;
+  // Which vector of a record it is. Records have none for a column until it
+  // first changes.
+  int place = -1;
+};
+
+struct VectorColumns {
+  bool is_closed() const { return rows >= 0; }
+  const VectorColumn& values() const { return by_id.at(kValues); }
+  StatusOr<const VectorColumn*> Find(int id) const;
+
+  // Gives these columns a place too, and numbers all places anew.
+  Status Hold(absl::Span<const int> ids);
+  // Sets each key's base row, which in a closed table is the key.
+  Status Locate(const Keys& keys, int64_t* base_rows,
+                const Workers& workers) const;
+
+  // A closed table's keys are the numbers below this. An open one has -1, and
+  // takes any key, but its columns can have no base but that of its values.
+  int64_t rows = -1;
+  std::map<int, VectorColumn> by_id;
+  int places = 0;
+};
+
+// The rows that have no record, as they are at one instant.
+class UntouchedRows {
+ public:
+  UntouchedRows(std::shared_ptr<const VectorColumns> columns,
+                const IdleSteps& idle, int64_t dim);
+
+  // `base_rows` are from Locate. Rows of `out` that are kSkipped stay as they
+  // are.
+  Status Read(int column, const Keys& keys, absl::Span<const int64_t> base_rows,
+              float* out, const Workers& workers) const;
+
+  // The column that moves such rows, unless it is zero for all of them.
+  int drive() const { return drive_; }
+  // The same rows with the idle steps in the scales, but for what the drive has
+  // moved.
+  VectorColumns Rescaled() const;
+
+ private:
+  Status ReadScaled(int column, float factor, const Keys& keys,
+                    absl::Span<const int64_t> base_rows, float* out,
+                    const Workers& workers) const;
+  float FactorOf(int column) const;
+
+  std::shared_ptr<const VectorColumns> columns_;
+  int64_t dim_;
+  absl::InlinedVector<std::pair<int, float>, 4> factors_;
+  int drive_ = kNoColumn, squares_ = kNoColumn;
+  IdleSteps::Moves moves_;
+};
+
+}  // namespace ckpt
+
+#endif  // CC_TRAINING_COLUMNS_H_
