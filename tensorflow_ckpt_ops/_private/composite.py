@@ -1,4 +1,4 @@
-"""A value that passes through tf.function as one resource handle.
+"""Values of our own that pass through tf.function, most as one resource handle.
 
 The public route, tf.experimental.ExtensionType, allows no attributes and no Trackable base.
 """
@@ -13,7 +13,7 @@ from tensorflow.python.framework.type_spec_registry import register as register_
 
 from tensorflow_ckpt_ops._private.trackable import RevivableResource
 
-__all__ = ["HandleSpec", "HandleValue", "ResourceValue", "register_type_spec"]
+__all__ = ["ComputedSlices", "HandleSpec", "HandleValue", "ResourceValue", "register_type_spec"]
 
 
 class HandleSpec(tf.TypeSpec):
@@ -61,3 +61,14 @@ class _BothMetaclasses(type(RevivableResource), type(HandleValue)):  # type: ign
 
 class ResourceValue(RevivableResource, HandleValue, metaclass=_BothMetaclasses):
     """A HandleValue that is also saved as a resource."""
+
+
+class ComputedSlices(tf.IndexedSlices):
+    """IndexedSlices whose parts are computed when they are asked for."""
+
+    def _computed(self, name: str) -> tf.Tensor:
+        raise NotImplementedError
+
+    _values = property(lambda self: self._computed("values"))
+    _indices = property(lambda self: self._computed("indices"))
+    _dense_shape = property(lambda self: self._computed("dense_shape"))

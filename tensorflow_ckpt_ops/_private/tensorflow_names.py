@@ -48,3 +48,13 @@ def keep_from_autograph(package: str) -> None:
     """AutoGraph would rewrite a package's code inside a tf.function, and warn where it fails."""
     rule = autograph_config.DoNotConvert(package)
     autograph_config.CONVERSION_RULES = (rule, *autograph_config.CONVERSION_RULES)
+
+
+def graph_around_control_flow() -> Any:
+    """Inside a tf.cond or tf.while_loop, the graph that holds them all. Otherwise None."""
+    if tf.executing_eagerly():
+        return None
+    graph = inner = tf.compat.v1.get_default_graph()
+    while getattr(graph, "is_control_flow_graph", False):
+        graph = graph.outer_graph
+    return None if graph is inner else graph

@@ -113,11 +113,9 @@ class StockOps:
         write(prefix := f"{self._scratch}/table_{len(self._made)}")
         return self._table_of(CheckpointReader(prefix), "keys", "values")
 
-    def trained_rows(self, shards: Any, keys: tf.Tensor) -> tf.Tensor:
-        table, rows = self._once(
-            shards, lambda: self._packed_table(shards.resources[0].saving.write)
-        )
-        return _gather(rows, table.find(keys), tf.float32, initial_rows(keys, shards.attributes))
+    def trained_rows(self, store: Any, keys: tf.Tensor) -> tf.Tensor:
+        table, rows = self._once(store, lambda: self._packed_table(store.shards[0].saving.write))
+        return _gather(rows, table.find(keys), tf.float32, initial_rows(keys, store.attributes()))
 
     def ckpt_table_find(
         self, handle: tf.Tensor, keys: tf.Tensor, fallback: tf.Tensor, name: Any = None

@@ -1,4 +1,4 @@
-"""The read-only rows under a MutableEmbedding, which are always tensors of a checkpoint."""
+"""The read-only rows under a table of any keys, which are always tensors of a checkpoint."""
 
 import os
 import weakref
@@ -154,10 +154,3 @@ class Base:
             else self.reader[self.values],
             prefix,
         )
-
-
-def described(base: Base | None) -> list[bytes]:
-    """The five strings of a DeltaBase, for rows that are restored over a base that is open."""
-    if base is None:
-        return [b""] * 5
-    return [base.path, b"", base.keys, base.values, base.identity.encode()]

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tensorflow_ckpt_ops._training.gradients import RowGradients
+from tensorflow_ckpt_ops._rows.gradients import RowGradients
 
 
 def _as_numbers(keys: tf.Tensor) -> list[tf.Tensor]:
@@ -24,11 +24,26 @@ def _as_keys(numbers: list[tf.Tensor]) -> tf.Tensor:
     return tf.strings.substr(text, tf.cumsum(lengths, exclusive=True), lengths)
 
 
-def apply_once(apply: Callable[[RowGradients], None], gradients: RowGradients) -> None:
-    """Under a synchronous strategy, calls `apply` once in each process, for all replicas."""
+def count() -> int:
+    """How many replicas are in step with this one."""
     context = tf.distribute.get_replica_context()
-    if context is None or context.num_replicas_in_sync == 1:
-        return apply(gradients)
+    return 1 if context is None else int(context.num_replicas_in_sync)
+
+
+def distinct_keys(keys: tf.Tensor) -> tf.Tensor:
+    """Those of all replicas."""
+
+    def merge(strategy: tf.distribute.Strategy, numbers: Any) -> tf.Tensor:
+        return tf.unique(_as_keys([strategy.gather(part, 0) for part in numbers]))[0]
+
+    return tf.distribute.get_replica_context().merge_call(merge, (_as_numbers(keys),))
+
+
+def apply_once(apply: Callable[[RowGradients], object], gradients: RowGradients) -> None:
+    """Under a synchronous strategy, calls `apply` once in each process, for all replicas."""
+    if count() == 1:
+        apply(gradients)
+        return
 
     def merge(strategy: tf.distribute.Strategy, keys: Any, rest: Any) -> None:
         keys, rest = ([strategy.gather(part, 0) for part in parts] for parts in (keys, rest))
@@ -36,5 +51,6 @@ def apply_once(apply: Callable[[RowGradients], None], gradients: RowGradients) -
         picks += tf.repeat(tf.cumsum(row_counts, exclusive=True), key_counts)
         apply(RowGradients(_as_keys(keys), rows, picks, shares))
 
+    keys, *rest = gradients.picked()
     counts = [tf.shape(part, tf.int64)[:1] for part in (gradients.rows, gradients.keys)]
-    context.merge_call(merge, (_as_numbers(gradients.keys), [*gradients[1:], *counts]))
+    tf.distribute.get_replica_context().merge_call(merge, (_as_numbers(keys), [*rest, *counts]))

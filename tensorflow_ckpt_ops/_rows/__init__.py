@@ -1,0 +1,1 @@
+"""Rows that training changes, their gradients and their deltas. It knows no layer or model."""

@@ -1,1 +1,0 @@
-"""Training the rows of a table that stays on disk."""
