@@ -1,8 +1,13 @@
 """A checkpoint is data you can query: rows, slices, tables and datasets, straight from disk."""
 
 from tensorflow_ckpt_ops import layers
-from tensorflow_ckpt_ops._keras import safe_saving as _safe_saving  # noqa: F401
-from tensorflow_ckpt_ops._keras_files.load_model import load_model
+from tensorflow_ckpt_ops._keras import patching as _patching  # noqa: F401
+from tensorflow_ckpt_ops._keras.creating import on_disk
+from tensorflow_ckpt_ops._keras.growing import add_rows, add_tokens
+from tensorflow_ckpt_ops._keras.load_model import load_model
+from tensorflow_ckpt_ops._keras.mutable_embedding import MutableEmbedding
+from tensorflow_ckpt_ops._keras.ours import tables
+from tensorflow_ckpt_ops._keras.variable import DiskVariable
 from tensorflow_ckpt_ops._reading import sparse_dispatch as _dispatch  # noqa: F401
 from tensorflow_ckpt_ops._reading.load_checkpoint import load_checkpoint
 from tensorflow_ckpt_ops._reading.reader import CheckpointReader
@@ -23,7 +28,6 @@ from tensorflow_ckpt_ops._tables.initializers import (
 )
 from tensorflow_ckpt_ops._tables.packed import load_table, pack
 from tensorflow_ckpt_ops._tables.table import StaticHashTable
-from tensorflow_ckpt_ops._training.mutable_embedding import MutableEmbedding
 from tensorflow_ckpt_ops._vocabulary.vocabulary import Vocabulary
 from tensorflow_ckpt_ops._warm_start.embedding import warm_start_embedding
 from tensorflow_ckpt_ops._warm_start.variables import assign_variables
@@ -40,12 +44,15 @@ __all__ = [
     "CheckpointTensor",
     "CheckpointTensorSpec",
     "DatasetInitializer",
+    "DiskVariable",
     "MutableEmbedding",
     "StaticHashTable",
     "TextFileInitializer",
     "VectorFileInitializer",
     "Vocabulary",
     "__version__",
+    "add_rows",
+    "add_tokens",
     "assign_variables",
     "copy_handle_shape_and_type",
     "export_stock",
@@ -55,10 +62,12 @@ __all__ = [
     "load_checkpoint",
     "load_model",
     "load_table",
+    "on_disk",
     "pack",
     "read_text_literal",
     "saved_layers",
     "set_handle_shape_and_type",
+    "tables",
     "warm_start_embedding",
     "write_text_literal",
 ]

@@ -1,1 +1,1 @@
-"""Joins Keras: its saves and loads."""
+"""Joins Keras at the variable: its reads, its optimizers' steps, its saves and its loads."""

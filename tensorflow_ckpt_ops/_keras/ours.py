@@ -1,9 +1,11 @@
 """Tells the models that have our tables from those that the patches must leave alone."""
 
+import itertools
 from typing import Any
 
 import keras
 
+from tensorflow_ckpt_ops._keras.variable import DiskVariable
 from tensorflow_ckpt_ops._private.keras_names import layers_within
 from tensorflow_ckpt_ops._private.trackable import SavesChildren
 
@@ -27,9 +29,33 @@ def our_layers(model: Any) -> list[OurLayer]:
     return [layer for layer in layers if isinstance(layer, OurLayer)]
 
 
+def disk_variables(model: Any) -> list[DiskVariable]:
+    weights = model.weights if isinstance(model, keras.Layer) else []
+    return [weight for weight in weights if isinstance(weight, DiskVariable)]
+
+
+def tables(model: keras.Layer) -> dict[str, DiskVariable]:
+    """The tables of a model or layer that are on disk now, by the paths of their variables.
+
+    Where two have one path, the later ones get a number, as in `user/embeddings_1`.
+    """
+    found: dict[str, DiskVariable] = {}
+    for variable in disk_variables(model):
+        names = (variable.path + (f"_{count}" if count else "") for count in itertools.count())
+        found[next(name for name in names if name not in found)] = variable
+    return found
+
+
+def shapes_on_disk(model: Any) -> set[tuple[int, ...]]:
+    return {tuple(variable.shape) for variable in disk_variables(model)}
+
+
 def has_our_tables(model: Any) -> bool:
-    return isinstance(model, keras.Layer) and any(
-        isinstance(layer, OurLayer)
-        or isinstance(getattr(layer, "lookup_table", None), SavesChildren)
-        for layer in layers_within(model)
+    return bool(disk_variables(model)) or (
+        isinstance(model, keras.Layer)
+        and any(
+            isinstance(layer, OurLayer)
+            or isinstance(getattr(layer, "lookup_table", None), SavesChildren)
+            for layer in layers_within(model)
+        )
     )

@@ -10,8 +10,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from tensorflow_ckpt_ops._keras.ours import has_our_tables, our_layers
+from tensorflow_ckpt_ops._keras import writing
+from tensorflow_ckpt_ops._keras.ours import disk_variables, has_our_tables, our_layers
 from tensorflow_ckpt_ops._private import patches
+from tensorflow_ckpt_ops._runtime.library import ops
 from tensorflow_ckpt_ops._saving import gate
 from tensorflow_ckpt_ops._saving.files import SUFFIXES
 from tfckpt._drafts import ScratchDirectory, commit_to
@@ -90,7 +92,10 @@ def _save_model(stock: Any, model: Any, filepath: Any, *args: Any, **options: An
         # The draft's path is absolute. Keras drops the assets of a relative one.
         folder = os.fspath(filepath)
         _refuse_to_lose_rows(model, f"{folder}/model.weights.h5", carries_tables=True)
-        with _replacing(folder, "config.json", _earlier_tables(folder)) as draft:
+        with (
+            _replacing(folder, "config.json", _earlier_tables(folder)) as draft,
+            writing.whole_tables(),
+        ):
             stock(model, draft, *args, **options)
     else:
         stock(model, filepath, *args, **options)
@@ -106,7 +111,27 @@ def _save_legacy(
                 f"a legacy .h5 file cannot hold the data of layer {layer.name!r}; "
                 "save the model as a .keras file"
             )
+    if owned := [each.path for each in disk_variables(model) if each._own and include_optimizer]:
+        raise ValueError(
+            f"a legacy .h5 file cannot hold the optimizer of {owned[0]!r}; save the model as a "
+            ".keras file, or pass include_optimizer=False"
+        )
     _save_file(model, filepath, lambda path: stock(model, path, overwrite, include_optimizer))
+
+
+def _save_unsharded(model: Any, filepath: Any, save: Callable[[Any], None]) -> None:
+    if not has_our_tables(model):
+        return _save_file(model, filepath, save)
+    path = os.fspath(filepath)
+    owner = os.fsencode(path if "://" in path else os.path.realpath(path))
+
+    def save_deltas(draft: str) -> None:
+        with writing.deltas_for(owner):
+            save(draft)
+
+    _save_file(model, filepath, save_deltas)
+    ops.ckpt_clear_kept_bases(owner)
+    return None
 
 
 @patches.around("save_weights")
@@ -116,8 +141,10 @@ def _save_weights(
     def save(path: Any) -> None:
         stock(model, path, max_shard_size, *args, **options)
 
-    if max_shard_size is None or not _is_path(filepath):
-        return _save_file(model, filepath, save)
+    if not _is_path(filepath):
+        return save(filepath)
+    if max_shard_size is None:
+        return _save_unsharded(model, filepath, save)
     folder, name = os.path.split(os.fspath(filepath))
     stem = os.path.splitext(name)[0]
     shards = glob.escape(stem.replace(".weights", "")) + "_" + "[0-9]" * 5 + ".weights.h5"

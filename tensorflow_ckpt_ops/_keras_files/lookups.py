@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from tensorflow_ckpt_ops._keras_files import skeleton
 from tensorflow_ckpt_ops._keras_files.archive import KerasArchive, LayerWeights
-from tensorflow_ckpt_ops._private.keras_loading import load_state, lookup_within
+from tensorflow_ckpt_ops._private.keras_loading import build_model, load_state, lookup_within
 from tensorflow_ckpt_ops._private.keras_names import layers_within, to_snake_case
 from tensorflow_ckpt_ops._saving.source import TableSource
 from tensorflow_ckpt_ops._saving.stored_json import from_json, to_json
@@ -79,21 +79,10 @@ def _lookups_in_graph(model: Any, path: str, seen: set[Any]) -> Iterator[tuple[A
         yield from _lookups_in_graph(layer, f"{inner}/", seen)
 
 
-class Embedding(keras.layers.Embedding):
-    """Stands in for stock's, without a matrix."""
-
-    def build(self, input_shape: Any = None) -> None:
-        self.built = True
-
-    def call(self, inputs: Any) -> Any:
-        return tf.zeros(tf.concat([tf.shape(inputs), [self.output_dim]], 0), self.compute_dtype)
-
-
 def _lookups_in_model(archive: KerasArchive, keras_options: Any) -> Iterator[tuple[Any, str]]:
     """The same for every lookup layer, which takes building the model."""
-    config = archive.config()
-    embeddings = list(skeleton.plain_embeddings(config))
-    model = skeleton.build_skeleton(config, embeddings, Embedding, compile=False, **keras_options)
+    with skeleton.unallocated():
+        model = build_model(archive.config(), **keras_options | {"compile": False})
     layers = [layer for layer in layers_within(model) if isinstance(layer, LOOKUPS)]
     paths: dict[int, str] = {}
 
@@ -102,9 +91,7 @@ def _lookups_in_model(archive: KerasArchive, keras_options: Any) -> Iterator[tup
 
     tables = list({id(table): table for table in map(lookup_within, layers)}.values())
     with skeleton.intercepted(tables, note_path):
-        load_state(
-            model, lambda path: LayerWeights(path, {}), None, lambda _: True, ignore_errors=True
-        )
+        load_state(model, LayerWeights, None, lambda _: True, skip_mismatch=None)
     for layer in layers:
         table = lookup_within(layer)
         yield table.get_config() | {"name": layer.name}, paths[id(table)]

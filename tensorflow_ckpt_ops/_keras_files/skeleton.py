@@ -1,15 +1,13 @@
-"""A saved model, built from its config with stand-ins for some of its Embedding layers."""
+"""A saved model's config, and the model that it builds, without its weights."""
 
 import contextlib
+import math
+import mmap
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import keras
+import numpy as np
 import tensorflow as tf
-
-from tensorflow_ckpt_ops._private.keras_loading import build_model
-
-_STAND_IN = "tensorflow_ckpt_ops>stand-in"
 
 
 def is_stock(item: Any, *class_names: str) -> bool:
@@ -30,41 +28,27 @@ def layers_of(model_config: Any) -> list[Any]:
     return list(config.get("layers", [])) if is_graph else []
 
 
-def plain_embeddings(config: Any) -> Iterator[Any]:
-    """The configs of stock Embeddings that only Keras itself calls, and that hold just a matrix."""
-    if isinstance(config, dict):
-        for layer in layers_of(config):
-            if is_stock(layer, "Embedding") and not layer["config"].get("lora_rank"):
-                policy = keras.dtype_policies.get(layer["config"].get("dtype"))
-                varies = isinstance(policy, keras.dtype_policies.DTypePolicyMap)
-                if not varies and policy.quantization_mode is None:
-                    yield layer
-        config = list(config.values())
-    for part in config if isinstance(config, list) else []:
-        if isinstance(part, dict | list):
-            yield from plain_embeddings(part)
+def named_in_config(model_config: Any) -> set[str]:
+    """The layers that keep their names from one load to the next."""
+    layers = layers_of(model_config)
+    return {layer["config"].get("name") for layer in layers}.union(*map(named_in_config, layers))
 
 
-def embedding_bytes(settings: Any) -> int:
-    dtype = tf.as_dtype(keras.dtype_policies.get(settings.get("dtype")).variable_dtype)
-    return int(settings["input_dim"] * settings["output_dim"] * dtype.size)
+def unallocated() -> contextlib.AbstractContextManager[None]:
+    """Meanwhile, a large variable lies in pages of zeros, which take no memory until written."""
 
+    def create(next_creator: Any, **given: Any) -> Any:
+        shape, dtype = given.get("shape"), given.get("dtype")
+        if shape is None or not callable(given["initial_value"]) or math.prod(shape) < 1 << 18:
+            return next_creator(**given)
+        size = tf.as_dtype(dtype).size
+        flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | getattr(mmap, "MAP_NORESERVE", 0x4000)
+        pages = np.frombuffer(mmap.mmap(-1, math.prod(shape) * size, flags), f"i{size}")
+        with tf.init_scope():
+            zeros = tf.experimental.dlpack.from_dlpack(pages.reshape(shape).__dlpack__())
+            return next_creator(**given | {"initial_value": tf.bitcast(zeros, dtype)})
 
-def build_skeleton(
-    config: Any,
-    embeddings: list[Any],
-    stand_in: type,
-    custom_objects: Any = None,
-    compile: bool = True,
-    safe_mode: bool = True,
-) -> Any:
-    """`embeddings` are parts of `config`. `stand_in` needs stock's name, to get its paths."""
-    assert stand_in.__name__ == "Embedding"
-    for layer in embeddings:
-        layer["registered_name"] = _STAND_IN
-    if not compile:
-        config["compile_config"] = None
-    return build_model(config, {**(custom_objects or {}), _STAND_IN: stand_in}, safe_mode)
+    return tf.variable_creator_scope(create)  # type: ignore[no-any-return]
 
 
 @contextlib.contextmanager

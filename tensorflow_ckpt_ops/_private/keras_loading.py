@@ -1,17 +1,53 @@
 """The steps of keras.models.load_model, which offers no way to leave one layer's data unread."""
 
-from collections.abc import Callable, Mapping
+import zipfile
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+import h5py
 import keras
+from keras.src.legacy.saving import legacy_h5_format
 from keras.src.saving import saving_lib
 from keras.src.saving.serialization_lib import ObjectSharingScope
 
+load_legacy = legacy_h5_format.load_model_from_hdf5
+"""The public loader takes no open file."""
 
-def build_model(config: Any, custom_objects: Any, safe_mode: bool) -> Any:
+
+def build_model(
+    config: Any, custom_objects: Any = None, compile: bool = True, safe_mode: bool = True
+) -> Any:
     """Only in this scope does a layer that the config holds twice come back as one."""
+    config = config if compile else config | {"compile_config": None}
     with ObjectSharingScope():
         return keras.saving.deserialize_keras_object(config, custom_objects, safe_mode)
+
+
+def refuse_bombs(archive: zipfile.ZipFile) -> None:
+    """As Keras does with an archive that would unpack to far more than its size, where it does."""
+    getattr(saving_lib, "_reject_zip_archive_bomb", bool)(archive)
+
+
+def legacy_datasets(group: h5py.Group) -> list[h5py.Dataset]:
+    names = legacy_h5_format.load_attributes_from_hdf5_group(group, "weight_names")
+    return [saving_lib.safe_get_h5_dataset(group, name) for name in names]
+
+
+class KerasWeights(saving_lib.H5IOStore):
+    """Keras's reader of a file of weights, which itself takes only a path or bytes in memory."""
+
+    def __init__(self, file: Any) -> None:
+        self._file = file
+        super().__init__("")
+
+    def _get_h5_file(self, *_: Any, **__: Any) -> h5py.File:
+        return h5py.File(self._file)
+
+    def group(self, path: str) -> Any:
+        return self.get(path)._h5_entry_group
+
+    def dataset(self, path: str, key: str) -> h5py.Dataset:
+        return saving_lib.safe_get_h5_dataset(self.group(path), key)
 
 
 class _Store:
@@ -30,27 +66,38 @@ class _AssetStore(_Store, saving_lib.DiskIOStore):
     pass
 
 
+class _FirstErrors(dict[int, Any]):
+    """Keras looks for a layer that has failed under its other names, where nothing was saved."""
+
+    def __setitem__(self, layer: int, error: Any) -> None:
+        self.setdefault(layer, error)
+
+
 def load_state(
     model: Any,
     weights: Callable[[str], Mapping[str, Any]],
     assets: Callable[[str], str | None] | None,
     has_path: Callable[[str], bool],
-    ignore_errors: bool = False,
+    skip_mismatch: bool | None = False,
+    skipped: Iterable[Any] = (),
 ) -> None:
-    """Gives each layer weights(path), and then assets(path). Only Keras's walk knows the paths."""
+    """Gives each layer weights(path), and then assets(path). Only Keras's walk knows the paths.
+
+    A layer that fails is an error, with `skip_mismatch` a warning, and with None for that nothing.
+    """
     failed: set[int] = set()
-    errors: dict[int, Any] = {}
+    errors = _FirstErrors()
     saving_lib._load_state(
         model,
         weights_store=_WeightStore(weights, has_path),
         assets_store=assets and _AssetStore(assets, has_path),
         inner_path="",
-        visited_saveables=set(),
+        visited_saveables=set(map(id, skipped)),
         failed_saveables=failed,
         error_msgs=errors,
     )
-    if failed and not ignore_errors:
-        saving_lib._raise_loading_failure(errors)
+    if failed and skip_mismatch is not None:
+        saving_lib._raise_loading_failure(errors, warn_only=skip_mismatch)
 
 
 def lookup_within(layer: keras.layers.Layer) -> keras.layers.Layer:

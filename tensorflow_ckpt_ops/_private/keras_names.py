@@ -4,6 +4,7 @@ from typing import Any
 
 import keras
 import tensorflow as tf
+from keras.src.backend.common import global_state
 
 # True or False while Keras loads a config, and otherwise None. No public name tells.
 from keras.src.saving.serialization_lib import in_safe_mode
@@ -11,7 +12,7 @@ from keras.src.saving.serialization_lib import in_safe_mode
 # How a class's name becomes a folder's in a saved model.
 from keras.src.utils.naming import to_snake_case
 
-__all__ = ["in_safe_mode", "is_guess", "layers_within", "take_inputs_as_given", "to_snake_case"]
+__all__ = ["in_safe_mode", "to_snake_case"]
 
 
 def take_inputs_as_given(layer: keras.layers.Layer) -> None:
@@ -33,3 +34,16 @@ def is_guess(inputs: Any) -> bool:
     if not (tf.is_symbolic_tensor(inputs) and inputs.dtype.is_floating):
         return False
     return bool(getattr(inputs.graph, "name", "").startswith(("scratch_graph", "serving_default")))
+
+
+def stored_embeddings(layer: keras.layers.Embedding) -> Any:
+    """The public `embeddings` adds LoRA's change to every row."""
+    return getattr(layer, "_embeddings", None)
+
+
+def is_compiled_by_xla(function: Any) -> bool:
+    return bool(getattr(function, "_jit_compile", False))
+
+
+def in_layer_call() -> bool:
+    return global_state.get_global_attribute("current_call_ctx") is not None

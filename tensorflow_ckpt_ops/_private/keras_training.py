@@ -1,37 +1,83 @@
 """What training rows needs to know of Keras's optimizers and of TensorFlow's replicas."""
 
-import inspect
-from typing import Any
+import contextlib
+import threading
+from collections.abc import Iterator
+from typing import Any, TypeAlias
 
 import keras
 import tensorflow as tf
-from keras.src.optimizers.base_optimizer import BaseOptimizer
+from tensorflow.python.distribute import distribute_lib
+from tensorflow.python.ops.resource_variable_ops import default_variable_creator_v2
+
+Optimizer: TypeAlias = keras.optimizers.Optimizer
 
 
-def schedule_of(optimizer: keras.optimizers.Optimizer) -> Any:
+def schedule_of(optimizer: Optimizer) -> Any:
     """Its schedule, or None. The public `learning_rate` gives only the present value."""
     rate = optimizer._learning_rate
     return rate if isinstance(rate, keras.optimizers.schedules.LearningRateSchedule) else None
 
 
-def being_applied(variable: keras.Variable) -> tuple[keras.optimizers.Optimizer, tf.Tensor]:
-    """For a constraint: the optimizer that calls it, and the variable's unscaled gradient.
-
-    Keras passes neither, and has no other hook inside a step.
-    """
-    frame = inspect.currentframe()
-    while frame is not None and frame.f_code is not BaseOptimizer.apply.__code__:
-        frame = frame.f_back
-    if frame is None:
-        raise ValueError("a TrainableEmbedding trains only through a Keras optimizer's apply")
-    names = frame.f_locals
-    pairs = zip(names["trainable_variables"], names["grads"], strict=True)
-    return names["self"], next(grad for found, grad in pairs if found is variable)
+def settings_of(optimizer: Optimizer) -> dict[str, Any]:
+    """Its config without the learning rate, since a user's schedule need not have one."""
+    passing: Any = object.__new__(type(optimizer))
+    vars(passing).update(vars(optimizer), _learning_rate=None)
+    return {name: value for name, value in passing.get_config().items() if name != "learning_rate"}
 
 
-def replica_number() -> int:
-    """The public `replica_id_in_sync_group` is a tensor."""
-    context = tf.distribute.get_replica_context()
-    return (
-        0 if context is None else int(tf.get_static_value(context._replica_id_in_sync_group) or 0)
+def variables_trained_by(optimizer: Optimizer) -> list[Any]:
+    return list(optimizer._trainable_variables)
+
+
+def calls_of(optimizer: Optimizer) -> keras.Variable:
+    """The public `iterations` leaves out those that only accumulated a gradient."""
+    return optimizer._iterations
+
+
+def accumulators_of(optimizer: Optimizer) -> list[Any]:
+    return list(optimizer._accumulated_gradients)
+
+
+def slots_in_memory(optimizer: Optimizer, weight: keras.Variable) -> list[keras.Variable]:
+    """Those with a row for each of the weight's. Keras lists each kind by the weight's place."""
+    trained = getattr(optimizer, "_trainable_variables", [])
+    places = [place for place, each in enumerate(trained) if each is weight]
+    lists = [each for each in vars(optimizer).values() if isinstance(each, list)]
+    found = [each[place] for each in lists for place in places if len(each) == len(trained)]
+    own = {id(slot): slot for slot in found if any(slot is each for each in optimizer._variables)}
+    return [slot for slot in own.values() if slot.shape in (weight.shape, weight.shape[:1])]
+
+
+def weight_decay_of(optimizer: Optimizer, variable: Any) -> float:
+    decays = optimizer.weight_decay and optimizer._use_weight_decay(variable)
+    return float(optimizer.weight_decay) if decays else 0.0
+
+
+def steps_as(optimizer: Optimizer, kind: type) -> bool:
+    """Whether its formula is that of one of Keras's own classes, which it may extend."""
+    hooks = "update_step", "_apply_weight_decay"
+    return all(getattr(type(optimizer), name) is getattr(kind, name) for name in hooks)
+
+
+def orthogonalizes(optimizer: Optimizer, variable: Any) -> bool:
+    """Muon leaves some matrices to AdamW."""
+    return isinstance(optimizer, keras.optimizers.Muon) and not optimizer._should_use_adamw(
+        variable
     )
+
+
+def local_replica() -> int:
+    """The public `replica_id_in_sync_group` is a tensor, and counts those of other workers."""
+    return int(getattr(threading.current_thread(), "replica_id", 0))
+
+
+@contextlib.contextmanager
+def outside_strategy() -> Iterator[None]:
+    """A strategy's scope has no public way out."""
+    distribute_lib._push_per_thread_mode(distribute_lib._get_default_replica_mode())
+    try:
+        with tf.variable_creator_scope(lambda _, **given: default_variable_creator_v2(**given)):
+            yield
+    finally:
+        distribute_lib._pop_per_thread_mode()

@@ -1,5 +1,6 @@
 """The hooks of SavedModel's object graph, which has no public way to extend it."""
 
+import weakref
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
@@ -51,6 +52,28 @@ class SavesChildren:
         else:
             children |= self._checkpointed_children()
         return children
+
+
+class CopiedForSaving:
+    """An asynchronous checkpoint saves a copy, which it takes before `save` returns."""
+
+    def _copy_for_saving(self, earlier: Any) -> Any:
+        """After the first time, this runs in a tf.function and must fill the earlier copy."""
+        raise NotImplementedError
+
+    def _copy_trackable_to_cpu(self, object_map: Any) -> None:
+        object_map[self] = self._copy_for_saving(object_map.get(self))
+
+
+def answer_to_name(owner: Any, name: str, child: Trackable) -> None:
+    """A checkpoint that has such a child restores into this one, but none is saved with it."""
+    look_up, live = type(owner)._lookup_dependency, weakref.ref(owner)
+
+    def lookup_dependency(wanted: str, *args: Any) -> Any:
+        found = look_up(live(), wanted, *args)
+        return child if found is None and wanted == name else found
+
+    vars(owner)["_lookup_dependency"] = lookup_dependency
 
 
 class Revivable(SavesChildren):

@@ -4,7 +4,7 @@ from typing import Any, List, Union  # noqa: UP035
 
 import tensorflow as tf
 
-from tensorflow_ckpt_ops._reading.partitions import Partitions, as_embedding
+from tensorflow_ckpt_ops._reading.partitions import as_embedding
 from tensorflow_ckpt_ops._reading.tensor import CheckpointTensor
 from tensorflow_ckpt_ops._runtime.graphs import run_now
 from tensorflow_ckpt_ops._runtime.ids import as_integers, map_values
@@ -62,10 +62,10 @@ def _gather(
 
 @_dispatch(tf.nn.embedding_lookup, {"params": EMBEDDING})
 def _embedding_lookup(params: Any, ids: Any, max_norm: Any = None, name: str | None = None) -> Any:
-    return _look_up(as_embedding(params), ids, max_norm)
+    return look_up(as_embedding(params), ids, max_norm)
 
 
-def _look_up(params: CheckpointTensor | Partitions, ids: Any, max_norm: Any) -> Any:
+def look_up(params: Any, ids: Any, max_norm: Any) -> Any:
     def clipped_rows(dense: Any) -> tf.Tensor:
         dense = as_integers(dense)
         rows = params.gather(dense)
@@ -102,4 +102,4 @@ def _embedding_lookup_v1(
                 'trained with "mod", open it with reader.tensor(name, partition_strategy="mod"). '
                 'Otherwise pass partition_strategy="div" here.'
             )
-    return _look_up(params, ids, max_norm)
+    return look_up(params, ids, max_norm)

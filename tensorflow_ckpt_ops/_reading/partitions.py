@@ -42,8 +42,9 @@ class Partitions:
         return tf.ensure_shape(result, ids.shape.concatenate(self.tensors[0].shape[1:]))
 
 
-def as_embedding(params: Any, strategy: str = "div") -> CheckpointTensor | Partitions:
+def as_embedding(params: Any, strategy: str = "div") -> Any:
+    """What has `gather`, for a tensor or for a list of its partitions."""
     check_choice("partition_strategy", strategy, ("div", "mod"))
-    if isinstance(params, CheckpointTensor):
+    if not isinstance(params, list | tuple):
         return params
     return Partitions(params, strategy) if len(params) > 1 else as_embedding(params[0])

@@ -7,8 +7,15 @@ import keras
 import tensorflow as tf
 
 
+def is_on_disk(variable: Any) -> bool:
+    """Whether it is a DiskVariable, which has no tf.Variable behind it."""
+    return isinstance(variable, keras.Variable) and variable.value is variable
+
+
 def shards_of(variable: Any) -> list[tf.Variable]:
     """The variables that hold consecutive ranges of its rows; usually just one."""
+    if is_on_disk(variable):
+        return [variable]
     found = variable.value if isinstance(variable, keras.Variable) else variable
     shards = [found] if isinstance(found, tf.Variable) else list(getattr(found, "variables", []))
     if not (shards and hasattr(found, "assign")):
@@ -24,6 +31,8 @@ def row_ranges(shards: list[tf.Variable]) -> Iterator[tuple[tf.Variable, int, in
 
 def assign_rows(variable: tf.Variable, start: int, rows: tf.Tensor) -> Any:
     """Sets rows in every replica. A distributed variable's own slices see only one."""
+    if is_on_disk(variable):
+        return variable._assign_rows(start, rows)
     replicas = [variable]
     if isinstance(variable, tf.distribute.DistributedValues):
         replicas = variable.distribute_strategy.experimental_local_results(variable)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -21,6 +22,19 @@ _COPY = re.compile(r"ckpt_[0-9a-f]{32}\.(index|data-00000-of-00001)")
 def cannot_save(reason: str) -> Exception:
     error: Exception = tf.errors.FailedPreconditionError(None, None, f"cannot save: {reason}")
     return error
+
+
+def take_files(prefix: str, target: str) -> None:
+    """Gives a saved copy another prefix, since Keras deletes its assets once it has loaded."""
+    for suffix in SUFFIXES.values():
+        if not os.path.exists(source := prefix + suffix):
+            raise FileNotFoundError(
+                f"the saved model lacks the layer's file {os.path.basename(source)}"
+            )
+        try:
+            os.link(os.path.realpath(source), target + suffix)
+        except OSError:
+            shutil.copyfile(source, target + suffix)
 
 
 @register_serializable(PACKAGE)

@@ -22,6 +22,10 @@ def saving() -> Iterator[None]:
             _changed.notify_all()
 
 
+def is_saving() -> bool:
+    return threading.get_ident() in _saving_threads
+
+
 @contextlib.contextmanager
 def switching() -> Iterator[None]:
     """Waits for the saves of other threads."""

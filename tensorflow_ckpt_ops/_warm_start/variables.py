@@ -7,11 +7,14 @@ import tensorflow as tf
 
 from tensorflow_ckpt_ops._reading.reader import PathOrReader, as_reader
 from tensorflow_ckpt_ops._reading.tensor import CheckpointTensor
-from tensorflow_ckpt_ops._runtime.variables import row_ranges, shards_of
+from tensorflow_ckpt_ops._runtime.variables import is_on_disk, row_ranges, shards_of
 from tensorflow_ckpt_ops._warm_start.matching import match_variables
 
 
 def _assign(shards: list[tf.Variable], stored: CheckpointTensor) -> list[Any]:
+    if is_on_disk(shards[0]):
+        shards[0].assign(stored)
+        return []
     if len(shards) == 1:
         return [shards[0].assign(stored.read(), read_value=False)]
     return [

@@ -11,6 +11,7 @@ import tensorflow as tf
 from tensorflow_ckpt_ops._private.keras_names import in_safe_mode
 from tensorflow_ckpt_ops._reading.reader import CheckpointReader
 from tensorflow_ckpt_ops._runtime.graphs import path_argument
+from tensorflow_ckpt_ops._saving.identity import Identity
 from tensorflow_ckpt_ops._saving.stored_json import (
     FORMAT_VERSION,
     Json,
@@ -22,7 +23,7 @@ from tensorflow_ckpt_ops.layers._data import LayerData
 from tensorflow_ckpt_ops.layers._identity import DataIdentity
 from tensorflow_ckpt_ops.layers._keyed import KeyedLayer
 from tensorflow_ckpt_ops.layers._saved import SavedLayer
-from tensorflow_ckpt_ops.layers._source import Identity, LayerSource
+from tensorflow_ckpt_ops.layers._source import LayerSource
 
 _NOT_ABOUT_DATA = ("combiner", "copy_on_save", "mask_zero")
 

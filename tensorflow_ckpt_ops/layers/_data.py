@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import threading
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -15,7 +14,7 @@ from tensorflow_ckpt_ops._reading.tensor import CheckpointTensor
 from tensorflow_ckpt_ops._runtime.graphs import run_now
 from tensorflow_ckpt_ops._runtime.library import ops
 from tensorflow_ckpt_ops._saving import gate
-from tensorflow_ckpt_ops._saving.files import SUFFIXES
+from tensorflow_ckpt_ops._saving.files import take_files
 from tensorflow_ckpt_ops._saving.saving import Copy, SavedResource
 from tensorflow_ckpt_ops._saving.source import CheckpointFiles
 from tensorflow_ckpt_ops._tables.table import StaticHashTable
@@ -24,19 +23,6 @@ from tensorflow_ckpt_ops.layers._source import LayerSource
 from tfckpt._drafts import ScratchDirectory
 
 _FACTS_FILE = "facts.json"
-
-
-def take_files(prefix: str, target: str) -> None:
-    """Gives a saved copy another prefix, since Keras deletes its assets once it has loaded."""
-    for suffix in SUFFIXES.values():
-        if not os.path.exists(source := prefix + suffix):
-            raise FileNotFoundError(
-                f"the saved model lacks the layer's file {os.path.basename(source)}"
-            )
-        try:
-            os.link(os.path.realpath(source), target + suffix)
-        except OSError:
-            shutil.copyfile(source, target + suffix)
 
 
 @dataclass(eq=False)

@@ -7,7 +7,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from tensorflow_ckpt_ops.layers._source import Identity
+from tensorflow_ckpt_ops._saving.identity import Identity
 
 
 class DataIdentity(keras.Operation):

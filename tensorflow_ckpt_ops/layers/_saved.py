@@ -6,6 +6,8 @@ from typing import Any, Self
 import keras
 import tensorflow as tf
 
+from tensorflow_ckpt_ops._keras import earlier_formats
+from tensorflow_ckpt_ops._keras.exported import SavedTable
 from tensorflow_ckpt_ops._private.trackable import RevivableResource, register_serializable
 from tensorflow_ckpt_ops._runtime.library import ops
 from tensorflow_ckpt_ops._saving.stored_json import PACKAGE, Json, pack_state, unpack_state
@@ -24,6 +26,8 @@ class SavedLayer(RevivableResource):
 
     def layer(self) -> Any:
         """A layer that shares its data with the loaded functions."""
+        if self._layer is None and self._stored["kind"] == "LoadedEmbedding":
+            return earlier_formats.saved_table(self._stored["config"], self.parts["rows"])
         if self._layer is None:
             kind = keras.saving.get_registered_object(f"{PACKAGE}>{self._stored['kind']}")
             # A copy opens nothing until it is used, where a reference would open its files again.
@@ -57,16 +61,16 @@ class SavedLayer(RevivableResource):
 
 
 def saved_layers(loaded: Any) -> dict[str, Any]:
-    """Our layers in what `tf.saved_model.load` returned, by name.
+    """Our layers, and those whose table was on disk, in what `tf.saved_model.load` returned.
 
     Each shares its data with the loaded functions, so its `reload` changes what they serve.
     """
     found = [
-        item
+        item.layer() if isinstance(item, SavedLayer) else item
         for item in tf.train.TrackableView(loaded).descendants()
-        if isinstance(item, SavedLayer)
+        if isinstance(item, SavedLayer | SavedTable)
     ]
-    layers = {item.layer().name: item.layer() for item in found}
+    layers = {layer.name: layer for layer in found}
     if len(layers) < len(found):
         raise ValueError("several saved layers have one name; give each a name of its own")
     return layers

@@ -1,12 +1,12 @@
 """Where a layer's data came from, and what the layer knows of it without opening it."""
 
-import hashlib
 import uuid
 from dataclasses import dataclass, field, replace
 from typing import Self
 
 import tensorflow as tf
 
+from tensorflow_ckpt_ops._saving.identity import Identity
 from tensorflow_ckpt_ops._saving.source import (
     CheckpointFiles,
     CheckpointTableSource,
@@ -26,25 +26,6 @@ from tensorflow_ckpt_ops._vocabulary.numbering import Numbering
 
 
 @dataclass(frozen=True)
-class Identity:
-    """Digests of a layer's data, which do not depend on where that lies. Format 1 had none."""
-
-    sampled: str = ""
-    """By the recipe of format 2, which samples a large file without checksums."""
-    whole: str = ""
-    """The same as `sampled` where that covers every byte, or is all that was taken."""
-
-    def adding(self, sampled: object, whole: object) -> Self:
-        pairs = (self.sampled, sampled), (self.whole, whole)
-        return type(self)(*(hashlib.sha256(repr(p).encode()).hexdigest()[:32] for p in pairs))
-
-    def matches(self, other: Self) -> bool:
-        return self.sampled == other.sampled and (
-            self.whole == other.whole or self.sampled in (self.whole, other.whole)
-        )
-
-
-@dataclass(frozen=True)
 class LayerSource:
     """An embedding's rows, a table of tokens, or both."""
 
@@ -59,7 +40,7 @@ class LayerSource:
     """How many ids a vocabulary gives to its tokens."""
     numbering: Numbering | None = None
     """Absent where the layer's own arguments say how tokens are numbered."""
-    identity: Identity = Identity()
+    identity: Identity = field(default_factory=Identity)
     lineage: str = field(default_factory=lambda: uuid.uuid4().hex)
     """Shared by a layer and all that are cloned or loaded from it."""
 

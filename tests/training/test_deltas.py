@@ -126,21 +126,21 @@ def test_damage_to_any_byte(prefix, tmp_path):
             flip(file, offset, 0x81)
 
 
-def test_a_checkpoint_refuses_other_settings(prefix, tmp_path):
-    path = tf.train.Checkpoint(table=trained(prefix)).write(tmp_path / "c")
+def test_a_checkpoint_brings_its_initializer_and_refuses_another_optimizer(prefix, tmp_path):
+    path = tf.train.Checkpoint(table=(table := trained(prefix))).write(tmp_path / "c")
     rows = ckpt.CheckpointReader(prefix)["m"]
-    for options, cause in [
-        ({"optimizer": "sgd"}, "optimizer"),
-        ({"optimizer": "adam"}, "initializer"),
-    ]:
-        other = ckpt.MutableEmbedding(rows, **options)
-        with pytest.raises(tf.errors.InvalidArgumentError, match=cause):
-            tf.train.Checkpoint(table=other).read(path)
-        assert other.size() == 10
+    with pytest.raises(tf.errors.InvalidArgumentError, match="optimizer"):
+        tf.train.Checkpoint(table=(other := ckpt.MutableEmbedding(rows, optimizer="sgd"))).read(
+            path
+        )
+    assert other.size() == 10
+    tf.train.Checkpoint(table=(other := ckpt.MutableEmbedding(rows, optimizer="adam"))).read(path)
+    assert_same(other.lookup([1, 999]), table.lookup([1, 999]))
 
 
 RUN = """
 import os, signal, sys, keras, numpy as np, tensorflow as tf, tensorflow_ckpt_ops as ckpt
+keras.utils.set_random_seed(0)
 schedule = keras.optimizers.schedules.CosineDecay(0.1, 30)
 table = ckpt.MutableEmbedding(
     ckpt.CheckpointReader(sys.argv[1])["m"], optimizer=keras.optimizers.Adam(schedule),

@@ -131,9 +131,7 @@ def test_pool(prefix, matrix):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"optimizer": "adamw"}, "AdamW"),
-        ({"optimizer": keras.optimizers.SGD(weight_decay=0.1)}, "weight_decay"),
-        ({"optimizer": keras.optimizers.Adam(clipnorm=1, use_ema=True)}, "clipnorm or use_ema"),
+        ({"optimizer": "lamb"}, "Lamb updates each row"),
         ({"initializer": "glorot_uniform"}, "RandomUniform"),
         ({"dim": None}, "dim"),
         ({"memory_limit": -1}, "negative"),

@@ -163,28 +163,91 @@ def test_strings_and_masks():
     assert_same(model(tokens)[0], layer.embedding.lookup("a"))
 
 
-@pytest.mark.parametrize(
-    "setting", [{"gradient_accumulation_steps": 2}, {"global_clipnorm": 1}, {"use_ema": True}]
-)
-def test_what_cannot_work_raises(setting, base):
-    with pytest.raises(ValueError, match=next(iter(setting))):
-        fit(twice(layer := ours(base), adagrad(**setting)))
-    assert_same(rows_of(layer), START)
+SETTINGS = [
+    {"gradient_accumulation_steps": 3, "global_clipnorm": 0.1},
+    {"clipvalue": 0.02},
+    {"use_ema": True, "ema_momentum": 0.0, "ema_overwrite_frequency": 2},
+]
 
 
-def test_gradients_that_cannot_arrive_raise(base):
-    layer = ours(base)
-    with tf.GradientTape() as tape:
-        loss = tf.function(layer)(IDS) + layer(IDS)
-    with pytest.raises(tf.errors.InvalidArgumentError, match="nested tf.function"):
-        adagrad().apply(tape.gradient(loss, layer.trainable_weights), layer.trainable_weights)
-    model = twice(layer)
-    model.set_weights(before := model.get_weights())
-    fit(model)
-    with pytest.raises(ValueError, match="restore_best_weights"):
-        model.set_weights(before)
+@pytest.mark.parametrize("setting", SETTINGS, ids=str)
+@pytest.mark.parametrize("is_shared", [True, False])
+def test_an_optimizers_settings_reach_the_rows(is_shared, setting, base, tmp_path):
+    if not is_shared:
+        setting = {name: value for name, value in setting.items() if name != "global_clipnorm"}
+    optimizer = adagrad(**setting)
+    layer = TrainableEmbedding(ckpt.CheckpointReader(base)["m"], optimizer=optimizer, name="e")
+    fit(model := twice(layer, optimizer if is_shared else adagrad(**setting)), 1)
+    model.save(tmp_path / "m.keras")
+    fit(model := keras.models.load_model(tmp_path / "m.keras"), 1)
+    fit(expected := twice(reference := OneHot(), adagrad(**setting)), 1), fit(expected, 1)
+    assert np.abs(rows_of(reference) - START).max() > 0.005
+    np.testing.assert_allclose(rows_of(model.get_layer("e")), rows_of(reference), atol=1e-5)
+
+
+@pytest.mark.parametrize("keys", [IDS, IDS.astype(str)], ids=["numbers", "strings"])
+def test_gradients_from_functions_and_control_flow(keys):
+    keys = tf.constant(keys)
+
+    def train(through, run=lambda step: step):
+        layer = TrainableEmbedding(optimizer=adagrad(), dim=2, key_dtype=keys.dtype, seed=0)
+        (optimizer := adagrad()).build(layer.trainable_weights)
+
+        def step():
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_sum(through(layer) ** 2)
+            optimizer.apply(tape.gradient(loss, layer.trainable_weights))
+
+        run(step)()
+        return layer.embedding.lookup(keys)
+
+    def looping(layer):
+        def look_up(row):
+            return tf.cond(tf.size(row) > 0, lambda: layer(row), lambda: tf.zeros([4, 2]))
+
+        return tf.map_fn(look_up, keys, fn_output_signature=tf.float32)
+
+    expected = train(lambda layer: layer(keys))
+    np.testing.assert_allclose(train(lambda layer: tf.function(layer)(keys)), expected, atol=1e-6)
+    np.testing.assert_allclose(train(looping, tf.function), expected, atol=1e-6)
+
+
+def test_a_dense_gradient_is_refused(base):
+    with pytest.raises(ValueError, match="cannot be a dense tensor"):
+        adagrad().apply([tf.zeros([0, DIM])], ours(base).trainable_weights)
     with pytest.warns(UserWarning, match="TrainableEmbedding"):
         CheckpointEmbedding(base, trainable=True)
+
+
+def test_weights_hold_the_rows(base):
+    fit(model := twice(ours(base)), 1)
+    weights, expected = model.get_weights(), model(IDS + 5)
+    fit(model)
+    for each in (model, keras.models.clone_model(model)):
+        each.set_weights(weights)
+        assert_same(each(IDS + 5), expected)
+    with pytest.raises(ValueError, match="save_weights"):
+        model.set_weights([np.array(each) for each in weights])
+
+
+def test_seeds_follow_keras():
+    def first_rows(seed):
+        keras.utils.set_random_seed(seed)
+        layers = [TrainableEmbedding(optimizer="sgd", dim=4) for _ in range(2)]
+        return [layer(IDS[0, 0]).numpy().tolist() for layer in layers]
+
+    assert first_rows(1) == first_rows(1) != first_rows(2)
+    assert first_rows(1)[0] != first_rows(1)[1]
+
+
+@pytest.mark.parametrize("combiner", [None, "mean"])
+def test_mask_zero(combiner, base):
+    stock = layers.Embedding(ROWS, DIM, weights=START, mask_zero=True)
+    layer = ours(base, mask_zero=True, combiner=combiner)
+    mean = layers.GlobalAveragePooling1D()
+    found = layer(IDS) if combiner else mean(layer(IDS))
+    np.testing.assert_allclose(found, mean(stock(IDS)), atol=1e-6)
+    assert combiner or (layer(IDS).numpy() == stock(IDS).numpy()).all()
 
 
 @pytest.mark.parametrize("copy_on_save", [True, False])
@@ -228,25 +291,3 @@ def test_backup_and_restore(base, tmp_path):
     fit(twice(resumed := ours(base)), 4, callbacks=[backup()])
     fit(twice(whole := ours(base)), 4)
     assert_same(rows_of(resumed), rows_of(whole))
-
-
-@pytest.mark.filterwarnings("error:Skipping variable loading")
-def test_load_model(tmp_path):
-    stock = twice(layers.Embedding(ROWS, DIM, name="e"), keras.optimizers.SGD(0.05))
-    fit(stock)
-    stock.save(path := tmp_path / "m.keras")
-    model = ckpt.load_model(path, ["e"], trainable=True)
-    layer = model.get_layer("e")
-    assert isinstance(layer, TrainableEmbedding)
-    fit(stock), fit(model)
-    np.testing.assert_allclose(rows_of(layer), stock.get_layer("e").embeddings, atol=1e-6)
-    for _ in range(2):
-        model.save(path)
-    assert_same(keras.models.load_model(path)(IDS), model(IDS))
-
-    fit(stock := twice(layers.Embedding(ROWS, DIM, name="e"), "adamw"))
-    stock.save(path)
-    with pytest.raises(ValueError, match="AdamW"):
-        ckpt.load_model(path, ["e"], trainable=True)
-    model = ckpt.load_model(path, ["e"], trainable=adagrad())
-    assert_same(model.optimizer.variables[-1].numpy(), stock.optimizer.variables[-1].numpy())

@@ -92,6 +92,19 @@ def test_a_file_that_another_process_serves(path):
         assert server.communicate(b"\n")[0] == before
 
 
+@pytest.mark.parametrize("name", ["m.weights.h5", "folder"])
+def test_a_full_disk_is_an_error_in_any_file_of_weights(name, path):
+    model, limits = ckpt.load_model(path, "e"), resource.getrlimit(resource.RLIMIT_FSIZE)
+    save = model.save_weights if name.endswith(".h5") else lambda to: model.save(to, zipped=False)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 13, limits[1]))
+    try:
+        with pytest.raises(OSError, match="too large"):
+            save(path.parent / name)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    save(path.parent / name)
+
+
 def test_a_full_disk_keeps_the_file_of_the_day_before(path):
     for _ in range(2):
         model = ckpt.load_model(path, "e", trainable=True)

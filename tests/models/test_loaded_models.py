@@ -47,10 +47,13 @@ def test_reload_goes_by_the_name_of_the_layer(path, tmp_path):
     assert values(model) == [10, 2]
     user.reload(towers(tmp_path / "longer.keras", country=99.0, user=30.0))
     assert values(model) == [30, 2]
-    ckpt.load_model(path, ["user"], trainable=True).save(tuned := tmp_path / "tuned.keras")
-    for other in (towers(tmp_path / "other.keras", a=7.0, b=8.0), tuned):
-        with pytest.raises(ValueError, match="no single stock Embedding named 'user'"):
-            user.reload(other)
+    fit(tuned := ckpt.load_model(path, ["user"]))
+    tuned.save(tmp_path / "tuned.keras"), tuned.save_weights(tmp_path / "tuned.weights.h5")
+    for name in ("tuned.keras", "tuned.weights.h5"):
+        user.reload(tmp_path / "swapped.keras"), user.reload(tmp_path / name)
+        assert values(model) == [values(tuned)[0], 2]
+    with pytest.raises(ValueError, match="no single weight 'user/0'"):
+        user.reload(towers(tmp_path / "other.keras", a=7.0, b=8.0))
     user.reload()
     assert values(model) == [1, 2]
 
@@ -88,26 +91,24 @@ def test_reload_minds_the_vocabulary_behind_a_delta_or_weights(tmp_path):
     with pytest.raises(ValueError, match="same_vocabulary=True"):
         served.reload(tmp_path / "b.weights.h5")
     served.reload(tmp_path / "b.weights.h5", same_vocabulary=True)
-    assert served([1]) == tuned([1])
+    assert served(IDS[1:2]) == tuned(IDS[1:2])
 
 
-@pytest.mark.filterwarnings("ignore:cannot tell")
-def test_load_weights_never_shifts_or_drops_rows(path, tmp_path):
-    model, later = (
-        ckpt.load_model(path, ["user"], compile=False),
-        towers(tmp_path / "later.keras", user=10.0, item=20.0),
-    )
-    fit(tuned := ckpt.load_model(path, ["user"], trainable=True))
-    tuned.save_weights(tuned_weights := tmp_path / "tuned.weights.h5")
-    for weights in (tuned_weights, later):
-        with pytest.raises(ValueError, match="cannot replace the rows of layer 'user'"):
-            model.load_weights(weights)
-    with pytest.warns(UserWarning, match="could not be loaded"):
-        model.load_weights(later, skip_mismatch=True)
-    model.get_layer("user").reload(later)
-    assert values(model) == [10, 20]
-    with pytest.raises(ValueError, match="pass that to ckpt.load_model"):
-        tuned.load_weights(later)
+def test_a_saved_model_reloads_its_tables(path, tmp_path):
+    fit(model := ckpt.load_model(path, ["user"]))
+    model.export(tmp_path / "exported", verbose=False)
+    user = ckpt.saved_layers(loaded := tf.saved_model.load(tmp_path / "exported"))["user"]
+    model.save_weights(weights := tmp_path / "m.weights.h5")
+    delta = model.get_layer("user").embedding.save(tmp_path / "delta")
+    swapped = towers(tmp_path / "swapped.keras", item=20.0, user=10.0)
+    for later, expected in [
+        (swapped, 10),
+        (delta, values(model)[0]),
+        (None, 1),
+        (weights, values(model)[0]),
+    ]:
+        user.reload(later)
+        assert loaded.serve(IDS.astype("int32")).numpy()[0, 0] == expected
 
 
 @pytest.mark.parametrize("saved_again", [False, True])
@@ -126,9 +127,6 @@ def test_rows_follow_the_optimizer_of_a_new_compile(saved_again, path, tmp_path)
             each.compile(SGD(rate), "mse")
             fit(each, epochs=2, callbacks=callbacks)
         assert values(model) == pytest.approx(values(stock))
-    model.compile("adam", "mse")
-    with pytest.raises(ValueError, match="cannot follow this Adam"):
-        fit(model)
 
 
 def test_a_shared_optimizer_is_still_shared_after_saving(tmp_path):
@@ -144,31 +142,34 @@ def test_a_shared_optimizer_is_still_shared_after_saving(tmp_path):
     assert fit(loaded) == trained != [1, 1]
 
 
-def test_trainable_applies_to_a_file_that_was_saved_again(path, tmp_path):
-    tuned = ckpt.load_model(path, ["user"], trainable=True)
-    user = fit(tuned)[0]
+def test_an_optimizer_of_the_tables_own_is_saved_with_them(path, tmp_path):
+    tuned = ckpt.load_model(path, ["user"], trainable=SGD(0.1, 0.5))
+    assert fit(tuned) == pytest.approx([1 - 0.1 / 3, 2 - 0.5 / 3])
+    user = values(tuned)[0]
     tuned.save(again := tmp_path / "again.keras")
-    assert fit(ckpt.load_model(again))[0] == user
-    assert fit(ckpt.load_model(again, trainable=SGD(0.0)))[0] == user
-    assert fit(ckpt.load_model(again, trainable=True))[0] == fit(tuned)[0] != user
-    with pytest.raises(ValueError, match="only its learning rate"):
-        ckpt.load_model(again, trainable="adam")
-
-    (served := ckpt.load_model(path, ["user"])).save(again)
-    assert values(ckpt.load_model(again, ["user"])) == [1, 2]
-    with pytest.raises(ValueError, match="served it frozen"):
-        ckpt.load_model(again, trainable=True)
-    with pytest.warns(UserWarning, match="'user' stays frozen"):
-        served.get_layer("user").trainable = True
-    with pytest.warns(UserWarning, match="no embedding stays on disk"):
+    assert fit(ckpt.load_model(again, trainable=False))[0] == user
+    assert fit(ckpt.load_model(again, trainable=SGD(0.0, 0.5)))[0] == pytest.approx(user - 0.05 / 3)
+    assert fit(ckpt.load_model(again, trainable=keras.optimizers.Adam(0.25)))[0] == pytest.approx(
+        user - 0.25, 1e-4
+    )
+    assert fit(ckpt.load_model(again)) == fit(tuned)
+    with pytest.warns(UserWarning, match="no table that trains stays on disk"):
         ckpt.load_model(path, trainable=SGD())
 
 
-def test_a_layer_that_was_saved_frozen_stays_so(tmp_path):
-    path = towers(tmp_path / "m.keras", frozen=["user"], user=1.0, item=2.0)
-    with pytest.warns(UserWarning, match="'user' was saved frozen"):
-        model = ckpt.load_model(path, ["user", "item"], trainable=True)
-    assert fit(model) == pytest.approx(fit(keras.models.load_model(path)))
+@pytest.mark.filterwarnings("error:Skipping variable", "ignore:The model does not have")
+@pytest.mark.parametrize("trainable", [None, True, False])
+def test_trainable_overrides_the_file(trainable, tmp_path):
+    towers(path := tmp_path / "m.keras", frozen=["user"], user=1.0, item=2.0)
+    (stock := keras.models.load_model(path)).compile("adam", "mse")
+    before = fit(stock)
+    stock.save(path)
+    model = ckpt.load_model(path, "user" if trainable else "item", trainable=trainable)
+    moved = np.array(fit(model)) != before
+    assert moved.tolist() == [trainable is True, trainable is not False]
+    assert trainable is False or values(model)[1] == pytest.approx(fit(stock)[1])
+    model.save(path)
+    assert fit(keras.models.load_model(path)) == pytest.approx(fit(model))
 
 
 def test_saving_does_not_take_a_delta_its_base(path, tmp_path):
