@@ -9,7 +9,7 @@ import sys
 import numpy as np
 import pytest
 
-from support.environment import free_port, run_python
+from support.environment import ROOT, free_port, run_python
 
 MODEL = """
 import json, sys, keras, numpy as np, tensorflow as tf, tensorflow_ckpt_ops as ckpt
@@ -22,7 +22,7 @@ data = tf.data.Dataset.from_tensor_slices((tokens, targets)).batch(8)
 def make(**options):
     return ckpt.layers.TrainableEmbedding(
         optimizer=keras.optimizers.Adagrad(0.3), dim=2, key_dtype=tf.string, combiner="mean",
-        mask_token="w", **options)
+        mask_token="w", **{"seed": 0} | options)
 
 def show(embedding):
     print(json.dumps(embedding.lookup(WORDS).numpy().tolist()))
@@ -101,13 +101,15 @@ run = tf.function(lambda batch: strategy.run(step, batch))
 for batch in strategy.experimental_distribute_dataset(data):
     run(batch)
 show(layer.embedding)
+with strategy.scope():
+    show(make(seed=None).embedding)
 """
     with started(
         start + MODEL + code, {"worker": addresses(2)}, [("worker", 0), ("worker", 1)]
     ) as workers:
-        first, second = (rows(worker.communicate(timeout=200)[0])[0] for worker in workers)
+        first, second = (rows(worker.communicate(timeout=200)[0]) for worker in workers)
     np.testing.assert_array_equal(first, second)
-    np.testing.assert_allclose(first, alone, atol=1e-6)
+    np.testing.assert_allclose(first[0], alone, atol=1e-6)
 
 
 def test_parameter_servers(alone, tmp_path):
@@ -132,8 +134,8 @@ for batch in data:
     coordinator.schedule(run, batch)
     coordinator.join()
 show(embedding := layer.embedding)
-assert all(part.added > 0 for part in embedding._shards.counts())
-assert ["job:ps" in handle.device for handle in embedding._shards.handles] == [True, True]
+assert all(part.added > 0 for part in embedding._store.counts())
+assert ["job:ps" in handle.device for handle in embedding._store.handles] == [True, True]
 show(ckpt.MutableEmbedding.load(embedding.save(sys.argv[1] + "/delta"), devices=servers))
 state = tf.train.Checkpoint(rows=embedding).write(sys.argv[1] + "/state")
 for devices in (servers, None):
@@ -148,3 +150,50 @@ for devices in (servers, None):
     ):
         found = rows(chief.communicate(timeout=250)[0])
     np.testing.assert_allclose(found, [alone] * 4, atol=1e-6)
+
+
+def test_a_loaded_model_trains_as_keras_does_on_two_devices(tmp_path):
+    code = """
+import sys, warnings, keras, numpy as np, tensorflow_ckpt_ops as ckpt
+from keras import optimizers
+sys.path.insert(0, sys.argv[2])
+from support import zoo
+warnings.simplefilter("ignore")
+strategy, path = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]), sys.argv[1]
+for optimizer in [
+    optimizers.AdamW(0.02, clipnorm=0.05),
+    optimizers.LossScaleOptimizer(optimizers.Adagrad(0.1)),
+    optimizers.Adamax(0.02, weight_decay=0.1, use_ema=True),
+]:
+    zoo.saved(path, "twice", optimizer)
+    with strategy.scope():
+        stock, model = zoo.oracle(path), ckpt.load_model(path, True)
+    zoo.fit(stock), zoo.fit(model)
+    zoo.assert_same_state(model, stock)
+
+zoo.saved(path, "regularized", optimizers.Adamax(0.02))
+with strategy.scope():
+    model = ckpt.load_model(path, True, lazy=True)
+zoo.fit(model), zoo.fit(alone := ckpt.load_model(path, True, lazy=True))
+zoo.assert_same_state(model, alone)
+own = optimizers.Nadam(0.02, global_clipnorm=0.1)
+with strategy.scope():
+    model = ckpt.load_model(path, True, trainable=own)
+zoo.fit(model), zoo.fit(alone := ckpt.load_model(path, True, trainable=own))
+zoo.assert_same_state(model, alone)
+
+# Only the table is on the first device.
+tf.config.set_soft_device_placement(False)
+zoo.saved(path)
+with tf.device("CPU:1"):
+    stock, model = zoo.oracle(path), ckpt.load_model(path, True)
+    zoo.fit(stock), zoo.fit(model)
+    graph = tf.function(model).get_concrete_function(zoo.data()[0]).graph
+zoo.assert_same_state(model, stock)
+print(model.head.kernel.value.device[-5:], model.items.embeddings._store.handles[0].device[-5:])
+print(*{op.device[-5:] for op in graph.get_operations() if op.type == "Ckpt>Track"})
+"""
+    found = run_python(
+        "import tensorflow as tf" + MIRRORED + code, tmp_path / "m.keras", ROOT / "tests"
+    )
+    assert found == "CPU:1 CPU:0\nCPU:0\n"
