@@ -64,3 +64,19 @@ def test_private_names_stay_in_their_package(module, theirs):
 def test_no_imports_form_a_circle():
     graph = {name: set(imported_by(tree)) & MODULES.keys() for name, tree in MODULES.items()}
     assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(MODULES)
+
+
+def test_no_import_runs_up_the_layout():
+    order = ["_versions", "layers", "_keras", "_rows"]
+
+    def height(module):
+        package, folder = (*module.split("."), "")[:2]
+        return -order.index(folder) if package == "tensorflow_ckpt_ops" and folder in order else -9
+
+    upward = [
+        (name, other)
+        for name, tree in MODULES.items()
+        for other in imported_by(tree)
+        if name != "tensorflow_ckpt_ops.__init__" and height(other) > height(name)
+    ]
+    assert upward == []
