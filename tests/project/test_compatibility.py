@@ -127,3 +127,41 @@ def test_loaded_and_tuned_models(stored):
     for model in (resumed, keras.models.load_model(stored / "tuned.keras")):
         model.fit(tokens[1:], tf.zeros([1, 1]), verbose=0)
         assert_same(model(tokens), np.float32([[1], [0.25]]))
+
+
+@pytest.mark.filterwarnings("error:Skipping variable")
+@pytest.mark.parametrize(
+    "way", ["keras", "ours", "weights", "weights over the model", "checkpoint"]
+)
+@pytest.mark.parametrize("name", ["layer", "stock"])
+def test_runs_go_on_exactly(stored, name, way):
+    if stored.name == "format_1":
+        pytest.skip("it had none")
+    run = stored / "runs" / name
+    if way in ("weights", "checkpoint"):
+        model = (
+            write_stored.tuned_layer()
+            if name == "layer"
+            else write_stored.tuned_stock(stored / "stock.keras")
+        )
+        model.optimizer.build(model.trainable_variables)
+    else:
+        model = (keras.models.load_model if way == "keras" else ckpt.load_model)(f"{run}.keras")
+    if way == "checkpoint":
+        tf.train.Checkpoint(model).read(str(run)).expect_partial()
+    elif way.startswith("weights"):
+        write_stored.take_step(model), model.load_weights(f"{run}.weights.h5")
+    np.testing.assert_allclose(write_stored.take_step(model), np.load(f"{run}.npy"), 1e-6)
+
+
+def test_a_served_models_weights_and_export(stored, tmp_path):
+    if stored.name == "format_1":
+        pytest.skip("it had none")
+    for path in ("served.keras", "stock.keras"):
+        (model := ckpt.load_model(stored / path, "e")).load_weights(
+            stored / "runs/served.weights.h5"
+        )
+    model.get_layer("e").embeddings.assign(np.float32([[1], [2], [3]]))
+    model.save(later := tmp_path / "later.keras")
+    ckpt.saved_layers(exported := tf.saved_model.load(stored / "runs/served"))["e"].reload(later)
+    assert_same(exported.serve(tf.constant(["b"])), np.float32([[3]]))

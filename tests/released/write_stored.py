@@ -84,6 +84,42 @@ def write_loaded_models():
     tuned.save_weights("tuned.weights.h5")
 
 
+def tuned_layer():
+    layer = ckpt.layers.TrainableEmbedding(
+        ckpt.CheckpointReader(SOURCE)["m"], optimizer=keras.optimizers.Adam(0.5), seed=1
+    )
+    model = keras.Sequential(
+        [keras.Input([], dtype="int64"), layer, keras.layers.Dense(1, kernel_initializer="ones")]
+    )
+    model.compile(keras.optimizers.Adam(0.125), "mse")
+    return model
+
+
+def tuned_stock(source):
+    model = ckpt.load_model(source, "e", trainable=keras.optimizers.Adagrad(0.25))
+    model.compile("adam", "mse")
+    return model
+
+
+def take_step(model):
+    inputs = tf.constant(["b", "a"] if model.inputs[0].dtype == "string" else [2, 99])
+    model.fit(inputs, tf.zeros([2, 1]), verbose=0, shuffle=False)
+    return model(inputs).numpy()
+
+
+def write_runs():
+    """Models in training, in every kind of file, and what their next step gives."""
+    Path("runs").mkdir()
+    tf.io.gfile.copy("stock.keras", source := "ram://released/stock.keras", overwrite=True)
+    (served := ckpt.load_model(source, "e")).export("runs/served", verbose=False)
+    served.save_weights("runs/served.weights.h5")
+    for name, model in [("layer", tuned_layer()), ("stock", tuned_stock(source))]:
+        take_step(model)
+        model.save(f"runs/{name}.keras"), model.save_weights(f"runs/{name}.weights.h5")
+        tf.train.Checkpoint(model).write(f"runs/{name}")
+        np.save(f"runs/{name}.npy", take_step(model))
+
+
 def trainable(base):
     return ckpt.MutableEmbedding(base, optimizer="adam", initializer="normal", seed=5)
 
@@ -112,6 +148,7 @@ def main(directory):
     tf.io.write_file("reader_state", reader.serialize_state())
     Path("blocks.txt").write_bytes(b"".join(word.numpy() for word in blocks()))
     write_loaded_models()
+    write_runs()
     write_tables()
     for name in tf.io.gfile.listdir(TABLES):
         Path("tables").mkdir(exist_ok=True)
