@@ -105,7 +105,7 @@ def tell_the_story(folder: Path) -> None:
 
     tuned, stock_tuned = both(
         "2. Open it again, and fine-tune it on 20,000 clicks",
-        lambda: fine_tuned(ckpt.load_model(path, trainable=True)),
+        lambda: fine_tuned(ckpt.load_model(path)),
         lambda: fine_tuned(keras.models.load_model(path)),
     )
     delta, weights = folder / "delta", folder / "tuned.weights.h5"

@@ -41,7 +41,8 @@ def main(folder: str) -> None:
     live = ckpt.load_model(path, on_disk="items")
     print(f"Serving {ITEMS} items, with accuracy {accuracy(live, 0, ITEMS):.2f}")
 
-    tuned = ckpt.load_model(path, on_disk="items", trainable=True)
+    tuned = ckpt.load_model(path, on_disk="items")
+    ckpt.add_rows(tuned.get_layer("items"), NEW_ITEMS)
     tuned.fit(*clicks(ITEMS, ITEMS + NEW_ITEMS, 10_000), batch_size=500, verbose=0)
     items = tuned.get_layer("items").embedding
     delta = items.save(f"{folder}/new_items")

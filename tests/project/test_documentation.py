@@ -132,3 +132,14 @@ def test_recommender():
     result = example("recommender.py")
     assert "delta for 520 items" in result.stdout, result.stderr[-2000:]
     assert min(map(float, re.findall(r"accuracy (\S+)", result.stdout))) > 0.9
+
+
+def test_movielens(tmp_path):
+    result = example("movielens.py", tmp_path)
+    if "No matching distribution" in result.stderr:
+        pytest.skip("the ratings cannot be fetched")
+    losses = np.reshape([float(loss) for loss in re.findall(r"\d\.\d+", result.stdout)], (2, 3))
+    assert losses.size, result.stderr[-2000:]
+    for before, stock, ours in losses:
+        assert ours == pytest.approx(stock, abs=0.005)
+        assert ours < before - 0.005
