@@ -20,6 +20,7 @@ SUITES = [
     "packed",
     "serving",
     "training",
+    "models",
     "tools",
 ]
 

@@ -205,7 +205,9 @@ def _tensordot(a: Any, b: Any, axes: Any, name: str | None = None) -> tf.Tensor:
 @patches.around("copy")
 def _copy(stock: Any, x: Any) -> Any:
     """An optimizer may start a slot from it."""
-    if not (isinstance(x, DiskVariable) and _has_rows(x)) or may_be_differentiated():
+    if not (isinstance(x, DiskVariable) and _has_rows(x)):
+        return stock(x)
+    if may_be_differentiated() or not tf.executing_eagerly():
         return stock(x)
     copy = DiskVariable._of(keras.Variable("zeros", (0, x.shape[1]), x.dtype, False), x._table)
     copy._be_slot(copy, "copy", x._store.add_column(copy, {"like": x._column}))

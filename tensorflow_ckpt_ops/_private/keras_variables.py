@@ -38,7 +38,10 @@ def is_stateless() -> bool:
 
 
 def may_be_differentiated() -> bool:
-    return not tf.executing_eagerly() or bool(could_possibly_record())
+    """A tape may come later to any traced function, except to the step that Keras itself runs."""
+    if could_possibly_record() or tf.executing_eagerly():
+        return bool(could_possibly_record())
+    return not getattr(tf.compat.v1.get_default_graph(), "name", "").startswith("one_step_on_data")
 
 
 def set_value(variable: keras.Variable, value: Any) -> None:

@@ -134,9 +134,15 @@ Status Apply(OpKernelContext* ctx) {
 }
 
 Status WrapIds(OpKernelContext* ctx) {
+  const Tensor& given = ctx->input(1);
+  if (given.dtype() == tensorflow::DT_INT64 &&
+      absl::c_all_of(Flat<int64_t>(given),
+                     [](int64_t id) { return id >= 0; })) {
+    ctx->set_output(0, given);
+    return OkStatus();
+  }
   TF_ASSIGN_OR_RETURN(const StoredTensor stored, TensorInput(ctx));
   TF_RETURN_IF_ERROR(CheckHasRows(*stored.entry));
-  const Tensor& given = ctx->input(1);
   TF_ASSIGN_OR_RETURN(Tensor * out,
                       AllocateOutput(ctx, 0, DimsOf(given.shape())));
   const auto wrap = [&, rows = stored.entry->shape[0]](auto ids) {
@@ -149,13 +155,16 @@ Status WrapIds(OpKernelContext* ctx) {
   return OkStatus();
 }
 
+Status Track(OpKernelContext* ctx) {
+  ctx->set_output(0, ctx->input(0));
+  return OkStatus();
+}
+
 // The executor runs a cheap kernel on the thread that it has.
-class TrackKernel : public tensorflow::OpKernel {
+template <Status (*Run)(OpKernelContext*)>
+class CheapKernel : public Kernel<Run> {
  public:
-  using OpKernel::OpKernel;
-  void Compute(OpKernelContext* ctx) override {
-    ctx->set_output(0, ctx->input(0));
-  }
+  using Kernel<Run>::Kernel;
   bool IsExpensive() override { return false; }
 };
 
@@ -191,8 +200,9 @@ CKPT_KERNEL("Ckpt>EmbeddingLookup", Lookup);
 CKPT_KERNEL("Ckpt>EmbeddingTouchedKeys", TouchedKeys);
 CKPT_KERNEL("Ckpt>PoolVectors", PoolVectors);
 REGISTER_KERNEL_BUILDER(Name("Ckpt>Track").Device(tensorflow::DEVICE_CPU),
-                        TrackKernel);
-CKPT_KERNEL("Ckpt>WrapIds", WrapIds);
+                        CheapKernel<Track>);
+REGISTER_KERNEL_BUILDER(Name("Ckpt>WrapIds").Device(tensorflow::DEVICE_CPU),
+                        CheapKernel<WrapIds>);
 CKPT_KERNEL("Ckpt>EmbeddingStep", Step);
 CKPT_KERNEL("Ckpt>EmbeddingApply", Apply);
 CKPT_KERNEL("Ckpt>EmbeddingAssign", Assign);
