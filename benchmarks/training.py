@@ -142,7 +142,6 @@ def _update_and_save(prefix: str, rows: int, batches: np.ndarray) -> Iterator[Ro
             peer,
             times[1],
             at_least=target,
-            headline="Look up and update rows (peer: from RAM)" * bool(target),
         )
 
     changed, table = np.unique(batches)[: rows // 100], _embedding(prefix)
