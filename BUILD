@@ -9,6 +9,7 @@ cc_library(
         "//cc/tf/literal",
         "//cc/tf/reader",
         "//cc/tf/record_reader",
+        "//cc/tf/search",
         "//cc/tf/serving",
         "//cc/tf/table",
         "//cc/tf/tensor",

@@ -24,6 +24,7 @@ namespace ckpt {
 class StringLayout;
 
 struct Entry;
+struct Overlay;
 struct Piece;
 struct ZipMember;
 
@@ -82,6 +83,8 @@ class DerivedRows {
   virtual std::vector<const Entry*> sources() const = 0;
   // Stands for their contents in a fingerprint.
   virtual uint64_t identity() const = 0;
+  // As OverlayOf, in cc/read/overlay.h.
+  virtual std::shared_ptr<const Overlay> overlay() const = 0;
 };
 
 struct Entry {

@@ -104,7 +104,25 @@ class MergedRows : public DerivedRows {
 
   uint64_t identity() const override { return identity_; }
 
+  std::shared_ptr<const Overlay> overlay() const override {
+    return **overlay_.Get([&] { return Overlaid(); });
+  }
+
  private:
+  std::shared_ptr<const Overlay> Overlaid() const {
+    const auto below = base_ != nullptr ? OverlayOf(*base_) : nullptr;
+    if (!below) return nullptr;
+    // By id, a removed row keeps its place, and reads as its initial one.
+    std::vector<int64_t> changed, removed;
+    (by_id_ ? changed : removed) = delta_.removed;
+    for (const auto& [row, own] : *changes_) changed.push_back(row);
+    absl::c_sort(changed);
+    changed.erase(std::unique(changed.begin(), changed.end()), changed.end());
+    return std::make_shared<Overlay>(below->Under(
+        by_id_ ? std::min(rows_, delta_.base_size) : delta_.base_size, removed,
+        changed, delta_.parts.scales[0]));
+  }
+
   Status GatherFrom(const Entry& entry, absl::Span<const int64_t> ids,
                     void* out, const Workers& workers) const {
     const StoredRows rows(entry);
@@ -122,6 +140,7 @@ class MergedRows : public DerivedRows {
   const bool by_id_;
   const int64_t rows_;
   const uint64_t identity_;
+  Lazy<std::shared_ptr<const Overlay>> overlay_;
 };
 
 }  // namespace

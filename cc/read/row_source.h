@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "cc/read/overlay.h"
 #include "cc/read/row_map.h"
 #include "cc/read/scan.h"
 
@@ -43,6 +44,10 @@ class RowSource {
   virtual int64_t memory_bytes() const { return 0; }
   // The tensor that the rows stay on disk as, if they do.
   virtual const Entry* stored() const { return nullptr; }
+  // How the rows lie on a stored matrix, or null. Valid while this object is.
+  virtual std::shared_ptr<const Overlay> overlay() const {
+    return stored() != nullptr ? OverlayOf(*stored()) : nullptr;
+  }
   // Whether row r is the scalar r.
   virtual bool is_row_numbers() const { return false; }
 

@@ -49,6 +49,29 @@ void KeyIndex::Find(const void* keys, int64_t count, int64_t* rows) const {
   }
 }
 
+Status KeyIndex::FindAll(const void* keys, int64_t count, int64_t* rows,
+                         const Workers& workers) const {
+  return storage_->Read(workers, [&] {
+    return workers.ForRanges(count, 2048, [&](int64_t begin, int64_t end) {
+      Find(static_cast<const char*>(keys) + begin * ElementSize(keys_.dtype),
+           end - begin, rows + begin);
+      return OkStatus();
+    });
+  });
+}
+
+Status KeyIndex::CopyKeys(absl::Span<const int64_t> rows, void* keys,
+                          const Workers& workers) const {
+  const size_t key_size = ElementSize(keys_.dtype);
+  return storage_->Read(workers, [&] {
+    for (size_t i = 0; i < rows.size(); ++i) {
+      if (rows[i] != kNoRow)
+        CopyKey(rows[i], static_cast<char*>(keys) + i * key_size);
+    }
+    return OkStatus();
+  });
+}
+
 int64_t KeyIndex::StretchEnd(int64_t row, int64_t limit) const {
   if (size_ == rows()) return limit;
   for (const bool held = Holds(row); row < limit && Holds(row) == held;) ++row;
@@ -59,8 +82,8 @@ int64_t KeyIndex::StretchEnd(int64_t row, int64_t limit) const {
 // advance together, kLag keys apart, so that the work of each hides the cache
 // misses of the others.
 template <typename Key, typename Element>
-void KeyIndex::FindAll(const Element* keys, uint64_t count,
-                       int64_t* rows) const {
+void KeyIndex::FindInStages(const Element* keys, uint64_t count,
+                            int64_t* rows) const {
   constexpr uint64_t kLag = 16, kInFlight = 4 * kLag;
   const Slots slots = slots_;
   const ColumnView stored = keys_;
@@ -113,12 +136,14 @@ void KeyIndex::FindOwn(const void* keys, int64_t count, int64_t* rows) const {
   }
   switch (keys_.dtype) {
     case tensorflow::DT_INT32:
-      return FindAll<int32_t>(static_cast<const int32_t*>(keys), count, rows);
+      return FindInStages<int32_t>(static_cast<const int32_t*>(keys), count,
+                                   rows);
     case tensorflow::DT_INT64:
-      return FindAll<int64_t>(static_cast<const int64_t*>(keys), count, rows);
+      return FindInStages<int64_t>(static_cast<const int64_t*>(keys), count,
+                                   rows);
     default:
-      return FindAll<std::string_view>(static_cast<const tstring*>(keys), count,
-                                       rows);
+      return FindInStages<std::string_view>(static_cast<const tstring*>(keys),
+                                            count, rows);
   }
 }
 

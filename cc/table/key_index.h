@@ -121,6 +121,13 @@ class KeyIndex {
   // elements, as in a tensor.
   void Find(const void* keys, int64_t count, int64_t* rows) const;
 
+  // Find and CopyKey for any number, each inside a Read of its own. The key of
+  // kNoRow stays as it is.
+  Status FindAll(const void* keys, int64_t count, int64_t* rows,
+                 const Workers& workers) const;
+  Status CopyKeys(absl::Span<const int64_t> rows, void* keys,
+                  const Workers& workers) const;
+
   int64_t bytes() const {
     return keys_.bytes.size() + 4 * keys_.size * keys_.holds_strings() +
            8 * slots_.count() + 16 * first_row_;
@@ -131,7 +138,7 @@ class KeyIndex {
 
   void FindOwn(const void* keys, int64_t count, int64_t* rows) const;
   template <typename Key, typename Element>
-  void FindAll(const Element* keys, uint64_t count, int64_t* rows) const;
+  void FindInStages(const Element* keys, uint64_t count, int64_t* rows) const;
 
   ColumnView keys_;
   Slots slots_;

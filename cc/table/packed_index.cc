@@ -85,26 +85,18 @@ Status CheckFindsEveryKey(const CheckpointPtr& checkpoint,
   int64_t first = 0;
   std::vector<int64_t> rows;
   // The keys come by their own lengths, so this checks the stored ends too.
-  return Scan(*checkpoint->FindKey("keys"), workers,
-              [&](const void* keys, int64_t count) {
-                rows.resize(count);
-                TF_RETURN_IF_ERROR(index.storage().Read(workers, [&] {
-                  return workers.ForRanges(
-                      count, 4096, [&](int64_t begin, int64_t end) {
-                        index.Find(static_cast<const char*>(keys) +
-                                       begin * ElementSize(index.keys().dtype),
-                                   end - begin, &rows[begin]);
-                        return OkStatus();
-                      });
-                }));
-                for (const int64_t row : rows) {
-                  if (row != first++)
-                    return DataLoss("the index of ", Quote(checkpoint->path()),
-                                    " does not find the key of row ",
-                                    first - 1);
-                }
-                return OkStatus();
-              });
+  return Scan(
+      *checkpoint->FindKey("keys"), workers,
+      [&](const void* keys, int64_t count) {
+        rows.resize(count);
+        TF_RETURN_IF_ERROR(index.FindAll(keys, count, rows.data(), workers));
+        for (const int64_t row : rows) {
+          if (row != first++)
+            return DataLoss("the index of ", Quote(checkpoint->path()),
+                            " does not find the key of row ", first - 1);
+        }
+        return OkStatus();
+      });
 }
 
 // Indexes the keys from row `first` on.

@@ -131,13 +131,31 @@ Status Table::FindInIndex(const void* keys, int64_t count, const void* fallback,
   return values_->Gather(rows, out, workers);
 }
 
+Status Table::RowsOf(const void* keys, int64_t count, int64_t* rows,
+                     const Workers& workers) const {
+  return index_.FindAll(keys, count, rows, workers);
+}
+
 Status Table::KeysOf(absl::Span<const int64_t> rows, void* keys,
                      const Workers& workers) const {
-  const size_t key_size = ElementSize(key_dtype());
-  return index_.storage().Read(workers, [&] {
-    for (size_t i = 0; i < rows.size(); ++i)
-      index_.CopyKey(rows[i], static_cast<char*>(keys) + i * key_size);
-    return OkStatus();
+  return index_.CopyKeys(rows, keys, workers);
+}
+
+StatusOr<const Table::ValueRows*> Table::RowsByValue(
+    const Workers& workers) const {
+  return rows_by_value_.Get([&]() -> StatusOr<ValueRows> {
+    ValueRows pairs;
+    int64_t row = 0;
+    TF_RETURN_IF_ERROR(
+        values_->Scan(workers, [&](const void* values, int64_t count) {
+          for (int64_t i = 0; i < count; ++i, ++row) {
+            if (Holds(row))
+              pairs.emplace_back(static_cast<const int64_t*>(values)[i], row);
+          }
+          return OkStatus();
+        }));
+    std::sort(pairs.begin(), pairs.end());
+    return pairs;
   });
 }
 

@@ -6,9 +6,11 @@
 #include <optional>
 #include <string>
 
+#include "cc/base/fork_safe.h"
 #include "cc/read/tensor_stream.h"
 #include "cc/table/key_index.h"
 #include "cc/table/memory_rows.h"
+#include "cc/table/row_keys.h"
 
 namespace ckpt {
 
@@ -41,7 +43,7 @@ inline OnDuplicate OnDuplicateNamed(std::string_view name) {
 }
 
 // An immutable map from keys to values. Thread-safe, without a lock.
-class Table {
+class Table final : public RowKeys {
  public:
   // With a `spill_directory`, the index takes little memory, and has a fixed
   // seed.
@@ -49,10 +51,11 @@ class Table {
       TableRows rows, const Column& ignored_keys, OnDuplicate on_duplicate,
       const Workers& workers, const std::string& spill_directory = "");
 
-  int64_t size() const { return index_.size(); }
+  int64_t size() const override { return index_.size(); }
+  bool Holds(int64_t row) const override { return index_.Holds(row); }
   // Counts repeated and ignored keys too.
   int64_t source_rows() const { return index_.rows(); }
-  DataType key_dtype() const { return index_.keys().dtype; }
+  DataType key_dtype() const override { return index_.keys().dtype; }
   const RowSource& values() const { return *values_; }
   const KeyIndex& index() const { return index_; }
   const std::optional<std::string>& oov_token() const { return oov_token_; }
@@ -71,9 +74,15 @@ class Table {
   Status Find(const void* keys, int64_t count, const void* fallback,
               int64_t fallback_size, void* out, const Workers& workers) const;
 
-  // Copies the key of each row, as Export does.
+  Status RowsOf(const void* keys, int64_t count, int64_t* rows,
+                const Workers& workers) const override;
   Status KeysOf(absl::Span<const int64_t> rows, void* keys,
-                const Workers& workers) const;
+                const Workers& workers) const override;
+
+  // For int64 scalars: each value with the row that holds it, in ascending
+  // order. The first call makes them.
+  using ValueRows = std::vector<std::pair<int64_t, int64_t>>;
+  StatusOr<const ValueRows*> RowsByValue(const Workers& workers) const;
 
   // Copies the next `count` entries, in the source's order. `cursor` starts at
   // 0.
@@ -94,6 +103,7 @@ class Table {
   const KeyIndex index_;
   const std::unique_ptr<RowSource> values_;
   const std::optional<std::string> oov_token_;
+  Lazy<ValueRows> rows_by_value_;
 };
 
 }  // namespace ckpt

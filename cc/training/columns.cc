@@ -49,18 +49,6 @@ StatusOr<std::shared_ptr<const BaseRows>> BaseRows::Open(
                                           std::move(index));
 }
 
-Status BaseRows::Find(const Keys& keys, int64_t* rows,
-                      const Workers& workers) const {
-  return index_.storage().Read(workers, [&] {
-    return workers.ForRanges(
-        keys.size, index_.is_plain() ? kKeysInTask : 32 * kKeysInTask,
-        [&](int64_t begin, int64_t end) {
-          index_.Find(keys.Part(begin, end).data, end - begin, rows + begin);
-          return OkStatus();
-        });
-  });
-}
-
 StatusOr<DeltaBase> BaseRows::Describe(const Workers& workers) const {
   const std::lock_guard lock(identifying_);
   if (identity_.empty()) {
@@ -109,7 +97,8 @@ Status VectorColumns::Locate(const Keys& keys, int64_t* base_rows,
                                "); ckpt.add_rows makes room for new ids");
     }
   } else if (values().base) {
-    return values().base->Find(keys, base_rows, workers);
+    return values().base->index().FindAll(keys.data, keys.size, base_rows,
+                                          workers);
   } else {
     std::fill_n(base_rows, keys.size, kNoRow);
   }

@@ -37,10 +37,10 @@ class BaseRows {
   const CheckpointPtr& checkpoint() const { return checkpoint_; }
   const Entry& entry() const { return *stored_.stored(); }
   bool has_keys() const { return !keys_.empty(); }
+  const KeyIndex& index() const { return index_; }
   const RowSource& floats() const {
     return cast_ ? *cast_ : static_cast<const RowSource&>(stored_);
   }
-  Status Find(const Keys& keys, int64_t* rows, const Workers& workers) const;
 
   // Without its paths. The first call may take a pass over the file.
   StatusOr<DeltaBase> Describe(const Workers& workers) const;

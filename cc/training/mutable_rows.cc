@@ -1,6 +1,7 @@
 #include "cc/training/mutable_rows.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "absl/algorithm/container.h"
@@ -154,6 +155,46 @@ Status MutableRows::VisitTouchedKeys(
   TF_RETURN_IF_ERROR(
       visit(state_.rows->KeysOf(slots, buffer, options_.key_dtype)));
   return state_.rows->CheckIntact();
+}
+
+std::shared_ptr<const Overlay> MutableRows::Changes::overlay() const {
+  const auto& base = columns->values().base;
+  const auto below = base ? OverlayOf(base->entry()) : nullptr;
+  if (!below || std::isnan(scale)) return nullptr;
+  return std::make_shared<Overlay>(below->Under(
+      columns->is_closed() ? columns->rows : INT64_MAX, {}, touched, scale));
+}
+
+StatusOr<MutableRows::Changes> MutableRows::ListChanges() const {
+  TF_RETURN_IF_ERROR(PartFromParentProcess());
+  std::shared_lock lock(rows_mutex_);
+  const UntouchedRows untouched(state_.columns, state_.idle, options_.dim);
+  Changes changes{state_.columns,
+                  untouched.drive() == kNoColumn
+                      ? untouched.Rescaled().values().scale
+                      : NAN,
+                  {},
+                  {},
+                  Column(options_.key_dtype)};
+  std::vector<int64_t> added;
+  for (int64_t slot = 0; slot < state_.rows->size(); ++slot) {
+    const TouchedRows::Header& header = state_.rows->header(slot);
+    if (header.base_row == kNoRow) {
+      if (!header.removed) added.push_back(slot);
+      continue;
+    }
+    changes.touched.push_back(header.base_row);
+    if (header.removed) changes.removed.push_back(header.base_row);
+  }
+  Elements buffer(options_.key_dtype);
+  TF_RETURN_IF_ERROR(changes.added.Append(
+      state_.rows->KeysOf(added, buffer, options_.key_dtype).data,
+      added.size()));
+  TF_RETURN_IF_ERROR(state_.rows->CheckIntact());
+  lock.unlock();
+  absl::c_sort(changes.touched);
+  absl::c_sort(changes.removed);
+  return changes;
 }
 
 StatusOr<MutableRows::Touched> MutableRows::Touch(

@@ -86,6 +86,23 @@ class MutableRows {
   // Gives `visit` every key that has a record, which may be many.
   Status VisitTouchedKeys(absl::FunctionRef<Status(const Keys&)> visit) const;
 
+  // How the values differ from their base at one instant.
+  struct Changes {
+    // Null if no row is simply a multiple of a stored one.
+    std::shared_ptr<const Overlay> overlay() const;
+
+    std::shared_ptr<const VectorColumns> columns;
+    // That of the rows without a record. It is NaN if each has gone its own
+    // way.
+    float scale;
+    // Rows of the base that have a record, and those of them whose keys were
+    // removed. Both ascend.
+    std::vector<int64_t> touched, removed;
+    // The keys that an open table has beyond its base, oldest first.
+    Column added;
+  };
+  StatusOr<Changes> ListChanges() const;
+
   // One step, after so many `iterations` of its optimizer. Equal keys'
   // gradients are summed in order, so the result is the same with any number of
   // threads.

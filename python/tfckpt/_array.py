@@ -1,7 +1,6 @@
 """One stored tensor, indexed like a NumPy array."""
 
 import math
-import operator
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -11,12 +10,13 @@ from numpy.typing import DTypeLike, NDArray
 from tfckpt import _array_subscript, _bags, _subscript
 from tfckpt._dtypes import numpy_dtype
 from tfckpt._errors import memory_limit
+from tfckpt._search import Searchable
 
 if TYPE_CHECKING:
     from tfckpt import _native
 
 
-class Array:
+class Array(Searchable):
     """A tensor that stays on disk. Indexing reads part of it, and `np.asarray` all of it.
 
     Strings are object arrays of bytes; so are variants, as serialized protos.
@@ -133,24 +133,11 @@ class Array:
         )
         return pooled.reshape(bags + self.shape[1:])
 
-    def top_k(
-        self, queries: Any, k: int, metric: str = "dot"
-    ) -> tuple[NDArray[Any], NDArray[np.int64]]:
-        """The scores and the numbers of the `k` best rows for each query, the best first.
+    def _searched(self) -> "Array":
+        return self
 
-        The search is exact, and streams the rows. Ties go to the lower row, and a row whose score
-        is NaN comes after all others.
-
-        Args:
-            queries: One vector of a row's shape, or a batch of them.
-            k: How many rows to find, which cannot be more than there are.
-            metric: "dot", "cosine", or "l2" for the least squared distance.
-        """
-        if metric not in ("dot", "cosine", "l2"):
-            raise ValueError(f"metric must be 'dot', 'cosine' or 'l2'; got {metric!r}")
-        narrow = self.dtype == np.float32 or self.dtype.itemsize < 4
-        queries = np.require(queries, np.float32 if narrow else np.float64, ["C", "A"])
-        return self._native.top_k(self._position, queries, operator.index(k), metric)
+    def _rows_named(self, names: Any, padded: bool) -> NDArray[np.int64]:
+        return _bags.integers(names)
 
     def chunks(self, index: Any = ..., size: int | None = None) -> Iterator[NDArray[Any]]:
         """Yields `self[index].ravel()` in flat pieces of at most `size` elements.

@@ -13,12 +13,18 @@ def integers(given: Any) -> NDArray[np.int64]:
     return np.asarray(array, np.int64, order="C")
 
 
+def _is_bag(given: Any) -> bool:
+    is_scalar = isinstance(given, str | bytes) or getattr(given, "shape", None) == ()
+    return hasattr(given, "__len__") and not is_scalar
+
+
 def uneven_lengths(bags: Any) -> list[int] | None:
     """The length of each bag, for a list of bags that no array could hold."""
-    if not isinstance(bags, list | tuple) or not all(hasattr(bag, "__len__") for bag in bags):
+    if not isinstance(bags, list | tuple) or not all(map(_is_bag, bags)):
         return None
     lengths = [len(bag) for bag in bags]
-    return lengths if len(set(lengths)) > 1 else None
+    has_sets = any(isinstance(bag, set | frozenset) for bag in bags)
+    return lengths if len(set(lengths)) > 1 or has_sets else None
 
 
 def flattened(ids: Any, weights: Any) -> tuple[Any, Any, Any]:

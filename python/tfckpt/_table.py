@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 
 from tfckpt import _names
 from tfckpt._checkpoint import Checkpoint, Path
+from tfckpt._search import Searchable
 
 
-class Table(Mapping[Any, Any]):
+class Table(Searchable, Mapping[Any, Any]):
     """A packed table that stays on disk. Threads may share it, and it can be pickled.
 
     String keys may be given as str or bytes. Iteration gives them as str, in stored order.
@@ -62,11 +63,20 @@ class Table(Mapping[Any, Any]):
         values[missing] = _names.encode(default) if isinstance(default, str) else default
         return values
 
-    def top_k(self, queries: Any, k: int, metric: str = "dot") -> tuple[NDArray[Any], NDArray[Any]]:
-        """The scores and the keys of the `k` best values, as `Array.top_k` finds them."""
-        scores, rows = self._stored_values.top_k(queries, k, metric)
-        keys = self._stored_keys[rows]
-        return scores, np.frompyfunc(_names.decode, 1, 1)(keys) if keys.dtype.kind == "O" else keys
+    def _searched(self) -> Any:
+        return self._stored_values
+
+    def _rows_named(self, names: Any, padded: bool) -> NDArray[np.int64]:
+        rows, is_text = self._rows(names), self._stored_keys.dtype.kind == "O"
+        padding = self._rows("" if is_text else -1) if padded else -1
+        return np.where(rows == padding, -1, rows)
+
+    def _names_of(self, rows: NDArray[np.int64]) -> NDArray[Any]:
+        is_text, found = self._stored_keys.dtype.kind == "O", rows >= 0
+        names = np.full(rows.shape, "" if is_text else -1, self._stored_keys.dtype)
+        keys = self._stored_keys[rows[found]]
+        names[found] = np.frompyfunc(_names.decode, 1, 1)(keys) if is_text else keys
+        return names
 
     def __getitem__(self, key: Any) -> Any:
         if not self._is_key(key) or (row := int(self._rows(key))) < 0:

@@ -205,9 +205,9 @@ class PyCheckpoint {
   }
 
   py::tuple BestRows(size_t position, const py::array& queries, int64_t k,
-                     const std::string& metric) const {
+                     const std::string& metric, const Filters& filters) const {
     const CheckpointPtr held = Open();
-    return SearchEntry(At(position), queries, k, metric);
+    return SearchEntry(At(position), queries, k, metric, filters);
   }
 
   ChunkIterator Chunks(size_t position, const std::string& kinds,

@@ -7,6 +7,19 @@
 #include "python/tfckpt/writing.h"
 
 namespace ckpt {
+namespace {
+
+Dims DimsOf(const py::array& array) {
+  return Dims(array.shape(), array.shape() + array.ndim());
+}
+
+template <typename T>
+absl::Span<const T> SpanOf(const py::array& array) {
+  return {static_cast<const T*>(array.data()),
+          static_cast<size_t>(array.size())};
+}
+
+}  // namespace
 
 py::array PoolEntry(const Entry& entry, const Int64Array& ids,
                     std::optional<Int64Array> given_splits, int64_t count,
@@ -41,12 +54,28 @@ py::array PoolEntry(const Entry& entry, const Int64Array& ids,
 }
 
 py::tuple SearchEntry(const Entry& entry, const py::array& queries, int64_t k,
-                      const std::string& metric) {
+                      const std::string& metric, const Filters& filters) {
   Check(CheckHasRows(entry));
   const StoredRows rows(entry);
-  Search search{0, k, MetricNamed(metric)};
-  const Dims shape = Checked(search.Prepare(
-      rows, Dims(queries.shape(), queries.shape() + queries.ndim())));
+  Search search{0, k, MetricNamed(metric), RowSubset(rows.rows())};
+  const auto& [excluded, splits, allowed, bias] = filters;
+  if (excluded)
+    Check(splits ? search.subset->Exclude(SpanOf<int64_t>(*excluded),
+                                          SpanOf<int64_t>(*splits))
+                 : search.subset->ExcludePadded(SpanOf<int64_t>(*excluded),
+                                                DimsOf(*excluded),
+                                                queries.size() > rows.width()));
+  if (allowed) Check(CheckIsVector("allow", DimsOf(*allowed)));
+  if (allowed && allowed->itemsize() == 1) {
+    Check(search.subset->AllowWhere(SpanOf<uint8_t>(*allowed)));
+  } else if (allowed) {
+    search.subset->Allow(SpanOf<int64_t>(*allowed));
+  }
+  if (bias) {
+    Check(CheckIsVector("bias", DimsOf(*bias)));
+    search.bias = bias->data(), search.bias_size = bias->size();
+  }
+  const Dims shape = Checked(search.Prepare(rows, DimsOf(queries)));
   Int64Array best(shape);
   int64_t* const found = best.mutable_data();
   const auto run = [&](auto zero, DataType dtype) {

@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <tuple>
 
 #include "cc/checkpoint/checkpoint.h"
 #include "python/tfckpt/interpreter.h"
@@ -18,9 +19,14 @@ py::array PoolEntry(const Entry& entry, const Int64Array& ids,
                     const std::optional<py::array>& weights,
                     const std::string& combiner, const std::string& dtype);
 
+// The rows to exclude and their splits, the allowed rows as int64 or booleans,
+// and a bias of the queries' type. All are contiguous.
+using Filters = std::tuple<std::optional<Int64Array>, std::optional<Int64Array>,
+                           std::optional<py::array>, std::optional<py::array>>;
+
 // Scores and rows, for a contiguous array of float32 or float64.
 py::tuple SearchEntry(const Entry& entry, const py::array& queries, int64_t k,
-                      const std::string& metric);
+                      const std::string& metric, const Filters& filters);
 
 }  // namespace ckpt
 

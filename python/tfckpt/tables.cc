@@ -56,7 +56,7 @@ PyKeyIndex::PyKeyIndex(const CheckpointPtr& checkpoint) {
 }
 
 py::array_t<int64_t> PyKeyIndex::Find(const py::object& keys) const {
-  const size_t size = ElementSize(index_->keys().dtype), count = py::len(keys);
+  const size_t count = py::len(keys);
   // A tuple, which no other thread can change once the GIL is released.
   const py::object held =
       index_->keys().holds_strings() ? py::object(py::tuple(keys)) : keys;
@@ -75,13 +75,7 @@ py::array_t<int64_t> PyKeyIndex::Find(const py::object& keys) const {
   py::array_t<int64_t> rows(count);
   int64_t* out = rows.mutable_data();
   RunReleased([&](const Workers& workers) {
-    return index_->storage().Read(workers, [&] {
-      return workers.ForRanges(count, 2048, [&](int64_t begin, int64_t end) {
-        index_->Find(static_cast<const char*>(elements) + begin * size,
-                     end - begin, out + begin);
-        return OkStatus();
-      });
-    });
+    return index_->FindAll(elements, count, out, workers);
   });
   return rows;
 }

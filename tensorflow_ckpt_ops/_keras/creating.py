@@ -82,7 +82,12 @@ def equip(layer: Any, variable: DiskVariable) -> None:
     layer.supports_jit = False
     if isinstance(layer, keras.layers.Embedding) and variable.name == "embeddings":
         embedding = MutableEmbedding._over(variable)
-        offered = {"reload": variable.reload, "prefetch": variable.prefetch, "embedding": embedding}
+        offered = {
+            "reload": variable.reload,
+            "prefetch": variable.prefetch,
+            "top_k": variable.top_k,
+            "embedding": embedding,
+        }
         vars(layer).update(
             {name: value for name, value in offered.items() if not hasattr(layer, name)}
         )

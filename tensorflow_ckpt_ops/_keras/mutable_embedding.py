@@ -19,6 +19,7 @@ from tensorflow_ckpt_ops._reading.reader import CheckpointReader
 from tensorflow_ckpt_ops._rows.base import Base
 from tensorflow_ckpt_ops._rows.gradients import RowGradients
 from tensorflow_ckpt_ops._rows.initial import initial_of
+from tensorflow_ckpt_ops._rows.searching import keys_of
 from tensorflow_ckpt_ops._rows.shard import Placement
 from tensorflow_ckpt_ops._rows.store import Layout, RowStore
 from tensorflow_ckpt_ops._runtime.arguments import check_choice
@@ -27,6 +28,7 @@ from tensorflow_ckpt_ops._runtime.ids import Ids, map_values
 from tensorflow_ckpt_ops._runtime.library import ops
 from tensorflow_ckpt_ops._saving.stored_json import to_json
 from tensorflow_ckpt_ops._serving.bags import COMBINERS, pool_last_axis
+from tensorflow_ckpt_ops._serving.search import Found, Search, Searchable
 from tensorflow_ckpt_ops._tables.initializer import KEY_DTYPES
 from tensorflow_ckpt_ops._tables.initializers import CheckpointInitializer
 from tensorflow_ckpt_ops._tables.packed import Packable
@@ -63,7 +65,7 @@ def open_store(
         return RowStore(_layout(base, dim, key_dtype), initial, base, place)
 
 
-class MutableEmbedding(SavesChildren, Packable, Trackable):
+class MutableEmbedding(Searchable, SavesChildren, Packable, Trackable):
     """Float32 vectors by key, of which only those that training touches are held.
 
     A `tf.train.Checkpoint` saves and restores those rows with their optimizer's state.
@@ -136,6 +138,13 @@ class MutableEmbedding(SavesChildren, Packable, Trackable):
         """The number of keys, those of the base included."""
         counts = self._store.counts()
         return counts[0].base + tf.add_n([part.added for part in counts])
+
+    def keys(self) -> tf.Tensor:
+        """All keys, in the order in which `top_k` takes a `bias` or booleans."""
+        return keys_of(self._store)
+
+    def _top_k(self, search: Search) -> Found:
+        return self._variable._top_k(search)
 
     def lookup(self, keys: Ids) -> Any:
         """The rows of dense, ragged or sparse keys. An unknown key reads as its initial row."""

@@ -26,6 +26,7 @@ from tensorflow_ckpt_ops._private.keras_variables import (
 from tensorflow_ckpt_ops._reading.reader import CheckpointReader
 from tensorflow_ckpt_ops._reading.tensor import CheckpointTensor
 from tensorflow_ckpt_ops._rows.gradients import REGULARIZER, Anchor
+from tensorflow_ckpt_ops._rows.searching import search_open_store
 from tensorflow_ckpt_ops._rows.store import VALUES, RowStore
 from tensorflow_ckpt_ops._runtime.arguments import check_choice
 from tensorflow_ckpt_ops._runtime.graphs import Path, run_now
@@ -33,6 +34,7 @@ from tensorflow_ckpt_ops._runtime.ids import Ids, as_integers
 from tensorflow_ckpt_ops._runtime.library import ops
 from tensorflow_ckpt_ops._runtime.lowering import stand_ins
 from tensorflow_ckpt_ops._serving.bags import COMBINERS, Bags, pool_last_axis
+from tensorflow_ckpt_ops._serving.search import Found, Search, Searchable
 
 _SUMS_OVER_ROWS = keras.regularizers.L1, keras.regularizers.L2, keras.regularizers.L1L2
 
@@ -43,7 +45,7 @@ def stepper() -> object:
 
 
 @register_dispatchable_type
-class DiskVariable(LazyRows, Checkpointed, HollowVariable):
+class DiskVariable(Searchable, LazyRows, Checkpointed, HollowVariable):
     """A Keras variable whose rows stay on disk. `load_model` and `on_disk` make them.
 
     Gathers read only their rows, and training holds only the rows that it touches. An op that
@@ -124,9 +126,11 @@ class DiskVariable(LazyRows, Checkpointed, HollowVariable):
             lambda bags: self._pool(bags, combiner, dtype), ids, weights, tf.float32
         )
 
-    def top_k(self, queries: Any, k: Any, metric: str = "dot") -> tuple[tf.Tensor, tf.Tensor]:
-        """The scores and the numbers of the `k` best rows, as for `CheckpointTensor.top_k`."""
-        return self._matrix().top_k(queries, k, metric)
+    def _top_k(self, search: Search) -> Found:
+        self._table.may_move = False
+        if self._column == VALUES and self._store.tensor is None:
+            return search_open_store(self._store, search)
+        return self._matrix()._top_k(search)
 
     def prefetch(self, ids: Ids = None) -> None:
         """Starts loading these rows of its file, or all of them, into the page cache."""

@@ -25,7 +25,7 @@ from tensorflow_ckpt_ops._saving.stored_json import (
 )
 from tensorflow_ckpt_ops._serving.bags import COMBINERS, Bags, float_type, pool_last_axis
 from tensorflow_ckpt_ops._serving.reloading import reload_tensor
-from tensorflow_ckpt_ops._serving.search import search_arguments
+from tensorflow_ckpt_ops._serving.search import Found, Search, Searchable
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class CheckpointTensorSpec(HandleSpec):
 
 
 @register_serializable(PACKAGE)
-class CheckpointTensor(SavedResource, ResourceValue):
+class CheckpointTensor(Searchable, SavedResource, ResourceValue):
     """One tensor of a checkpoint, as `reader[name]` returns it.
 
     `[]` follows NumPy, and `tf.gather` and the `tf.nn.embedding_lookup` functions read only the
@@ -178,25 +178,8 @@ class CheckpointTensor(SavedResource, ResourceValue):
             *inputs, dtype=dtype, weight_dtype=float_type(dtype), combiner=combiner, **attributes
         )[0]
 
-    def top_k(self, queries: Any, k: Any, metric: str = "dot") -> tuple[tf.Tensor, tf.Tensor]:
-        """The scores and the numbers of the `k` best rows for each query, the best first.
-
-        The search is exact, and streams the rows. Ties go to the lower row, and a row whose score
-        is NaN comes after all others.
-
-        Args:
-            queries: One vector of a row's shape, or a batch of them.
-            k: How many rows to find, which cannot be more than there are.
-            metric: "dot", "cosine", or "l2" for the least squared distance.
-
-        >>> rows = ckpt.CheckpointReader("model")["embedding"]
-        >>> rows.top_k([4, 5, 6, 8], 2, "l2")[1].numpy().tolist()
-        [1, 2]
-        """
-        scores, rows = ops.ckpt_top_k(
-            self.handle, **search_arguments(self.dtype, queries, k, metric)
-        )
-        return scores, rows
+    def _top_k(self, search: Search) -> Found:
+        return ops.ckpt_top_k(self.handle, **search.arguments(self.dtype))
 
     def reload(self, path: Path | None = None) -> tf.Operation | None:
         """Switches to the tensor of the same name at `path`, or at the original path again.

@@ -44,7 +44,7 @@ def _lowered(name: str) -> Callable[..., Any]:
         if not hasattr(_current.stand_ins, name):
             raise ValueError(
                 f"the model uses {name}, which export_stock cannot replace with stock ops; "
-                "it can replace gathers, pooling and look-ups"
+                "it can replace gathers, pooling, look-ups and searches"
             )
         return getattr(_current.stand_ins, name)(*args, **kwargs)
 

@@ -13,7 +13,9 @@ from tensorflow_ckpt_ops._runtime.graphs import run_now
 from tensorflow_ckpt_ops._runtime.handle_data import get_handle_shape_and_type
 from tensorflow_ckpt_ops._runtime.library import ops
 from tensorflow_ckpt_ops._serving.bags import Bags, float_type
+from tensorflow_ckpt_ops._serving.search import Found
 from tensorflow_ckpt_ops._shipping.initial_rows import initial_rows
+from tensorflow_ckpt_ops._shipping.stock_search import Searched, stock_top_k
 from tensorflow_ckpt_ops._shipping.stored import InGraphRows, KeyRows, LoadedRows, MappedRows, Rows
 
 
@@ -73,19 +75,19 @@ def _pool(
 class StockOps:
     def __init__(self, directory: str, scratch: str, mapped_at: str | None) -> None:
         self._directory, self._scratch, self._mapped_at = directory, scratch, mapped_at
-        self._made: dict[int, tuple[Any, Any]] = {}
+        self._made: dict[tuple[int, str], tuple[Any, Any]] = {}
         self.loaded: list[tuple[LoadedRows, CheckpointTensor]] = []
         """The variables that have yet to get their rows."""
 
-    def _once(self, owner: Any, make: Callable[[], Any]) -> Any:
+    def _once(self, owner: Any, make: Callable[[], Any], part: str = "") -> Any:
         if tf.is_symbolic_tensor(owner):
             raise ValueError(
                 "export_stock needs tensors and tables that were made before the model's call"
             )
-        if id(owner) not in self._made:
+        if (key := (id(owner), part)) not in self._made:
             with run_now():
-                self._made[id(owner)] = owner, make()
-        return self._made[id(owner)][1]
+                self._made[key] = owner, make()
+        return self._made[key][1]
 
     def _store(self, tensor: CheckpointTensor) -> LoadedRows | MappedRows:
         if not tensor.shape.num_elements():
@@ -117,9 +119,7 @@ class StockOps:
         table, rows = self._once(store, lambda: self._packed_table(store.shards[0].saving.write))
         return _gather(rows, table.find(keys), tf.float32, initial_rows(keys, store.attributes()))
 
-    def ckpt_table_find(
-        self, handle: tf.Tensor, keys: tf.Tensor, fallback: tf.Tensor, name: Any = None
-    ) -> tf.Tensor:
+    def _table(self, handle: tf.Tensor) -> Any:
         def make() -> Any:
             try:
                 reader, *names = ops.ckpt_stored_source(handle, is_table=True)
@@ -127,7 +127,69 @@ class StockOps:
                 return self._packed_table(lambda prefix: ops.ckpt_save_table(handle, prefix))
             return self._table_of(CheckpointReader._of_handle(reader), *names)
 
-        table, rows = self._once(handle, make)
+        return self._once(handle, make)
+
+    def _keys_by_row(self, table: KeyRows) -> Any:
+        return self._once(table, lambda: self._store(table.keys))
+
+    def _listed_keys(self, store: Any, keys_of: Any) -> Any:
+        def make() -> KeyRows:
+            prefix = f"{self._scratch}/listed_{len(self._made)}"
+            tf.raw_ops.SaveV2(
+                prefix=prefix,
+                tensor_names=["keys"],
+                shape_and_slices=[""],
+                tensors=[keys_of(store)],
+            )
+            return KeyRows(CheckpointReader(prefix)["keys"], self._scratch)
+
+        return self._once(store, make, "keys")
+
+    def trained_keys(self, store: Any, keys_of: Any) -> tf.Tensor:
+        keys = self._keys_by_row(self._listed_keys(store, keys_of))
+        return keys.gather(tf.range(keys.count()))
+
+    def trained_top_k(self, store: Any, keys_of: Any, **search: Any) -> Found:
+        keys = self._keys_by_row(table := self._listed_keys(store, keys_of))
+
+        def gather(rows: tf.Tensor) -> tf.Tensor:
+            return self.trained_rows(store, keys.gather(rows))
+
+        row = tf.TensorShape([store.layout.dim])
+        return stock_top_k(Searched(keys.count(), row, gather, table.find, keys.gather), **search)
+
+    def ckpt_top_k(self, handle: tf.Tensor, **search: Any) -> Found:
+        rows = self._matrix(handle)
+        return stock_top_k(Searched(rows.count(), rows.shape[1:], rows.gather), **search)
+
+    def ckpt_table_top_k(self, handle: tf.Tensor, Tkeys: tf.DType, **search: Any) -> Found:
+        table, rows = self._table(handle)
+        names = table.find, self._keys_by_row(table).gather
+        return stock_top_k(Searched(rows.count(), rows.shape[1:], rows.gather, *names), **search)
+
+    def ckpt_vocabulary_top_k(
+        self, handle: tf.Tensor, vocabulary: Any, first_row: int, Tkeys: tf.DType, **search: Any
+    ) -> Found:
+        rows, (table, numbers) = self._matrix(handle), self._table(vocabulary)
+        tokens, places = self._keys_by_row(table), tf.range(numbers.count())
+        place_of_row = tf.math.unsorted_segment_min(
+            places, numbers.gather(places) + first_row, rows.count()
+        )
+
+        def rows_of(keys: tf.Tensor) -> tf.Tensor:
+            none = tf.constant(-1 - first_row, tf.int64)
+            return _gather(numbers, table.find(keys), tf.int64, none) + first_row
+
+        def tokens_of(found: tf.Tensor) -> tf.Tensor:
+            return tokens.gather(tf.gather(place_of_row, found) % numbers.count())
+
+        names = rows_of, tokens_of, place_of_row < numbers.count()
+        return stock_top_k(Searched(rows.count(), rows.shape[1:], rows.gather, *names), **search)
+
+    def ckpt_table_find(
+        self, handle: tf.Tensor, keys: tf.Tensor, fallback: tf.Tensor, name: Any = None
+    ) -> tf.Tensor:
+        table, rows = self._table(handle)
         return _gather(rows, table.find(keys), fallback.dtype, fallback)
 
     def ckpt_pin(self, tensor: tf.Tensor, table: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

@@ -95,7 +95,7 @@ class KeyRows(Resource):
 
     def __init__(self, keys: CheckpointTensor, scratch: str) -> None:
         super().__init__()
-        self._stored = keys.dtype
+        self.keys = keys
         self._key_type = tf.string if keys.dtype == tf.string else tf.int64
         stream(keys, prefix := os.path.join(scratch, f"keys_{uuid.uuid4().hex}"), "keys")
         self._files = {part: tf.saved_model.Asset(prefix + end) for part, end in SUFFIXES.items()}
@@ -109,7 +109,7 @@ class KeyRows(Resource):
     def _initialize(self) -> Any:
         prefix = tf.strings.regex_replace(self._files["index"].asset_path, r"\.index$", "")
         (keys,) = tf.raw_ops.RestoreV2(
-            prefix=prefix, tensor_names=["keys"], shape_and_slices=[""], dtypes=[self._stored]
+            prefix=prefix, tensor_names=["keys"], shape_and_slices=[""], dtypes=[self.keys.dtype]
         )
         rows = tf.range(tf.size(keys, tf.int64))
         return tf.raw_ops.LookupTableImportV2(

@@ -27,7 +27,7 @@ from tensorflow_ckpt_ops._saving.stored_json import (
     unpack_state,
 )
 from tensorflow_ckpt_ops._serving.reloading import reload_table
-from tensorflow_ckpt_ops._serving.search import search_arguments
+from tensorflow_ckpt_ops._serving.search import Found, Search, Searchable
 from tensorflow_ckpt_ops._tables.initializer import KEY_DTYPES, Initializer
 
 
@@ -42,7 +42,7 @@ def _declared_shape(shape: tf.TensorShape, default: tf.Tensor) -> tf.TensorShape
 
 
 @register_serializable(PACKAGE)
-class StaticHashTable(SavedResource):
+class StaticHashTable(Searchable, SavedResource):
     """`tf.lookup.StaticHashTable`'s interface, with vector values and faster everything.
 
     Keys are strings, int32 or int64. Look-ups take no lock. As an attribute of a `tf.Module`, the
@@ -205,11 +205,9 @@ class StaticHashTable(SavedResource):
     def __getitem__(self, keys: Ids) -> Any:
         return self.lookup(keys)
 
-    def top_k(self, queries: Any, k: Any, metric: str = "dot") -> tuple[tf.Tensor, tf.Tensor]:
-        """The scores and keys of the `k` best values, as `CheckpointTensor.top_k` finds them."""
-        arguments = search_arguments(self.value_dtype, queries, k, metric)
-        scores, keys = ops.ckpt_table_top_k(self.resource_handle, Tkeys=self.key_dtype, **arguments)
-        return scores, keys
+    def _top_k(self, search: Search) -> Found:
+        arguments = search.arguments(self.value_dtype, self.key_dtype)
+        return ops.ckpt_table_top_k(self.resource_handle, Tkeys=self.key_dtype, **arguments)
 
     def reload(self, path: Path | None = None) -> tf.Operation | None:
         """Switches to the same kind of file at `path`, or at the original path again.

@@ -11,9 +11,11 @@ from tensorflow_ckpt_ops._reading.reader import CheckpointReader, PathOrReader, 
 from tensorflow_ckpt_ops._runtime.arguments import check_choice
 from tensorflow_ckpt_ops._runtime.graphs import run_now
 from tensorflow_ckpt_ops._runtime.ids import map_values
+from tensorflow_ckpt_ops._runtime.library import ops
 from tensorflow_ckpt_ops._saving.source import CheckpointTableSource, TableSource, TensorSource
 from tensorflow_ckpt_ops._saving.stored_json import PACKAGE, from_json, to_json
 from tensorflow_ckpt_ops._serving.bags import COMBINERS, float_type, pool_last_axis
+from tensorflow_ckpt_ops._serving.search import Found, Search
 from tensorflow_ckpt_ops._tables.packed import stored_oov_token
 from tensorflow_ckpt_ops._vocabulary.numbering import PADDING, Numbering
 from tensorflow_ckpt_ops._vocabulary.vocabulary import Vocabulary
@@ -185,6 +187,19 @@ class CheckpointEmbedding(StoredLayer, VectorLayer):
             return tf.where(padded, tf.zeros([], dtype), vectors)
 
         return map_values(read, ids)
+
+    def _top_k(self, search: Search) -> Found:
+        rows, table = self._data().pinned()
+        assert rows is not None
+        if table is None:
+            return rows._top_k(search)
+        return ops.ckpt_vocabulary_top_k(
+            rows.handle,
+            vocabulary=table.resource_handle,
+            first_row=self._numbering.first_row,
+            Tkeys=table.key_dtype,
+            **search.arguments(rows.dtype, table.key_dtype),
+        )
 
     def _masked_tokens(self) -> list[Any]:
         tokens = [to_json(self._source.padding)] * self.mask_zero

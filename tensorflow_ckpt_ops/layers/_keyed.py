@@ -12,6 +12,7 @@ from tensorflow_ckpt_ops._private.keras_names import is_guess, take_inputs_as_gi
 from tensorflow_ckpt_ops._private.trackable import SavesChildren
 from tensorflow_ckpt_ops._runtime.ids import map_values
 from tensorflow_ckpt_ops._saving.stored_json import PACKAGE, from_json
+from tensorflow_ckpt_ops._serving.search import Searchable
 from tensorflow_ckpt_ops._vocabulary.numbering import as_tokens
 
 
@@ -103,7 +104,7 @@ class KeyedLayer(OurLayer, SavesChildren, keras.layers.Layer):
         self.built = True
 
 
-class VectorLayer(KeyedLayer):
+class VectorLayer(Searchable, KeyedLayer):
     """One that gives a vector for each id, or with a combiner for each bag of them."""
 
     combiner: str | None

@@ -30,6 +30,7 @@ from tensorflow_ckpt_ops._saving.stored_json import (
     to_json,
 )
 from tensorflow_ckpt_ops._serving.bags import COMBINERS, Bags, pool_last_axis
+from tensorflow_ckpt_ops._serving.search import Found, Search
 from tensorflow_ckpt_ops.layers._keyed import VectorLayer
 from tfckpt._drafts import ScratchDirectory
 
@@ -164,6 +165,9 @@ class TrainableEmbedding(VectorLayer):
         if self.combiner is None:
             return map_values(self._look_up, keys)
         return pool_last_axis(self._pool, keys, weights, tf.float32)
+
+    def _top_k(self, search: Search) -> Found:
+        return self.embedding._top_k(search)
 
     def get_config(self) -> dict[str, Any]:
         store, own = self.embedding._store, self.embeddings._own

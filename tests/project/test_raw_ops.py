@@ -65,6 +65,10 @@ def valid_calls(prefix):
         initializer = ckpt.CheckpointInitializer(prefix, "words", "m")
         return ckpt.StaticHashTable(initializer, 0).resource_handle
 
+    def vocabulary():
+        pairs = tf.lookup.KeyValueTensorInitializer(["w1", "w2"], int64([7, 3])[0])
+        return ckpt.StaticHashTable(pairs, -1).resource_handle
+
     def embedding(opened=True):
         handle = ops.ckpt_mutable_embedding()
         if opened:
@@ -88,6 +92,7 @@ def valid_calls(prefix):
         return [ckpt.MutableEmbedding("first", optimizer="sgd").save("second")]
 
     ids = {"Tkeys": tf.int64}
+    search = {"T": tf.float32, "Texclude": [], "Tallow": [], "Tbias": []}
     bags = {"ragged": 1, "Tweights": [tf.float32], "weight_dtype": tf.float32}
     floats, lines = {"dtype": tf.float32}, {"Tkeys": tf.string, "Tvalues": tf.int64}
     return {
@@ -140,10 +145,23 @@ def valid_calls(prefix):
         ),
         "TableTopK": lambda: (
             [table(), [[1.0] * 4], *int64(2)],
-            {"T": tf.float32, "Tkeys": tf.string},
+            {**search, "Tkeys": tf.string},
         ),
         "TablePrefetch": lambda: ([table()], {}),
-        "TopK": lambda: ([tensor(), [[1.0] * 4], *int64(2)], {"T": tf.float32}),
+        "TopK": lambda: (
+            [tensor(), [[1.0] * 4], *int64(2, [1], [0, 1], [1, 2]), [0.0] * 10],
+            {"T": tf.float32, "Texclude": [tf.int64] * 2, "Tallow": [tf.int64]}
+            | {"Tbias": [tf.float32]},
+        ),
+        "VocabularyTopK": lambda: (
+            [tensor(), [[1.0] * 4], *int64(2), [["w1"]], [True] * 10, vocabulary()],
+            {**search, "Tkeys": tf.string, "Texclude": [tf.string], "Tallow": [tf.bool]},
+        ),
+        "EmbeddingTopK": lambda: (
+            [embedding(), [[1.0] * 4], *int64(2, [[3]])],
+            {**search, "Texclude": [tf.int64], **ids},
+        ),
+        "EmbeddingKeys": lambda: ([embedding()], ids),
         "Pin": lambda: ([tensor(), table()], {}),
         "Replace": lambda: ([tensor(), tensor(), table(), table()], {"tensors": 1, "tables": 1}),
         "SuccessorName": lambda: ([reader(), "m"], {"role": "ids"}),
@@ -297,7 +315,8 @@ def changed_calls(op, valid, scalars):
             inputs, attributes = valid()
             changed = []
             for argument in op.input_arg:
-                given = [inputs.pop(0) for _ in range(attributes.get(argument.number_attr, 1))]
+                listed = len(attributes.get(argument.type_list_attr, [None]))
+                given = [inputs.pop(0) for _ in range(attributes.get(argument.number_attr, listed))]
                 if attribute.name == argument.type_attr:
                     given = scalars[value][:1] * len(given)
                 elif attribute.name == argument.type_list_attr:

@@ -102,9 +102,9 @@ def test_a_loaded_model_and_a_second_export(tmp_path):
 def test_errors_lose_nothing(prefix, tmp_path):
     tensor = ckpt.CheckpointReader(prefix)["m"]
     search = keras.Sequential(
-        [keras.Input([4]), keras.layers.Lambda(lambda x: tensor.top_k(x, 1)[0], (1,))]
+        [keras.Input([4]), keras.layers.Lambda(lambda x: x + tensor[0], (4,))]
     )
-    with pytest.raises(ValueError, match="ckpt_top_k"):
+    with pytest.raises(ValueError, match="ckpt_slice"):
         ckpt.export_stock(search, tmp_path / "e")
     with pytest.raises(ValueError, match="absolute"):
         ckpt.export_stock(search, tmp_path / "e", mapped_at="here")

@@ -94,14 +94,17 @@ def _is_kept(attribute, op):
 
 
 def _op_breaks(old, new):
-    if (new.input_arg, new.output_arg, new.is_stateful) != (
-        old.input_arg,
+    # A list of inputs may be added if it is empty by default.
+    known = {attribute.name for attribute in old.attr}
+    empty = {a.name for a in new.attr if a.name not in known and not a.default_value.list.type}
+    inputs = [each for each in new.input_arg if each.type_list_attr not in empty]
+    if (inputs, new.output_arg, new.is_stateful) != (
+        list(old.input_arg),
         old.output_arg,
         old.is_stateful,
     ):
         yield "its inputs, outputs or statefulness changed"
     yield from (f"attribute {a.name} changed or is gone" for a in old.attr if not _is_kept(a, new))
-    known = {attribute.name for attribute in old.attr}
     for attribute in new.attr:
         if attribute.name not in known and not attribute.HasField("default_value"):
             yield f"the new attribute {attribute.name} has no default"

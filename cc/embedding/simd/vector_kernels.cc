@@ -276,10 +276,14 @@ int ScoreEachPair(const Scoring<float>& job, Hit* hits) {
               FloatRow(rows[s], width).Part(whole, rest), part, terms[s]);
       }
       float scores[kStretches];
+      for (int s = 0; job.bias != nullptr && s < kStretches; ++s)
+        scores[s] = job.bias[std::min(first + s * length, job.row_count - 1)];
       auto reached = hn::MaskFalse(Four());
       HWY_UNROLL(3)
       for (int s = 0; s < kStretches; s += 4) {
-        const auto sums = SumsOf(terms + s);
+        auto sums = SumsOf(terms + s);
+        if (job.bias != nullptr)
+          sums = hn::Add(sums, hn::LoadU(Four(), scores + s));
         hn::StoreU(sums, Four(), scores + s);
         reached = hn::Or(reached, hn::Ge(sums, hn::Set(Four(), job.floors[q])));
       }
@@ -337,6 +341,16 @@ int ScoreTiles(const Scoring<float>& job, Hit* hits) {
         HWY_UNROLL(8)
         for (int v = 0; v < kVectors; ++v)
           scores[r][v] = AddTerm<kDistance>(value, queries[v], scores[r][v]);
+      }
+    }
+    if (job.bias != nullptr) {
+      HWY_UNROLL(8)
+      for (int r = 0; r < kTileRows; ++r) {
+        const Vector bias =
+            hn::Set(kFloats, job.bias[std::min(first + r, job.row_count - 1)]);
+        HWY_UNROLL(8)
+        for (int v = 0; v < kVectors; ++v)
+          scores[r][v] = hn::Add(scores[r][v], bias);
       }
     }
     auto reached = hn::MaskFalse(kFloats);

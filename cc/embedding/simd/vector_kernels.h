@@ -30,6 +30,8 @@ struct Scoring {
   const T* queries;
   int32_t query_count;
   const T* floors;
+  // If set, a number for each row that is added to its scores.
+  const T* bias = nullptr;
 };
 
 // Keras's formulas. Deltas store these numbers.

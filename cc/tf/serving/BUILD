@@ -3,7 +3,7 @@ load("//bazel:defs.bzl", "ckpt_feature")
 ckpt_feature(
     name = "serving",
     deps = [
-        "//cc/search",
+        "//cc/embedding",
         "//cc/tf/table",
     ],
 )

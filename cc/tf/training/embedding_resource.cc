@@ -8,8 +8,10 @@ namespace {
 class CurrentValues : public DerivedRows {
  public:
   CurrentValues(std::shared_ptr<const MutableRows> rows,
-                std::shared_ptr<const BaseRows> base)
-      : rows_(std::move(rows)), base_(std::move(base)) {}
+                const VectorColumns& columns)
+      : rows_(std::move(rows)),
+        base_(columns.values().base),
+        count_(columns.rows) {}
 
   Status Gather(absl::Span<const int64_t> ids, void* out,
                 const Workers& workers) const override {
@@ -23,10 +25,19 @@ class CurrentValues : public DerivedRows {
     return {&base_->entry()};
   }
   uint64_t identity() const override { return rows_->counts().version; }
+  std::shared_ptr<const Overlay> overlay() const override {
+    // After an error, reading the rows reports it.
+    const auto changes = rows_->ListChanges();
+    return changes.ok() && changes->columns->values().base == base_ &&
+                   changes->columns->rows == count_
+               ? changes->overlay()
+               : nullptr;
+  }
 
  private:
   const std::shared_ptr<const MutableRows> rows_;
   const std::shared_ptr<const BaseRows> base_;
+  const int64_t count_;
 };
 
 }  // namespace
@@ -51,8 +62,7 @@ StatusOr<StoredTensor> EmbeddingResource::Get() const {
             {columns->rows, open->rows->options().dim}});
   entry->source = "a Keras weight";
   entry->derived = std::make_shared<CurrentValues>(
-      std::shared_ptr<const MutableRows>(open, open->rows.get()),
-      columns->values().base);
+      std::shared_ptr<const MutableRows>(open, open->rows.get()), *columns);
   return StoredTensor{CheckpointPtr(entry, nullptr), entry.get(), open->dtype};
 }
 

@@ -7,21 +7,9 @@ import tensorflow as tf
 import tensorflow_ckpt_ops as ckpt
 import tfckpt
 from support.faces import both_faces
+from support.searching import METRICS, all_scores
 from support.tensors import KINDS, stored_matrix
 from support.writers import write_v2
-
-METRICS = ["dot", "cosine", "l2"]
-
-
-def all_scores(matrix, queries, metric):
-    if metric == "l2":
-        return np.array([((matrix - query) ** 2).sum(1) for query in queries])
-    if metric == "cosine":
-        matrix, queries = (
-            x / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), 1e-300)
-            for x in (matrix, queries)
-        )
-    return queries @ matrix.T
 
 
 @pytest.mark.parametrize("kind", KINDS)
