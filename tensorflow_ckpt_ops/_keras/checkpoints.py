@@ -14,11 +14,11 @@ from tensorflow_ckpt_ops._private.trackable import (
     CopiedForSaving,
     SavesChildren,
     Trackable,
-    in_save_context,
     register_checkpoint_saver,
 )
 from tensorflow_ckpt_ops._rows.store import Layout, RowStore, Saved, reader_for_binding
 from tensorflow_ckpt_ops._runtime.graphs import run_now
+from tensorflow_ckpt_ops._saving import gate
 from tensorflow_ckpt_ops._saving.stored_json import PACKAGE
 
 _SAVER = "MutableEmbedding"
@@ -73,7 +73,8 @@ class Checkpointed(_HasRows, SavesChildren):
 
     def _rows_to_save(self) -> tuple[RowStore, Saved] | None:
         # The rows of a table that takes any key are saved as its MutableEmbedding's.
-        if in_save_context() or (self._store.tensor is None and self._role != ACCUMULATOR):
+        # A SavedModel has them as a resource, and writes its checkpoint outside its context.
+        if gate.is_saving() or (self._store.tensor is None and self._role != ACCUMULATOR):
             return None
         return self._store, Saved((self._column,))
 

@@ -146,7 +146,7 @@ def _cast(x: Any, dtype: Any, name: str | None = None) -> Any:
         return tf.transpose(tf.cast(x.rows, dtype))
     if not (_has_rows(x) and _is_used_at_once()):
         return tf.cast(_whole(x), dtype)
-    if tf.as_dtype(dtype) == x.dtype:
+    if tf.as_dtype(dtype) == x.dtype and (in_layer_call() or gate.is_saving()):
         return x
     return RowView(x, lambda rows, _: tf.cast(rows, dtype), dtype)
 

@@ -274,3 +274,10 @@ def _gradient(stock: Any, tape: Any, target: Any, sources: Any, *rest: Any, **mo
         return RowSlices(RowGradients.of(gradient), source._table.anchor.shape, distinct=True)
 
     return tf.nest.map_structure(summed, sources, gradients, check_types=False)
+
+
+@patches.around("tape.watch")
+def _watch(stock: Any, tape: Any, tensor: Any) -> None:
+    if _has_tables(watched := tf.nest.flatten(tensor)):
+        tensor = [each._hollow if isinstance(each, DiskVariable) else each for each in watched]
+    stock(tape, tensor)

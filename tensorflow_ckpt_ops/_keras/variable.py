@@ -1,6 +1,7 @@
 """DiskVariable: a Keras weight whose rows stay on disk."""
 
 import contextlib
+import functools
 import threading
 import weakref
 from collections.abc import Callable, Iterator
@@ -13,12 +14,14 @@ import tensorflow as tf
 
 from tensorflow_ckpt_ops._keras import arrays, deltas, reloading
 from tensorflow_ckpt_ops._keras.checkpoints import Checkpointed
+from tensorflow_ckpt_ops._keras.scatters import Scatters
 from tensorflow_ckpt_ops._keras.stored_weights import Stored, as_stored
 from tensorflow_ckpt_ops._keras.table import ACCUMULATOR, Table
 from tensorflow_ckpt_ops._keras.views import WHOLE_READ, LazyRows
 from tensorflow_ckpt_ops._private.keras_training import local_replica
 from tensorflow_ckpt_ops._private.keras_variables import (
     HollowVariable,
+    creating_now,
     is_stateless,
     may_be_differentiated,
     register_dispatchable_type,
@@ -45,7 +48,7 @@ def stepper() -> object:
 
 
 @register_dispatchable_type
-class DiskVariable(Searchable, LazyRows, Checkpointed, HollowVariable):
+class DiskVariable(Searchable, Scatters, LazyRows, Checkpointed, HollowVariable):
     """A Keras variable whose rows stay on disk. `load_model` and `on_disk` make them.
 
     Gathers read only their rows, and training holds only the rows that it touches. An op that
@@ -190,11 +193,36 @@ class DiskVariable(Searchable, LazyRows, Checkpointed, HollowVariable):
 
     def __getitem__(self, index: Any) -> Any:
         if self._window() is None:
-            return self._subscript(index)
+            return self._assignable(self._subscript(index), index)
         return tf.convert_to_tensor(self)[index]
+
+    def __deepcopy__(self, memo: Any) -> "DiskVariable":
+        with creating_now():
+            (store := self._store.blank()).copy_from(self._store, [self._column])
+            empty = keras.Variable("zeros", (0, store.layout.dim), **self._settings())
+        copy = DiskVariable._new(empty, store, self._table.anchor.lazy)
+        copy._column = self._column
+        return copy
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """A pickle holds every row, and gives a plain variable."""
+        if self._store.tensor is None:
+            raise TypeError(f"{self.path!r} takes any key; pickle its layer or model instead")
+        return functools.partial(keras.Variable, **self._settings()), (self.numpy(),)
 
     def __repr__(self) -> str:
         return f"<DiskVariable path={self.path}, shape={self.shape}, dtype={self.dtype}>"
+
+    def _settings(self) -> dict[str, Any]:
+        return {"dtype": self._stored_dtype, "trainable": self.trainable, "name": self.name}
+
+    def _writes(self) -> int:
+        return self._store.traced_writes[threading.get_ident()]
+
+    def _write(self, keys: tf.Tensor, rows: tf.Tensor) -> None:
+        self._table.may_move = False
+        if local_replica() == 0:
+            self._store.assign(keys, rows, self._column)
 
     def _assign_rows(self, start: int, rows: tf.Tensor) -> None:
         self._store.assign(start + tf.range(len(rows), dtype=tf.int64), rows, self._column)
@@ -233,9 +261,11 @@ class DiskVariable(Searchable, LazyRows, Checkpointed, HollowVariable):
         return tf.cast(self._store.lookup(keys, self._column), self._stored_dtype)
 
     def _trained(self, values: tf.Tensor, keys: tf.Tensor, **how: Any) -> tf.Tensor:
-        if not (self.trainable and values.dtype.is_floating and may_be_differentiated()):
+        """Also for a frozen table, which a tape may watch, and a traced function may outlast."""
+        if self._role or not values.dtype.is_floating or stand_ins() is not None:
             return values
-        if stand_ins() is not None:
+        if not may_be_differentiated():
+            self._note_use()
             return values
         with tf.device("CPU:0"):
             return self._table.anchor.track(values, keys, **how)

@@ -64,18 +64,52 @@ class LazyRows(Lazy):
                 results.append(function(self._take(ids, use)))
         return results
 
+    def _writes(self) -> int:
+        """How many changes of the table this thread has traced."""
+        raise NotImplementedError
+
     def _subscript(self, index: Any) -> Any:
+        return self._pick(index, self._take, lambda: tf.convert_to_tensor(self))
+
+    def _places(self, index: Any) -> tf.Tensor:
+        """Where the elements of that subscript lie in the flattened matrix."""
+        dim = self.shape[1]
+
+        def of_rows(ids: tf.Tensor) -> tf.Tensor:
+            return ids[..., tf.newaxis] * dim + tf.range(dim, dtype=tf.int64)
+
+        return self._pick(index, of_rows, lambda: of_rows(tf.range(self._count())))
+
+    def _pick(self, index: Any, take: Callable[[Any], Any], whole: Callable[[], Any]) -> Any:
         first, *rest = (index if isinstance(index, tuple) else (index,)) or (...,)
-        if first is None or first is ... or np.ndim(first) or (first == slice(None)) is True:
-            return tf.convert_to_tensor(self)[index]
         if not isinstance(first, slice):
-            return self._take(self._wrapped(first))[tuple(rest)]
-        if any(map(tf.is_tensor, (first.start, first.stop, first.step))):
+            rank = first.shape.rank if isinstance(first, tf.Tensor) else np.ndim(first)
+            is_row = first is not None and first is not ... and rank == 0
+            return take(self._wrapped(first))[tuple(rest)] if is_row else whole()[index]
+        bounds = first.start, first.stop, first.step
+        if all(bound is None for bound in bounds):
+            return whole()[index]
+        if any(map(tf.is_tensor, bounds)):
             ids = tf.range(self._count())[first]
         else:
             picked = range(self.shape[0])[first]
             ids = tf.range(len(picked), dtype=tf.int64) * picked.step + picked.start
-        return self._take(ids)[(slice(None), *rest)]
+        return take(ids)[(slice(None), *rest)]
+
+
+def _writes_of(rows: Any) -> int:
+    """The rows may have moved to memory."""
+    return rows._writes() if isinstance(rows, LazyRows) else 0
+
+
+def _unchanged(rows: Any, writes: int) -> Any:
+    """A view holds no values, so it cannot show those from before a change."""
+    if _writes_of(rows) != writes:
+        raise ValueError(
+            "a cast or transpose of a table on disk was taken before the table changed, and is "
+            "read after that. To keep the earlier values, take tf.identity(weight) first."
+        )
+    return rows
 
 
 class _ActsAsTensor(TensorLike):
@@ -107,8 +141,15 @@ class RowView(LazyRows, _ActsAsTensor):
     """The rows of `source` after `change`, which takes some of them and their ids."""
 
     def __init__(self, source: Any, change: Callable[[Any, Any], tf.Tensor], dtype: Any) -> None:
-        self._source, self._change = source, change
+        self._given, self._change, self._made_at = source, change, _writes_of(source)
         self.shape, self.dtype = source.shape, tf.as_dtype(dtype)
+
+    @property
+    def _source(self) -> Any:
+        return _unchanged(self._given, self._made_at)
+
+    def _writes(self) -> int:
+        return _writes_of(self._given)
 
     def _is_lazy(self) -> bool:
         return isinstance(self._source, Lazy) and self._source._is_lazy()
@@ -132,7 +173,12 @@ class RowView(LazyRows, _ActsAsTensor):
 @register_dispatchable_type
 class Transposed(Lazy, _ActsAsTensor):
     def __init__(self, rows: LazyRows) -> None:
-        self.rows, self.shape, self.dtype = rows, rows.shape[::-1], tf.as_dtype(rows.dtype)
+        self._rows, self.shape, self.dtype = rows, rows.shape[::-1], tf.as_dtype(rows.dtype)
+        self._made_at = _writes_of(rows)
+
+    @property
+    def rows(self) -> Any:
+        return _unchanged(self._rows, self._made_at)
 
     def _is_lazy(self) -> bool:
         return isinstance(self.rows, Lazy) and self.rows._is_lazy()

@@ -11,6 +11,7 @@ from keras.src.backend.common import global_state
 from keras.src.backend.common.stateless_scope import get_stateless_scope
 from tensorflow.python.eager.polymorphic_function.polymorphic_function import Function
 from tensorflow.python.eager.record import could_possibly_record
+from tensorflow.python.ops.resource_variable_ops import variable_accessed
 
 # Dispatch takes only composite tensors and the types that are registered so.
 from tensorflow.python.util.dispatch import register_dispatchable_type
@@ -82,9 +83,14 @@ class HollowVariable(keras.Variable):
         value = None if scope is None else scope.get_current_value(self)
         return None if value is self else value
 
+    def _note_use(self) -> None:
+        """tf.recompute_grad pauses every tape, and asks afterwards which variables were read."""
+        variable_accessed(self._value)
+
     _hollow = property(lambda self: self._value)
     _stored_dtype = property(lambda self: self._dtype)
     """`dtype` is the compute dtype while a layer casts its weights."""
+    ref = property(lambda self: self._value.ref)
     handle = property(lambda self: self._value.handle)
     device = property(lambda self: self._value.device)
     _unique_id = property(lambda self: self._value._unique_id)

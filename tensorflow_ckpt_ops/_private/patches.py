@@ -35,6 +35,8 @@ PATCHED: dict[str, tuple[Any, str]] = {
     "embeddings": (keras.layers.Embedding, "embeddings"),
     # A tape leaves equal ids apart, and gives IndexedSlices that cannot be added or scaled.
     "tape.gradient": (tf.GradientTape, "gradient"),
+    # It takes only tensors and tf.Variables, which `weight.value` is for any other weight.
+    "tape.watch": (tf.GradientTape, "watch"),
     # An optimizer allocates whole slots, makes gradients dense and passes over every row.
     "optimizer.add_slot": (_Optimizer, "add_variable_from_reference"),
     "optimizer.apply": (BaseOptimizer, "apply"),

@@ -1,5 +1,6 @@
 """Gradients of rows: how they leave the backward pass, and how the step kernel takes them."""
 
+import contextlib
 import secrets
 import warnings
 import weakref
@@ -10,6 +11,7 @@ import tensorflow as tf
 
 from tensorflow_ckpt_ops._private.composite import ComputedSlices
 from tensorflow_ckpt_ops._private.tensorflow_names import graph_around_control_flow
+from tensorflow_ckpt_ops._private.vectorizing import takes_stacked_ids
 from tensorflow_ckpt_ops._runtime.library import ops
 from tensorflow_ckpt_ops._serving.bags import Bags
 
@@ -73,7 +75,9 @@ class RowSlices(ComputedSlices):
 
     def _computed(self, name: str) -> tf.Tensor:
         if name not in self._known:
-            with tf.init_scope() if self._graph is None else self._graph.as_default():
+            # init_scope would hide the ops from an outer tape.
+            eager = contextlib.nullcontext if tf.executing_eagerly() else tf.init_scope
+            with eager() if self._graph is None else self._graph.as_default():
                 if name == "dense_shape":
                     self._known[name] = tf.constant(self._table_shape)
                 else:
@@ -155,7 +159,7 @@ class Anchor:
         return ops.ckpt_track(values, anchor, keys, bags, table=self._number, use=use)
 
     def warn_of_every_row(self, cause: str, lazy_helps: bool = True) -> None:
-        if self._has_warned:
+        if self._has_warned or not self.variable.trainable:
             return
         self._has_warned = True
         advice = (
@@ -233,3 +237,8 @@ def _pool_vectors_gradient(op: tf.Operation, upstream: Any, _: Any) -> list[Any]
         combiner, vectors, pooled, divisors, upstream
     )
     return [None] * (len(op.inputs) - 1) + [tf.where(ids < 0, 0.0, gradient)]
+
+
+for _op in ("Ckpt>Gather", "Ckpt>WrapIds", "Ckpt>EmbeddingLookup"):
+    takes_stacked_ids(_op, 1, most_inputs=2)
+takes_stacked_ids("Ckpt>Track", 0, 2, most_inputs=3)

@@ -1,8 +1,10 @@
 """RowStore: the rows of one table and of its optimizers' slots, as the kernels hold them."""
 
+import collections
 import contextlib
 import itertools
 import os
+import threading
 import weakref
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -77,6 +79,8 @@ class RowStore(Packable):
         """The values of a closed store."""
         self.copy_of = () if base is None else base.identities
         """The identities of the bases that a delta may name in place of this one's."""
+        self.traced_writes: collections.Counter[int] = collections.Counter()
+        """How many changes each thread has put into graphs."""
         self._slots: dict[int, dict[str, Any]] = {}
         self._unused: list[int] = []
         self._numbers = itertools.count(VALUES + 1)
@@ -160,7 +164,11 @@ class RowStore(Packable):
         keys = tf.concat([ops.ckpt_embedding_touched_keys(each, dtype) for each in self.handles], 0)
         return keys if dtype == tf.string else tf.cast(keys, tf.int64)
 
+    def _note_write(self) -> None:
+        self.traced_writes[threading.get_ident()] += not tf.executing_eagerly()
+
     def assign(self, keys: tf.Tensor, rows: tf.Tensor, column: int = VALUES) -> None:
+        self._note_write()
         for part in self._deal(keys, tf.cast(rows, tf.float32)):
             ops.ckpt_embedding_assign(*part, column=column)
 
@@ -176,6 +184,7 @@ class RowStore(Packable):
 
     def step(self, gradients: RowGradients, rate: Any, iterations: Any, **rule: Any) -> None:
         """`rule` has the attributes of Ckpt>EmbeddingStep."""
+        self._note_write()
         numbers = tf.cast(rate, tf.float32), tf.cast(iterations, tf.int64)
         if len(self.handles) == 1 and gradients.picks is None:
             none = tf.constant([], tf.int64), tf.constant([], tf.float32)

@@ -25,6 +25,7 @@ for kind, optimizer in [("einsum", optimizers.LossScaleOptimizer(accumulating)),
     model = keras.models.load_model(zoo.saved(f"{folder}/m.keras", kind, optimizer))
     show(zoo.fit(model), *zoo.state_of(model), keras.ops.copy(model.weights[0]))
     with tf.GradientTape() as tape:
+        tape.watch(model.weights[0].value)
         loss = model(zoo.data()[0])
     print([type(each).__name__ for each in tape.gradient(loss, model.trainable_weights)])
     graph = tf.function(model.train_step).get_concrete_function(zoo.data()).graph
