@@ -25,6 +25,7 @@ class StringLayout;
 
 struct Entry;
 struct Overlay;
+struct PackedLayout;
 struct Piece;
 struct ZipMember;
 
@@ -97,6 +98,8 @@ struct Entry {
   // whose piece it shares. The catalog owns that entry.
   uint8_t quantized_bits = 0;
   const Entry* codes = nullptr;
+  // For the values of a packed table with a search index: that table.
+  const PackedLayout* indexed = nullptr;
   // Set instead of any pieces.
   std::shared_ptr<const DerivedRows> derived;
   // The member of an archive that it lies in, if any. The catalog owns it.

@@ -1,5 +1,7 @@
 #include "cc/catalog/packed_layout.h"
 
+#include "absl/strings/match.h"
+
 namespace ckpt {
 
 std::vector<int64_t> PackedHeader::Numbers() const {
@@ -15,6 +17,14 @@ const Entry* PackedLayout::Part(std::string_view name) const {
     if (part.name == name) return &part;
   }
   return nullptr;
+}
+
+std::vector<const Entry*> PackedLayout::SearchParts() const {
+  std::vector<const Entry*> found;
+  for (const Entry& part : parts) {
+    if (absl::StartsWith(part.name, kPackedSearch)) found.push_back(&part);
+  }
+  return found;
 }
 
 }  // namespace ckpt

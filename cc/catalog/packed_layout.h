@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "cc/base/fork_safe.h"
 #include "cc/catalog/entry.h"
 
 namespace ckpt {
@@ -16,6 +17,10 @@ inline constexpr std::string_view kPackedKeyEnds = "_PACKED_TABLE/key_ends";
 inline constexpr std::string_view kPackedValueEnds = "_PACKED_TABLE/value_ends";
 inline constexpr std::string_view kPackedCodes =
     "_PACKED_TABLE/quantized_values";
+
+// Starts the names of a search index's parts, which cc/search/search_index.h
+// knows.
+inline constexpr std::string_view kPackedSearch = "_PACKED_TABLE/search/";
 
 // One key, whose row stands for all tokens that the table lacks. It is shown.
 inline constexpr std::string_view kOovToken = "oov_token";
@@ -39,16 +44,19 @@ struct PackedHeader {
 };
 
 struct DeltaLayout;
+class SearchIndex;
 
 // A delta is shown as a packed table too.
 struct PackedLayout {
   // Null where there is none.
   const Entry* Part(std::string_view name) const;
+  std::vector<const Entry*> SearchParts() const;
 
   PackedHeader header;
   std::shared_ptr<const DeltaLayout> delta;
   // The stored tensors that readers do not show.
   std::vector<Entry> parts;
+  Lazy<std::shared_ptr<const SearchIndex>> search_index;
 };
 
 }  // namespace ckpt

@@ -6,6 +6,7 @@
 
 #include "cc/base/buffer.h"
 #include "cc/base/cast.h"
+#include "tensorflow/core/framework/types.h"
 
 namespace ckpt {
 namespace {
@@ -60,6 +61,11 @@ class RowsOfOtherType : public RowSource {
 };
 
 }  // namespace
+
+bool RowSource::has_real_vectors() const {
+  return IsNumber(dtype_) && !tensorflow::DataTypeIsComplex(dtype_) &&
+         !row_shape_.empty() && width() > 0;
+}
 
 Status RowSource::Gather(absl::Span<const int64_t> ids, void* out,
                          const Workers& workers) const {

@@ -23,6 +23,9 @@ class RowSource {
   int64_t width() const { return NumElements(row_shape_); }
   int64_t row_bytes() const { return width() * ElementSize(dtype_); }
 
+  // Whether each row has at least one number, and none is complex.
+  bool has_real_vectors() const;
+
   // The rows in place, where that is the cheapest way to visit `count` of them.
   // There must be at least one element.
   virtual std::optional<RowMap> Map(size_t /*count*/) const {

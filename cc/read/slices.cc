@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "cc/base/buffer.h"
+#include "cc/catalog/packed_layout.h"
 #include "cc/read/piece_copy.h"
 #include "cc/read/quantized.h"
 
@@ -230,6 +231,10 @@ void MapCachedPages(const Entry& entry) {
 
 Status Prefetch(const Entry& entry) {
   TF_RETURN_IF_ERROR(entry.error);
+  if (entry.indexed != nullptr) {
+    for (const Entry* part : entry.indexed->SearchParts())
+      TF_RETURN_IF_ERROR(Prefetch(*part));
+  }
   static constexpr uint64_t kStep = 32 << 20;
   const auto load = [pieces = entry.pieces] {
     for (const Piece& piece : pieces) {

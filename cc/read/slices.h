@@ -60,7 +60,7 @@ Status CheckHasRows(const Entry& entry);
 // fast as later ones.
 void MapCachedPages(const Entry& entry);
 
-// Starts loading the tensor into the page cache.
+// Starts loading the tensor, and any search index of it, into the page cache.
 Status Prefetch(const Entry& entry);
 
 }  // namespace ckpt

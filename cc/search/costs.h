@@ -2,6 +2,7 @@
 #define CC_SEARCH_COSTS_H_
 
 #include "cc/search/scorer.h"
+#include "cc/search/search_index.h"
 
 namespace ckpt {
 
@@ -23,6 +24,17 @@ class Costs {
   // Of reading so many scattered rows, which all the queries share.
   double OfListed(double rows) const {
     return rows * (Scattered() / queries_ + width_ * 0.04);
+  }
+
+  // Of going through an index, where the query may have this share of its rows.
+  double OfIndex(const IndexHeader& index, const Calibration::Plan& plan,
+                 double share) const {
+    const double codes = std::min<double>(plan.codes_scanned / std::sqrt(share),
+                                          index.blocks * BlockLayout::kRows);
+    return 20'000 + index.partitions * width_ * 0.06 +
+           codes * index.layout().bytes() / BlockLayout::kRows * 0.11 +
+           // Rows that the filter bars still pass the floor.
+           std::min(codes, 500 / share) * 10 + plan.rows_read * Scattered();
   }
 
  private:

@@ -112,12 +112,12 @@ TEST("each instruction set pools and searches as the plain path does") {
                               Workers(), kernels));
         EXPECT(Agree(found, pooled));
 
-        for (const Search search : {Search{1, 50, Metric::kDot},
-                                    {3, 4, Metric::kL2},
-                                    {2, 50, Metric::kCosine},
-                                    {5, 50, Metric::kL2},
-                                    {40, 3, Metric::kCosine},
-                                    {90, 7, Metric::kDot}}) {
+        for (const Search& search : {Search{1, 50, Metric::kDot},
+                                     {3, 4, Metric::kL2},
+                                     {2, 50, Metric::kCosine},
+                                     {5, 50, Metric::kL2},
+                                     {40, 3, Metric::kCosine},
+                                     {90, 7, Metric::kDot}}) {
           const std::vector<float> queries =
               SmallIntegers(search.queries * width, random);
           std::vector<double> wide(queries.begin(), queries.end()),

@@ -29,6 +29,11 @@ class Leaders {
     floors_.assign(search_.queries, -INFINITY);
   }
 
+  bool AreFull() const {
+    return std::all_of(heaps_.begin(), heaps_.end(),
+                       [&](const auto& heap) { return IsFull(heap); });
+  }
+
   // The least score that could still win.
   T Floor(int64_t query) {
     const std::lock_guard lock(mutex_);

@@ -9,8 +9,13 @@ namespace ckpt {
 
 // Whether reading the rows is likely to wait for a disk or a network.
 inline bool IsFar(const RowSource& rows) {
-  return rows.stored() != nullptr &&
-         (IsRemote(*rows.stored()) || IsBeyondMemory(*rows.stored()));
+  const Entry* entry = rows.stored();
+  // The first source of derived rows is their base.
+  while (entry != nullptr && entry->derived) {
+    const auto sources = entry->derived->sources();
+    entry = sources.empty() ? nullptr : sources[0];
+  }
+  return entry != nullptr && (IsRemote(*entry) || IsBeyondMemory(*entry));
 }
 
 // A search under way.

@@ -18,16 +18,15 @@ inline Metric MetricNamed(std::string_view name) {
                           : Metric::kDot;
 }
 
-// Fails unless they are vectors of real numbers. `purpose` starts the message.
-Status CheckSearchable(const RowSource& rows, const char* purpose);
-
 // For the argument of this name.
 Status CheckIsVector(const char* name, const Dims& shape);
 
+// What comes before a row's shape in that of queries, which must end in it.
+StatusOr<Dims> BatchShape(const RowSource& rows, Dims query_shape);
+
 // What a call of top_k asks for, besides its queries' values.
 struct Search {
-  // Counts the queries, whose shape must end in a row's, checks the rest, and
-  // returns the shape of the results.
+  // Counts the queries, checks the rest, and returns the shape of the results.
   StatusOr<Dims> Prepare(const RowSource& rows, Dims query_shape);
 
   int64_t queries;
@@ -39,6 +38,8 @@ struct Search {
   // them. Without any, the size is -1.
   const void* bias = nullptr;
   int64_t bias_size = -1;
+  // The share of the true k that must be found on average.
+  float recall = 1;
   // Whether k may be more than there are rows. Under a filter, it always may.
   bool pads = false;
 };

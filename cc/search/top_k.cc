@@ -2,6 +2,7 @@
 
 #include "cc/read/stored_rows.h"
 #include "cc/search/costs.h"
+#include "cc/search/probe.h"
 
 namespace ckpt {
 namespace {
@@ -29,26 +30,23 @@ Status ScoreAllowed(Contest<T>& contest, const RowSource& rows,
   return ScoreListed(contest, rows, listed, workers);
 }
 
-// Those that are not the base's any more.
+// Scores the rows that are not the base's any more, and those that are
+// `listed`.
 template <typename T>
 Status ScoreOverlaid(Contest<T>& contest, const RowSource& rows,
-                     const Overlay& overlay, const Workers& workers) {
-  std::vector<int64_t> changed;
+                     const Overlay& overlay, std::vector<int64_t> listed,
+                     const Workers& workers) {
   for (const int64_t row : overlay.changed) {
-    if (contest.subset.Allows(row)) changed.push_back(row);
+    if (contest.subset.Allows(row)) listed.push_back(row);
   }
-  return ScoreAllowed(contest, rows, std::move(changed), overlay.kept, workers);
+  return ScoreAllowed(contest, rows, std::move(listed), overlay.kept, workers);
 }
 
 template <typename T>
-Status SearchExactly(Contest<T>& contest, const RowSource& rows,
-                     const Workers& workers) {
-  const Costs costs(rows, contest.search.queries);
-  if (contest.subset.size() < rows.rows() / 2 &&
-      costs.OfListed(contest.subset.size()) < costs.OfPass(rows.rows()))
-    return ScoreAllowed(contest, rows, {}, 0, workers);
-  const std::shared_ptr<const Overlay> overlay = rows.overlay();
-  if (!overlay || overlay->base == rows.stored() || overlay->scale != 1 ||
+Status SearchAll(Contest<T>& contest, const RowSource& rows,
+                 const Overlay* overlay, const Workers& workers) {
+  if (overlay == nullptr || overlay->base == rows.stored() ||
+      overlay->scale != 1 ||
       static_cast<int64_t>(overlay->changed.size()) > overlay->kept / 2)
     return Scorer<T>(contest, rows, rows.rows())
         .ScoreAll([](int64_t row) { return row; }, workers);
@@ -57,7 +55,115 @@ Status SearchExactly(Contest<T>& contest, const RowSource& rows,
   TF_RETURN_IF_ERROR(
       Scorer<T>(contest, base, base.rows())
           .ScoreAll([&](int64_t row) { return overlay->RowOf(row); }, workers));
-  return ScoreOverlaid(contest, rows, *overlay, workers);
+  return ScoreOverlaid(contest, rows, *overlay, {}, workers);
+}
+
+// A search through the index of the base that the rows lie on.
+template <typename T>
+struct IndexedSearch {
+  Status Run(const Workers& workers) const {
+    TF_RETURN_IF_ERROR(CheckFirstUse(*overlay.base, workers));
+    std::vector<int64_t> irregular;
+    TF_RETURN_IF_ERROR(index.Read(workers, [&]() -> Status {
+      contest.leaders.Clear();
+      TF_ASSIGN_OR_RETURN(irregular, index.IrregularRows());
+      return workers.CheckingAtEnd([&](const Workers& workers) {
+        return workers.ForShrinkingRanges(
+            contest.search.queries, 2, [&](int64_t begin, int64_t end) {
+              Probe probe(index, CodeKernelsLike(contest.kernels));
+              for (int64_t query = begin; query < end; ++query)
+                TF_RETURN_IF_ERROR(Answer(probe, query, workers.Waiting(1)));
+              return OkStatus();
+            });
+      });
+    }));
+    std::vector<int64_t> listed;
+    for (const int64_t indexed : irregular) {
+      if (const int64_t row = overlay.RowOf(indexed); row >= 0)
+        listed.push_back(row);
+    }
+    return ScoreOverlaid(contest, rows, overlay, std::move(listed), workers);
+  }
+
+  Status Answer(Probe& probe, int64_t query, const Workers& workers) const {
+    const T* const given = contest.queries + query * rows.width();
+    probe.Start(std::vector<float>(given, given + rows.width()).data(),
+                contest.search.k, overlay.scale);
+    do {
+      TF_RETURN_IF_ERROR(probe.Advance(effort, [&](int64_t indexed) {
+        const int64_t row = overlay.RowOf(indexed);
+        return row >= 0 && contest.subset.Has(query, row) ? row : -1;
+      }));
+    } while (probe.Widen());
+    const Scorer<T> scorer(contest, rows, contest.search.k, query, 1);
+    return probe.Rescore(
+        effort, [&](absl::Span<const int64_t> listed) -> StatusOr<double> {
+          TF_RETURN_IF_ERROR(scorer.ScoreListed(listed, workers));
+          return contest.leaders.Floor(query);
+        });
+  }
+
+  Contest<T>& contest;
+  const RowSource& rows;
+  const Overlay& overlay;
+  const SearchIndex& index;
+  float effort;
+};
+
+// Null unless an index reaches the recall, and sooner than a search of this
+// cost.
+template <typename T>
+StatusOr<std::optional<IndexedSearch<T>>> PlanWithIndex(
+    Contest<T>& contest, const RowSource& rows, const Overlay* overlay,
+    double exact_cost, const Workers& workers) {
+  const Search& search = contest.search;
+  if (search.recall >= 1 || contest.bias != nullptr || overlay == nullptr ||
+      !(overlay->scale > 1e-6 && overlay->scale < 1e6))
+    return std::nullopt;
+  TF_ASSIGN_OR_RETURN(const SearchIndex* index,
+                      SearchIndex::Of(*overlay->base, workers));
+  if (index == nullptr || index->header().metric != search.metric)
+    return std::nullopt;
+  const auto plan = index->calibration().For(search.k, search.recall);
+  const double unchanged = overlay->kept - overlay->changed.size(),
+               allowed =
+                   static_cast<double>(contest.subset.size()) / rows.rows(),
+               unindexed = rows.rows() - unchanged + index->header().irregular;
+  const Costs costs(StoredRows(*overlay->base), search.queries);
+  if (!plan || !(costs.OfIndex(index->header(), *plan,
+                               allowed * unchanged / index->header().rows) +
+                     costs.OfListed(allowed * unindexed) <
+                 exact_cost))
+    return std::nullopt;
+  const T largest = kLargestRounded * overlay->scale;
+  for (const T value :
+       absl::MakeSpan(contest.queries, search.queries * rows.width())) {
+    if (!(std::abs(value) <= largest)) return std::nullopt;
+  }
+  return IndexedSearch<T>{contest, rows, *overlay, *index, plan->effort};
+}
+
+template <typename T>
+Status SearchCheapestWay(Contest<T>& contest, const RowSource& rows,
+                         const Workers& workers) {
+  const Costs costs(rows, contest.search.queries);
+  const double listing = costs.OfListed(contest.subset.size()),
+               passing = costs.OfPass(rows.rows());
+  const bool lists = listing < passing;
+  // For a table in training, this takes as long as there are changed rows.
+  const std::shared_ptr<const Overlay> overlay =
+      lists && contest.search.recall >= 1 ? nullptr : rows.overlay();
+  TF_ASSIGN_OR_RETURN(const auto indexed,
+                      PlanWithIndex(contest, rows, overlay.get(),
+                                    std::min(listing, passing), workers));
+  if (indexed) {
+    TF_RETURN_IF_ERROR(indexed->Run(workers));
+    // Only an exact search may say that a query has too few rows.
+    if (contest.leaders.AreFull()) return OkStatus();
+    contest.leaders.Clear();
+  }
+  return lists ? ScoreAllowed(contest, rows, {}, 0, workers)
+               : SearchAll(contest, rows, overlay.get(), workers);
 }
 
 }  // namespace
@@ -78,7 +184,7 @@ Status TopK(const RowSource& rows, const Search& search, const T* queries,
                             "`bias`", spread));
   }
   if (search.k == 0 || search.queries == 0) return OkStatus();
-  TF_RETURN_IF_ERROR(SearchExactly(contest, rows, workers));
+  TF_RETURN_IF_ERROR(SearchCheapestWay(contest, rows, workers));
   contest.leaders.Write(scores, best);
   return OkStatus();
 }

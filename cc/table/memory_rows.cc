@@ -3,9 +3,9 @@
 namespace ckpt {
 namespace {
 
-class NumberedRows : public RowSource {
+class CountingRows : public RowSource {
  public:
-  NumberedRows(int64_t rows, int64_t first)
+  CountingRows(int64_t rows, int64_t first)
       : RowSource(tensorflow::DT_INT64, rows, {}), first_(first) {}
 
   bool is_row_numbers() const override { return first_ == 0; }
@@ -71,7 +71,7 @@ class MemoryRows : public RowSource {
 }  // namespace
 
 std::unique_ptr<RowSource> RowNumbers(int64_t rows, int64_t first) {
-  return std::make_unique<NumberedRows>(rows, first);
+  return std::make_unique<CountingRows>(rows, first);
 }
 
 std::unique_ptr<RowSource> ColumnRows(Column column, int64_t rows,

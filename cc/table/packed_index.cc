@@ -1,80 +1,12 @@
 #include "cc/table/packed_index.h"
 
 #include "cc/checkpoint/delta.h"
-#include "cc/io/scratch_file.h"
 #include "cc/read/slices.h"
 #include "cc/table/key_index_builder.h"
+#include "cc/table/mapped_parts.h"
 
 namespace ckpt {
 namespace {
-
-class PackedStorage : public IndexStorage {
- public:
-  PackedStorage(CheckpointPtr checkpoint, std::vector<const Entry*> entries)
-      : checkpoint_(std::move(checkpoint)), entries_(std::move(entries)) {}
-
-  // The bytes of each entry.
-  StatusOr<std::vector<std::string_view>> Map(const Workers& workers) {
-    std::vector<std::string_view> mapped;
-    for (const Entry* entry : entries_) {
-      if (entry->pieces.empty()) {
-        mapped.emplace_back();
-        continue;
-      }
-      const Piece& piece = entry->pieces[0];
-      if (piece.file->mapped() != nullptr &&
-          piece.file == entries_[0]->pieces[0].file) {
-        in_place_.push_back(&DigestOf(piece));
-        mapped.emplace_back(piece.file->mapped() + piece.offset, piece.size);
-        continue;
-      }
-      TF_ASSIGN_OR_RETURN(const FilePtr copy, Copy(piece, workers));
-      if (copy->mapped() == nullptr)
-        return PastLimit("cannot map the index of ",
-                         Quote(checkpoint_->path()));
-      mapped.emplace_back(copies_.emplace_back(copy)->mapped(), piece.size);
-    }
-    return mapped;
-  }
-
-  Status Read(const Workers& workers,
-              absl::FunctionRef<Status()> read) const override {
-    return in_place_.empty() ? read()
-                             : Digest::ReadMapped(in_place_, workers, read);
-  }
-
-  void MapCachedPages() const override {
-    for (const Entry* entry : entries_) ckpt::MapCachedPages(*entry);
-  }
-
-  Status Prefetch() const override {
-    for (const Entry* entry : entries_)
-      TF_RETURN_IF_ERROR(ckpt::Prefetch(*entry));
-    return OkStatus();
-  }
-
- private:
-  StatusOr<FilePtr> Copy(const Piece& piece, const Workers& workers) const {
-    std::optional<ScratchFile> scratch;
-    TF_RETURN_IF_ERROR(DigestOf(piece).Read(workers, [&] {
-      scratch.emplace(checkpoint_->path());
-      return Workers().ForRanges(
-          piece.size, 8 << 20, [&](int64_t begin, int64_t end) -> Status {
-            TF_RETURN_IF_ERROR(workers.CheckStop());
-            TF_ASSIGN_OR_RETURN(
-                const std::string bytes,
-                piece.file->ReadString(piece.offset + begin, end - begin));
-            return scratch->Append(bytes);
-          });
-    }));
-    return scratch->Finish();
-  }
-
-  const CheckpointPtr checkpoint_;
-  const std::vector<const Entry*> entries_;
-  std::vector<const Digest*> in_place_;
-  std::vector<FilePtr> copies_;
-};
 
 Status CheckFindsEveryKey(const CheckpointPtr& checkpoint,
                           const Workers& workers) {
@@ -167,9 +99,7 @@ StatusOr<KeyIndex> OpenPackedIndex(const CheckpointPtr& checkpoint,
   for (const Entry* entry : entries) {
     if (entry == nullptr) return unfit;
     TF_RETURN_IF_ERROR(entry->error);
-    if (entry->shape.size() != 1 || entry->pieces.size() > 1 ||
-        (!entry->pieces.empty() && entry->pieces[0].big_endian))
-      return unfit;
+    if (entry->shape.size() != 1 || !MappedParts::CanMap(*entry)) return unfit;
   }
   Slots slots{nullptr, packed->header.capacity, packed->header.seed};
   if (!IsKeyType(keys->dtype) || entries[0]->dtype != tensorflow::DT_UINT64 ||
@@ -177,8 +107,9 @@ StatusOr<KeyIndex> OpenPackedIndex(const CheckpointPtr& checkpoint,
       entries[0]->shape[0] != slots.count())
     return unfit;
 
-  const auto storage = std::make_shared<PackedStorage>(checkpoint, entries);
-  TF_ASSIGN_OR_RETURN(const auto mapped, storage->Map(workers));
+  TF_ASSIGN_OR_RETURN(const auto storage,
+                      MappedParts::Of(entries, checkpoint, workers));
+  const std::vector<std::string_view>& mapped = storage->bytes();
   slots.data = mapped[0].data();
   ColumnView view{keys->dtype, strings ? 0 : ElementSize(keys->dtype),
                   keys->shape[0], mapped[1]};

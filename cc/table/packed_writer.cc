@@ -12,6 +12,7 @@
 #include "cc/read/stored_rows.h"
 #include "cc/table/key_hash.h"
 #include "cc/table/key_index_builder.h"
+#include "cc/table/rows_as_packed.h"
 #include "tensorflow/core/framework/types.h"
 
 namespace ckpt {
@@ -231,18 +232,42 @@ Status CheckPackOptions(const RowSource& values, const PackOptions& options) {
                            options.bits);
   if (options.bits != 0 && options.dtype)
     return InvalidArgument("values are cast or quantized, not both");
-  if (options.bits != 0 && (!IsNumber(values.dtype()) ||
-                            tensorflow::DataTypeIsComplex(values.dtype()) ||
-                            values.row_shape().empty() || values.width() == 0))
-    return InvalidArgument(
-        "only vectors of real numbers can be quantized, not ",
-        DtypeName(values.dtype()), ShapeText(values.row_shape()));
+  if ((options.bits != 0 || options.search_index) && !values.has_real_vectors())
+    return InvalidArgument("only vectors of real numbers can be ",
+                           options.bits != 0 ? "quantized" : "indexed",
+                           ", not ", DtypeName(values.dtype()),
+                           ShapeText(values.row_shape()));
   if (options.dtype && *options.dtype != values.dtype() &&
       !(IsNumber(*options.dtype) && IsNumber(values.dtype())))
     return InvalidArgument(DtypeName(values.dtype()),
                            " values cannot be cast to ",
                            DtypeName(*options.dtype));
   return OkStatus();
+}
+
+// `bits` are those that the values are about to be quantized to.
+StatusOr<std::vector<TensorStream>> SearchIndexOf(std::string_view prefix,
+                                                  const KeyIndex* index,
+                                                  const RowSource& values,
+                                                  DataType dtype, int bits,
+                                                  const IndexBuilder& build,
+                                                  const Workers& workers) {
+  if (build) {
+    TF_ASSIGN_OR_RETURN(const std::string path, PrepareDestination(prefix));
+    return build(*RowsAsPacked(index, values, dtype, bits),
+                 ScratchDirectoryFor(path), workers);
+  }
+  std::vector<TensorStream> parts;
+  const Entry* stored = values.stored();
+  if (stored == nullptr || stored->indexed == nullptr || bits != 0 ||
+      dtype != values.dtype() ||
+      (index != nullptr && index->size() < values.rows()))
+    return parts;
+  for (const Entry* part : stored->indexed->SearchParts()) {
+    TF_ASSIGN_OR_RETURN(parts.emplace_back(),
+                        StreamOf(*part, part->name, part->dtype, workers));
+  }
+  return parts;
 }
 
 }  // namespace
@@ -332,6 +357,12 @@ StatusOr<std::vector<std::string>> WritePacked(std::string_view prefix,
   if (header.bits != 0) streams[0].name = kPackedCodes;
   if (dtype == tensorflow::DT_STRING)
     streams.push_back(EndsOf(streams[0], kPackedValueEnds, UINT64_MAX));
+
+  TF_ASSIGN_OR_RETURN(const auto search_parts,
+                      SearchIndexOf(prefix, index, values, dtype,
+                                    keeps_codes ? 0 : options.bits,
+                                    options.search_index, workers));
+  streams.insert(streams.end(), search_parts.begin(), search_parts.end());
 
   if (index != nullptr) {
     TF_RETURN_IF_ERROR(index->storage().StartPacking());

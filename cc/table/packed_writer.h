@@ -10,6 +10,12 @@
 
 namespace ckpt {
 
+// Gives the parts of a search index of these float32 rows. It may keep large
+// scratch files in the directory.
+using IndexBuilder = std::function<StatusOr<std::vector<TensorStream>>(
+    const RowSource& rows, const std::string& scratch_directory,
+    const Workers& workers)>;
+
 struct PackOptions {
   // A type to cast the values to.
   std::optional<DataType> dtype;
@@ -18,6 +24,8 @@ struct PackOptions {
   Progress progress;
   // The key whose row unknown tokens take, as an element of a Column.
   std::optional<std::string> oov_token;
+  // Without one, values that stay as they are keep the index that they have.
+  IndexBuilder search_index;
 };
 
 // Streams `values` into a packed table, with the rows that `index` holds and

@@ -5,9 +5,9 @@
 
 #include "cc/base/dtypes.h"
 #include "cc/base/workers.h"
+#include "cc/io/spilling_memory.h"
 #include "cc/table/key_hash.h"
 #include "cc/table/key_index.h"
-#include "cc/training/spilling_memory.h"
 
 namespace ckpt {
 

@@ -41,7 +41,14 @@ class Checkpoint:
         /,
     ) -> NDArray[Any]: ...
     def top_k(
-        self, position: int, queries: NDArray[Any], k: int, metric: str, filters: tuple[Any, ...], /
+        self,
+        position: int,
+        queries: NDArray[Any],
+        k: int,
+        metric: str,
+        filters: tuple[Any, ...],
+        recall: float,
+        /,
     ) -> tuple[NDArray[Any], NDArray[np.int64]]: ...
     def key_index(self) -> KeyIndex: ...
     def verify(self) -> None: ...

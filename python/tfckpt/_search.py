@@ -48,6 +48,7 @@ class Searchable:
         exclude: Any = None,
         allow: Any = None,
         bias: Any = None,
+        recall: float | None = None,
     ) -> tuple[NDArray[Any], NDArray[Any]]:
         """The scores and the `k` best rows for each query, the best first.
 
@@ -61,6 +62,7 @@ class Searchable:
             exclude: A list of rows for each query, of any length or padded with -1.
             allow: One list of rows, or a boolean for each row.
             bias: For "dot", a number for each row that is added to its score.
+            recall: The share of the true `k` that is enough on average. It allows an index.
         """
         if metric not in ("dot", "cosine", "l2"):
             raise ValueError(f"metric must be 'dot', 'cosine' or 'l2'; got {metric!r}")
@@ -73,7 +75,12 @@ class Searchable:
         )
         queries = np.require(queries, dtype, ["C", "A"])
         scores, rows = array._native.top_k(
-            array._position, queries, operator.index(k), metric, filters
+            array._position,
+            queries,
+            operator.index(k),
+            metric,
+            filters,
+            1 if recall is None else recall,
         )
         return scores, self._names_of(rows)
 

@@ -205,9 +205,10 @@ class PyCheckpoint {
   }
 
   py::tuple BestRows(size_t position, const py::array& queries, int64_t k,
-                     const std::string& metric, const Filters& filters) const {
+                     const std::string& metric, const Filters& filters,
+                     float recall) const {
     const CheckpointPtr held = Open();
-    return SearchEntry(At(position), queries, k, metric, filters);
+    return SearchEntry(At(position), queries, k, metric, filters, recall);
   }
 
   ChunkIterator Chunks(size_t position, const std::string& kinds,

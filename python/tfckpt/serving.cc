@@ -54,10 +54,12 @@ py::array PoolEntry(const Entry& entry, const Int64Array& ids,
 }
 
 py::tuple SearchEntry(const Entry& entry, const py::array& queries, int64_t k,
-                      const std::string& metric, const Filters& filters) {
+                      const std::string& metric, const Filters& filters,
+                      float recall) {
   Check(CheckHasRows(entry));
   const StoredRows rows(entry);
   Search search{0, k, MetricNamed(metric), RowSubset(rows.rows())};
+  search.recall = recall;
   const auto& [excluded, splits, allowed, bias] = filters;
   if (excluded)
     Check(splits ? search.subset->Exclude(SpanOf<int64_t>(*excluded),

@@ -26,7 +26,8 @@ using Filters = std::tuple<std::optional<Int64Array>, std::optional<Int64Array>,
 
 // Scores and rows, for a contiguous array of float32 or float64.
 py::tuple SearchEntry(const Entry& entry, const py::array& queries, int64_t k,
-                      const std::string& metric, const Filters& filters);
+                      const std::string& metric, const Filters& filters,
+                      float recall);
 
 }  // namespace ckpt
 

@@ -61,6 +61,7 @@ class Search:
     exclude: Any
     allow: Any
     bias: Any
+    recall: float | None
 
     def arguments(self, stored: tf.DType, key_dtype: tf.DType = tf.int64) -> dict[str, Any]:
         """Scores are float32, or float64 for a type that float32 would round."""
@@ -76,6 +77,7 @@ class Search:
             "allow": [] if self.allow is None else [_allowed(self.allow, key_dtype)],
             "bias": [] if self.bias is None else [floats(self.bias)],
             "metric": self.metric,
+            "recall": 1.0 if self.recall is None else float(self.recall),
         }
 
 
@@ -91,6 +93,7 @@ class Searchable:
         exclude: Any = None,
         allow: Any = None,
         bias: Any = None,
+        recall: float | None = None,
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """The scores and the `k` best rows for each query, the best first.
 
@@ -106,6 +109,8 @@ class Searchable:
                 sparse, or padded with -1 or the empty string.
             allow: The only rows that any query may get: one list, or a boolean for each row.
             bias: For "dot", a number for each row that is added to its score.
+            recall: The share of the true `k` that is enough on average, such as 0.95. It lets the
+                search use an index that `pack` has made. Scores are exact either way.
 
         >>> rows = ckpt.CheckpointReader("model")["embedding"]
         >>> rows.top_k([4, 5, 6, 8], 2, "l2")[1].numpy().tolist()
@@ -114,7 +119,7 @@ class Searchable:
         [0, -1]
         """
         check_choice("metric", metric, METRICS)
-        scores, found = self._top_k(Search(queries, k, metric, exclude, allow, bias))
+        scores, found = self._top_k(Search(queries, k, metric, exclude, allow, bias, recall))
         return scores, found
 
     def _top_k(self, search: Search) -> Found:

@@ -83,7 +83,9 @@ def stock_top_k(
     allow: Sequence[tf.Tensor],
     bias: Sequence[tf.Tensor],
     metric: str,
+    recall: float,
 ) -> Found:
+    """Being exact, it reaches any recall."""
     if bias and metric != "dot":
         raise ValueError('`bias` applies only to the metric "dot"')
     row_rank, width = searched.row_shape.rank, searched.row_shape.num_elements()

@@ -11,6 +11,7 @@ from tensorflow_ckpt_ops._reading.tensor import CheckpointTensor
 from tensorflow_ckpt_ops._runtime.arguments import check_choice
 from tensorflow_ckpt_ops._runtime.graphs import Path, path_argument
 from tensorflow_ckpt_ops._runtime.library import ops
+from tensorflow_ckpt_ops._serving.search import METRICS
 from tensorflow_ckpt_ops._tables.initializers import CheckpointInitializer
 from tensorflow_ckpt_ops._tables.table import StaticHashTable
 from tensorflow_ckpt_ops._vocabulary.vocabulary import Vocabulary, as_vocabulary
@@ -85,6 +86,9 @@ def pack(
     vocabulary: Any = None,
     dtype: Any = None,
     quantize: str | None = None,
+    index: str | None = None,
+    sample_queries: Any = None,
+    seed: int = 0,
 ) -> None:
     """Writes a table with its key index, in bounded memory. It appears whole or not at all.
 
@@ -96,6 +100,11 @@ def pack(
             only numbers.
         dtype: A type to cast the values to.
         quantize: "int8" or "int4", for codes with a scale and an offset for each row.
+        index: "dot", "cosine" or "l2", to add a search index that `top_k` uses for that metric
+            when it is given a `recall`.
+        sample_queries: A batch of queries like those that will come, ideally a thousand or more.
+            The index measures its recall on them. Without them, it assumes hard queries.
+        seed: It fixes the index.
 
     >>> ckpt.pack(ckpt.CheckpointInitializer("model", "words", "embedding"), "animals")
     >>> ckpt.load_table("animals", 0).lookup("dog").numpy().tolist()
@@ -104,11 +113,16 @@ def pack(
     check_choice("quantize", quantize, tuple(_BITS))
     if quantize and dtype is not None:
         raise ValueError("pass `dtype` or `quantize`, not both")
+    check_choice("index", index, (None, *METRICS))
+    if sample_queries is not None and index is None:
+        raise ValueError("`sample_queries` are for a search index; pass its metric as `index`")
     if not tf.executing_eagerly():
         raise ValueError("pack runs eagerly, not in a tf.function or a v1 graph")
     if isinstance(source, Packable):
         with source._merged() as merged:
-            return pack(merged, destination, vocabulary=vocabulary, dtype=dtype, quantize=quantize)
+            values = {"dtype": dtype, "quantize": quantize}
+            search = {"index": index, "sample_queries": sample_queries, "seed": seed}
+            return pack(merged, destination, vocabulary=vocabulary, **values | search)
     prefix = path_argument(destination)
     placing: dict[str, Any] = {}
     tables, tensors = [], []
@@ -122,7 +136,9 @@ def pack(
     else:
         tables = [_table_of(source, prefix).resource_handle]
     cast = [] if dtype is None else [tf.as_dtype(dtype)]
-    lost = ops.ckpt_pack(tables, tensors, prefix, cast=cast, bits=_BITS[quantize], **placing)
+    queries = [] if sample_queries is None else [tf.cast(sample_queries, tf.float32)]
+    options = {"cast": cast, "bits": _BITS[quantize], "index": index or "", "index_seed": seed}
+    lost = ops.ckpt_pack(tables, tensors, prefix, queries, **options | placing)
     for warning in lost.numpy():
         warnings.warn(warning.decode(), RuntimeWarning, stacklevel=2)
 

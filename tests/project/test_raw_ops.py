@@ -133,7 +133,10 @@ def valid_calls(prefix):
             [ops.ckpt_table(key_dtype=tf.string, value_dtype=tf.float32), "text"],
             {"Tkeys": tf.string},
         ),
-        "Pack": lambda: ([table(), "out"], {"tables": 1, "tensors": 0, "bits": 4}),
+        "Pack": lambda: (
+            [table(), "out", [[1.0] * 4]],
+            {"tables": 1, "tensors": 0, "bits": 4, "index": "l2", "Tsample": [tf.float32]},
+        ),
         "InitializeTableFromVocabulary": lambda: (
             [text_table(), "text"],
             {**lines, "column": 0, "column_stop": 1, "quoted": True},

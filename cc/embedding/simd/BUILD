@@ -5,18 +5,22 @@ load("//bazel:defs.bzl", "COPTS")
 cc_library(
     name = "simd",
     srcs = [
+        "code_kernels.cc",
         "screen.cc",
         "screen_kernels.cc",
         "vector_kernels.cc",
     ],
     hdrs = [
+        "code_kernels.h",
         "screen.h",
         "screen_kernels.h",
+        "targets.h",
         "vector_kernels.h",
     ],
     copts = COPTS,
     linkstatic = True,
     textual_hdrs = [
+        "code_kernels.cc",
         "screen_kernels.cc",
         "vector_kernels.cc",
     ],

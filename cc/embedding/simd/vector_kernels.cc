@@ -1,5 +1,4 @@
-// Highway compiles this file once for each instruction set. We choose among
-// them ourselves, since only TensorFlow 2.22 exports Highway's dispatcher.
+// Highway compiles this file once for each instruction set.
 
 #include "cc/embedding/simd/vector_kernels.h"
 
@@ -7,12 +6,7 @@
 #include <cmath>
 #include <cstring>
 
-#define HWY_IS_DEBUG_BUILD 0
-#if defined(__x86_64__)
-#define HWY_DISABLED_TARGETS ~(HWY_AVX3 | HWY_AVX2 | HWY_SSE2)
-#elif !defined(HWY_COMPILE_ONLY_STATIC)
-#define HWY_COMPILE_ONLY_STATIC
-#endif
+#include "cc/embedding/simd/targets.h"
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cc/embedding/simd/vector_kernels.cc"
 #include "hwy/foreach_target.h"

@@ -99,6 +99,8 @@ Status ShowAsPackedTable(Catalog& catalog) {
         entry.name == "keys" ? kPackedKeyEnds : kPackedValueEnds;
     if (entry.name == "keys" || entry.name == "values")
       MarkUnreadable(entry, UseStoredEnds(entry, packed->Part(ends), ends));
+    if (entry.name == "values" && !packed->SearchParts().empty())
+      entry.indexed = packed.get();
   }
   TF_RETURN_IF_ERROR(SortEntries(shown));
   catalog.entries = std::move(shown);

@@ -77,6 +77,7 @@ StatusOr<Search> SearchOf(OpKernelContext* ctx, const RowSource& rows,
   TF_ASSIGN_OR_RETURN(const int64_t* k, ScalarInput<int64_t>(ctx, 2));
   TF_ASSIGN_OR_RETURN(const auto metric, Attr<std::string>(ctx, "metric"));
   Search search{0, *k, MetricNamed(metric)};
+  TF_RETURN_IF_ERROR(ReadAttrs(ctx, "recall", search.recall));
   RowSubset& subset =
       keys == nullptr ? search.subset.emplace(rows.rows())
                       : search.subset.emplace(

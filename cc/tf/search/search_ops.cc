@@ -42,6 +42,7 @@ Status TensorTopKShape(InferenceContext* c) {
       .Attr("Texclude: list({string, int32, int64}) >= 0 = []")     \
       .Attr("Tallow: list({string, int32, int64, bool}) >= 0 = []") \
       .Attr("Tbias: list({float, double}) >= 0 = []")               \
+      .Attr("recall: float = 1")                                    \
       .Attr("metric: {'dot', 'cosine', 'l2'} = 'dot'")
 
 #define CKPT_SEARCH_KEYS \

@@ -2,6 +2,7 @@
 #include "cc/io/scratch_file.h"
 #include "cc/read/slices.h"
 #include "cc/read/stored_rows.h"
+#include "cc/search/index_builder.h"
 #include "cc/table/packed_writer.h"
 #include "cc/tf/common/handles.h"
 #include "cc/tf/table/table_resource.h"
@@ -81,6 +82,26 @@ StatusOr<std::vector<std::string>> TokensIn(OpKernelContext* ctx,
   return tokens;
 }
 
+// Leaves in `queries` what the builder refers to.
+StatusOr<IndexBuilder> IndexBuilderOf(OpKernelContext* ctx,
+                                      std::optional<BorrowedRows>& queries) {
+  std::string metric;
+  int64_t seed;
+  TF_RETURN_IF_ERROR(ReadAttrs(ctx, "index", metric, "index_seed", seed));
+  if (metric.empty()) return IndexBuilder();
+  tensorflow::OpInputList given;
+  TF_RETURN_IF_ERROR(ctx->input_list("sample_queries", &given));
+  if (given.size() > 1 || (given.size() == 1 && given[0].dims() < 2))
+    return InvalidArgument("sample_queries must be one batch of queries");
+  if (given.size() == 1) {
+    const Dims shape = DimsOf(given[0].shape());
+    queries.emplace(given[0].dtype(), given[0].data(), shape[0],
+                    absl::MakeConstSpan(shape).subspan(1));
+  }
+  return SearchIndexBuilder({MetricNamed(metric), static_cast<uint64_t>(seed),
+                             queries ? &*queries : nullptr});
+}
+
 Status Pack(OpKernelContext* ctx) {
   int tables, tensors;
   int64_t first_row;
@@ -93,6 +114,8 @@ Status Pack(OpKernelContext* ctx) {
     return InvalidArgument(
         "pack takes a table, a tensor or both, and at most one dtype");
   if (!cast.empty()) options.dtype = cast[0];
+  std::optional<BorrowedRows> queries;
+  TF_ASSIGN_OR_RETURN(options.search_index, IndexBuilderOf(ctx, queries));
   TF_ASSIGN_OR_RETURN(const std::string_view prefix,
                       StringInput(ctx, tables + tensors));
   const Workers workers = WorkersOf(ctx);

@@ -61,10 +61,12 @@ REGISTER_OP("Ckpt>TablePrefetch")
 
 // Packs a table, or the rows of a tensor. With both, the table gives each key's
 // row, counted from `first_row`. Values are `cast`, or quantized to `bits`.
+// `index` is the metric of a search index, which may have one batch of queries.
 REGISTER_OP("Ckpt>Pack")
     .Input("table: tables * resource")
     .Input("tensor: tensors * resource")
     .Input("prefix: string")
+    .Input("sample_queries: Tsample")
     .Output("warnings: string")
     .Attr("tables: int >= 0")
     .Attr("tensors: int >= 0")
@@ -73,6 +75,9 @@ REGISTER_OP("Ckpt>Pack")
     .Attr("bits: int = 0")
     .Attr("oov_token: list(string) = []")
     .Attr("reserved_tokens: list(string) = []")
+    .Attr("index: {'', 'dot', 'cosine', 'l2'} = ''")
+    .Attr("index_seed: int = 0")
+    .Attr("Tsample: list({float}) >= 0 = []")
     .SetIsStateful()
     .SetShapeFn([](InferenceContext* c) {
       c->set_output(0, c->Vector(c->UnknownDim()));

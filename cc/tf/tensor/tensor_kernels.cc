@@ -169,8 +169,8 @@ Status SaveTensor(OpKernelContext* ctx) {
   TF_ASSIGN_OR_RETURN(const std::string_view prefix, StringInput(ctx, 1));
   TF_ASSIGN_OR_RETURN(const auto dtype, Attr<DataType>(ctx, "dtype"));
   TF_ASSIGN_OR_RETURN(const auto name, Attr<std::string>(ctx, "tensor_name"));
-  if (stored.entry->codes != nullptr && dtype == stored.entry->dtype &&
-      name == "values")
+  if ((stored.entry->codes != nullptr || stored.entry->indexed != nullptr) &&
+      dtype == stored.entry->dtype && name == "values")
     return WritePacked(prefix, nullptr, StoredRows(*stored.entry), {},
                        WorkersOf(ctx))
         .status();

@@ -1,29 +1,10 @@
 #include "absl/algorithm/container.h"
+#include "cc/table/memory_rows.h"
 #include "cc/tf/serving/pool_op.h"
 #include "cc/tf/training/embedding_resource.h"
 
 namespace ckpt {
 namespace {
-
-class MatrixRows : public RowSource {
- public:
-  explicit MatrixRows(const Tensor& matrix)
-      : RowSource(matrix.dtype(), matrix.dim_size(0), {matrix.dim_size(1)}),
-        matrix_(matrix) {}
-
-  std::optional<RowMap> Map(size_t) const override {
-    RowMap map(rows(), row_bytes());
-    map.Add(0, static_cast<const char*>(matrix_.data()));
-    return map;
-  }
-
- private:
-  Status Copy(absl::Span<const int64_t>, void*, const Workers&) const override {
-    return absl::InternalError("a matrix always has a map");
-  }
-
-  const Tensor& matrix_;
-};
 
 StatusOr<Keys> KeysInput(OpKernelContext* ctx, const MutableRows& rows) {
   const Tensor& keys = ctx->input(1);
@@ -87,7 +68,11 @@ Status PoolVectors(OpKernelContext* ctx) {
   const int64_t padding[] = {-1};
   Bags bags = inputs.bags(Flat<int64_t>(ctx->input(1)));
   bags.skipped = padding;
-  return OutputPooled(ctx, MatrixRows(ctx->input(0)), inputs, bags);
+  const Tensor& matrix = ctx->input(0);
+  return OutputPooled(ctx,
+                      BorrowedRows(matrix.dtype(), matrix.data(),
+                                   matrix.dim_size(0), {matrix.dim_size(1)}),
+                      inputs, bags);
 }
 
 Status TakeStep(OpKernelContext* ctx, MutableRows* rows,

@@ -1,4 +1,4 @@
-#include "cc/training/spilling_memory.h"
+#include "cc/io/spilling_memory.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -132,7 +132,8 @@ Status SpillingMemory::CheckIntact(const Block& other) const {
       std::none_of(blocks_.begin(), blocks_.end(), failed))
     return OkStatus();
   return DataLoss("the disk under ", Quote(limit_.directory),
-                  " failed, and changed rows were lost; restore the last save");
+                  " failed, and rows in a scratch file were lost; start again "
+                  "from the last save");
 }
 
 }  // namespace ckpt

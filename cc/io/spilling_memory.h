@@ -1,5 +1,5 @@
-#ifndef CC_TRAINING_SPILLING_MEMORY_H_
-#define CC_TRAINING_SPILLING_MEMORY_H_
+#ifndef CC_IO_SPILLING_MEMORY_H_
+#define CC_IO_SPILLING_MEMORY_H_
 
 #include <unistd.h>
 
@@ -49,6 +49,7 @@ class SpillingMemory {
   int64_t private_bytes() const { return private_bytes_; }
   // DataLoss once the disk has failed under a block, here or in `other`.
   Status CheckIntact(const Block& other) const;
+  Status CheckIntact() const { return CheckIntact(Block()); }
 
   // A fork copies memory, but shares scratch files. So a child must take copies
   // of those before any other use, which fails if its parent has written since.
@@ -81,4 +82,4 @@ class SpillingMemory {
 
 }  // namespace ckpt
 
-#endif  // CC_TRAINING_SPILLING_MEMORY_H_
+#endif  // CC_IO_SPILLING_MEMORY_H_

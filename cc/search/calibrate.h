@@ -1,0 +1,16 @@
+#ifndef CC_SEARCH_CALIBRATE_H_
+#define CC_SEARCH_CALIBRATE_H_
+
+#include "cc/search/search_index.h"
+#include "cc/search/trial_queries.h"
+
+namespace ckpt {
+
+// Measures an index of these float32 rows against exact searches.
+StatusOr<Calibration> Calibrate(const SearchIndex& index, const RowSource& rows,
+                                const TrialQueries& queries,
+                                const Workers& workers);
+
+}  // namespace ckpt
+
+#endif  // CC_SEARCH_CALIBRATE_H_
