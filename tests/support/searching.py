@@ -26,6 +26,26 @@ def all_scores(matrix, queries, metric):
     return queries @ matrix.T
 
 
+def clustered(rng, rows, width, queries=150):
+    """Rows and unseen queries of uneven lengths, in clusters that overlap, as real ones do."""
+    count, rank = rows + queries, min(width, 12)
+    latent = rng.normal(size=(200, rank))[rng.integers(200, size=count)]
+    latent += 0.6 * rng.normal(size=latent.shape)
+    values = latent @ rng.normal(size=(rank, width)) + 0.3 * rng.normal(size=(count, width))
+    values *= rng.lognormal(0, 0.2, (count, 1)) / np.sqrt(rank * width)
+    return np.split(np.float32(values), [rows])
+
+
+def one_at_a_time(searched, queries, k, metric, exclude=None, **options):
+    """A large batch over a small table would be searched exactly, since that is faster."""
+    barred = exclude or [None] * len(queries)
+    found = [
+        searched.top_k(query, k, metric, exclude=each, **options)
+        for query, each in zip(queries, barred, strict=True)
+    ]
+    return [np.array([np.asarray(each) for each in part]) for part in zip(*found, strict=True)]
+
+
 def plain(keys):
     """As Python's str and int."""
     keys = np.asarray(keys)
