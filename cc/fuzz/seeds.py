@@ -41,10 +41,14 @@ def seeds(scratch: Path) -> dict[str, list[bytes]]:
         writers.write_v2(scratch / "a", values, cuts),
         handmade.write_big_endian(scratch / "b", values),
         objects.write(str(scratch / "c")),
+        str(scratch / "indexed"),
         str(scratch / "packed"),
     ]
     rows = tf.lookup.KeyValueTensorInitializer(values["s"], numbers["m"])
     ckpt.pack(rows, bundles[-1], quantize="int4")
+    points = np.float32([[np.nan, 0], *rng.normal(size=(140, 2))])
+    searched = ckpt.CheckpointReader(writers.write_npy(scratch / "points", points)).tensor()
+    ckpt.pack(searched, bundles[-2], index="l2")
     indexes = [
         (Path(p + ".index").read_bytes(), b"SHARD" + writers.data_file(p).read_bytes())
         for p in bundles

@@ -14,6 +14,8 @@
 #include "cc/literal/writer.h"
 #include "cc/read/stored_rows.h"
 #include "cc/read/subscript.h"
+#include "cc/search/probe.h"
+#include "cc/search/top_k.h"
 #include "cc/table/checkpoint_source.h"
 #include "cc/text/text_source.h"
 #include "cc/text/vector_file.h"
@@ -127,6 +129,31 @@ bool BuildAndSearch(StatusOr<TableRows> rows, OnDuplicate on_duplicate,
   return true;
 }
 
+// A search would pass by the index of so small a table, so this drives it too.
+Status SearchThroughIndex(const Entry& values, const Workers& workers) {
+  TF_ASSIGN_OR_RETURN(const SearchIndex* index,
+                      SearchIndex::Of(values, workers));
+  if (index == nullptr) return OkStatus();
+  const std::vector<float> query(index->header().width, 0.5);
+  float scores[3];
+  int64_t best[3];
+  Search search{1, 3, index->header().metric};
+  search.recall = 0.5;
+  TopK(StoredRows(values), search, query.data(), scores, best, workers)
+      .IgnoreError();
+  return index->Read(workers, [&]() -> Status {
+    index->IrregularRows().IgnoreError();
+    Probe probe(*index, CodeKernelsLike(SupportedKernels()[0]));
+    probe.Start(query.data(), 3);
+    TF_RETURN_IF_ERROR(probe.Advance(2, [](int64_t row) { return row; }));
+    return probe.Rescore(
+        2, [&](absl::Span<const int64_t> rows) -> StatusOr<double> {
+          for (const int64_t row : rows) Require(IsRow(row, values.shape[0]));
+          return 0;
+        });
+  });
+}
+
 // Opens `path` by the format that its name says. Every other file holds `data`.
 bool ReadAll(const std::string& path, std::string_view contents,
              std::string_view data, const Workers& workers) {
@@ -151,6 +178,7 @@ bool ReadAll(const std::string& path, std::string_view contents,
   for (const Entry& entry : checkpoint->entries()) {
     Require(checkpoint->FindKey(entry.name) == &entry);
     ReadEveryWay(entry, checkpoint->packed() != nullptr, workers);
+    if (entry.error.ok()) SearchThroughIndex(entry, workers).IgnoreError();
     if (NumElements(entry.shape) <= kMaxElements)
       BuildAndSearch(
           ReadCheckpointRows(checkpoint, entry.name,
