@@ -19,13 +19,14 @@ SUITES = [
     "checks",
     "packed",
     "serving",
+    "search",
     "training",
     "models",
     "tools",
 ]
 
 
-OPT_IN = ["beyond_memory"]
+OPT_IN = ["beyond_memory", "cold_search"]
 
 
 def in_new_process(function: Callable[..., Any], *arguments: object) -> Any:

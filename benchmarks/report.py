@@ -56,6 +56,8 @@ class Row:
     def amount(self, value: float) -> str:
         if not self.unit:
             return f"{value:,.0f}"
+        if self.unit == "%":
+            return f"{value:.3f}"
         if self.unit == "B":
             return f"{value / 1e6:,.0f} MB"
         factor, unit = (1, "s") if value >= 1 else (1e3, "ms") if value >= 1e-3 else (1e6, "µs")
@@ -134,6 +136,8 @@ def replace_tables(page: Path, suites: Sequence[str]) -> None:
     }
     # A suite that has not been run here keeps its table.
     tables = [table(name) if kept(name, 1) else earlier.get(_heading(name), "") for name in suites]
+    if (recalls := RESULTS / "search-1.png").exists():
+        page.with_name("search.png").write_bytes(recalls.read_bytes())
     page.write_text(before + "\n".join(filter(None, tables)))
 
 
@@ -155,4 +159,22 @@ def draw_chart(rows: list[Row], path: Path) -> None:
     axes.minorticks_off()
     axes.xaxis.set_major_formatter("{x:,.0f}x")
     axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path, dpi=110)
+
+
+def draw_recalls(sets: Mapping[str, Mapping[str, list[tuple[float, float]]]], path: Path) -> None:
+    """For each set and index, pairs of a recall and a rate."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(9, 3.6), layout="constrained")
+    for axes, (name, curves) in zip(figure.subplots(1, len(sets)), sets.items(), strict=True):
+        for label, points in curves.items():
+            style = {"color": "black", "linewidth": 2.5} if label == "ours" else {}
+            axes.plot(*zip(*points, strict=True), marker=".", label=label, **style)
+        axes.set(title=name, xlabel="Recall of the 10 nearest", xlim=(0.8, 1), yscale="log")
+        axes.set_ylabel("Queries a second, one at a time")
+        axes.yaxis.set_major_formatter("{x:,.0f}")
+        axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False, fontsize="small")
+    path.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(path, dpi=110)

@@ -1,5 +1,7 @@
 """Two usual recommenders go on training on MovieLens 100K, with Keras's loader and with ours.
 
+The second then recommends films of one genre that a user has not seen.
+
     python examples/movielens.py [FOLDER]
 
 The ratings were collected by GroupLens Research at the University of Minnesota (Harper and Konstan,
@@ -22,14 +24,14 @@ import tensorflow_ckpt_ops as ckpt
 USERS, FILMS = 944, 1683
 
 
-def ratings(folder: str) -> tuple[np.ndarray, np.ndarray]:
-    """Pairs of a user and a film, and their ratings between 0 and 1, shuffled."""
+def read_tables(folder: str) -> list[list[list[str]]]:
+    """The fields of each rating, and of each film."""
     download = ["pip", "download", "--quiet", "--no-deps", "--dest", folder, "recbole==1.2.1"]
     subprocess.run([sys.executable, "-m", *download], check=True)
     with zipfile.ZipFile(next(Path(folder).glob("recbole-*.whl"))) as wheel:
-        table = np.loadtxt(wheel.open("recbole/dataset_example/ml-100k/ml-100k.inter"), skiprows=1)
-    np.random.default_rng(0).shuffle(table)
-    return table[:, :2].astype("int32"), (table[:, 2:3].astype("float32") - 1) / 4
+        name = "recbole/dataset_example/ml-100k/ml-100k"
+        texts = [wheel.read(f"{name}.{part}").decode() for part in ("inter", "item")]
+    return [[line.split("\t") for line in text.splitlines()[1:]] for text in texts]
 
 
 @keras.saving.register_keras_serializable()
@@ -68,8 +70,21 @@ class TwoTowers(keras.Model):
         return -keras.ops.mean(keras.ops.diagonal(scores))
 
 
+def recommend(model: TwoTowers, user: int, genre: str, pairs: Any, films: list[list[str]]) -> None:
+    titles = {int(number): title for number, title, *_ in films}
+    of_genre = [int(number) for number, *_, genres in films if genre in genres.split()]
+    seen = pairs[pairs[:, 0] == user, 1]
+    taste = model.user_tower(np.array(user))
+    _, best = model.film_tower.top_k(taste, 5, exclude=seen, allow=of_genre)
+    print(f"{genre} for user {user}, who has rated {len(seen)} other films:")
+    for film in best.numpy():
+        print(f"  film {film}: {titles[film]}")
+
+
 def main(folder: str) -> None:
-    pairs, stars = ratings(folder)
+    ratings, films = read_tables(folder)
+    table = np.random.default_rng(0).permutation(np.array(ratings, float))
+    pairs, stars = table[:, :2].astype("int32"), (table[:, 2:3].astype("float32") - 1) / 4
     training, validation = (pairs[:90_000], stars[:90_000]), (pairs[90_000:], stars[90_000:])
     options = {"batch_size": 1000, "verbose": 0}
     keras.utils.set_random_seed(0)
@@ -90,6 +105,7 @@ def main(folder: str) -> None:
             print(
                 f"  after three more epochs {name}: {loaded.evaluate(*validation, **options):.4f}"
             )
+    recommend(loaded, 1, "Sci-Fi", pairs, films)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ import pkgutil
 import re
 import shlex
 import subprocess
+import zipfile
 import sys
 
 import numpy as np
@@ -143,3 +144,8 @@ def test_movielens(tmp_path):
     for before, stock, ours in losses:
         assert ours == pytest.approx(stock, abs=0.005)
         assert ours < before - 0.005
+    with zipfile.ZipFile(next(tmp_path.glob("recbole-*.whl"))) as wheel:
+        name = "recbole/dataset_example/ml-100k/ml-100k"
+        seen = re.findall(r"(?m)^1\t(\d+)", wheel.read(name + ".inter").decode())
+        of_genre = re.findall(r"(?m)^(\d+)\t.*Sci-Fi", wheel.read(name + ".item").decode())
+    assert len(set(re.findall(r"film (\d+):", result.stdout)) & set(of_genre) - set(seen)) == 5
