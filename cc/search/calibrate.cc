@@ -130,7 +130,7 @@ Calibration::Point Summary(absl::Span<const Levels> trials, int level) {
   }
   // A few queries that all succeed show no error, but prove little.
   const double error =
-      std::sqrt(std::max(square - mean * mean, 0.0) / count) + 0.5 / count;
+      2 * std::sqrt(std::max(square - mean * mean, 0.0) / count) + 0.5 / count;
   return {static_cast<float>(mean - error), static_cast<float>(codes),
           static_cast<float>(rows)};
 }

@@ -14,7 +14,7 @@ struct Calibration {
   static constexpr int64_t kKs[kCounts] = {1, 3, 10, 32, 100};
   static float EffortAt(float level) { return 1.25f * std::exp2(level / 3); }
 
-  // Means over the queries. The recall is a standard error below its own.
+  // Means over the queries. The recall is two standard errors below its own.
   struct Point {
     float recall, codes_scanned, rows_read;
   };
