@@ -138,7 +138,7 @@ Calibration::Point Summary(absl::Span<const Levels> trials, int level) {
 }  // namespace
 
 StatusOr<Calibration> Calibrate(const SearchIndex& index, const RowSource& rows,
-                                const TrialQueries& queries,
+                                const TrialQueries& queries, double share,
                                 const Workers& workers) {
   Calibration calibration;
   Trials trials(index, rows, queries);
@@ -148,7 +148,8 @@ StatusOr<Calibration> Calibrate(const SearchIndex& index, const RowSource& rows,
     std::vector<Levels> results;
     const auto run_up_to = [&](int64_t end) {
       const int64_t done = results.size();
-      results.resize(std::min({end, trials.count(), kMostQueries[count]}));
+      results.resize(
+          std::min({std::max(end, done), trials.count(), kMostQueries[count]}));
       return workers.ForEach(results.size() - done, [&](int64_t i) -> Status {
         const tsl::port::ScopedFlushDenormal flush_subnormals;
         TF_ASSIGN_OR_RETURN(results[done + i],
@@ -157,7 +158,8 @@ StatusOr<Calibration> Calibrate(const SearchIndex& index, const RowSource& rows,
       });
     };
     TF_RETURN_IF_ERROR(run_up_to(kTimedQueries));
-    TF_RETURN_IF_ERROR(run_up_to(kMostPasses / PassesOfTrial(results, index)));
+    TF_RETURN_IF_ERROR(
+        run_up_to(share * kMostPasses / PassesOfTrial(results, index)));
     for (int level = 0; level < Calibration::kLevels; ++level)
       calibration.points[count][level] = Summary(results, level);
   }

@@ -6,9 +6,10 @@
 
 namespace ckpt {
 
-// Measures an index of these float32 rows against exact searches.
+// Measures an index of these float32 rows against exact searches. It takes
+// that share of the usual effort.
 StatusOr<Calibration> Calibrate(const SearchIndex& index, const RowSource& rows,
-                                const TrialQueries& queries,
+                                const TrialQueries& queries, double share,
                                 const Workers& workers);
 
 }  // namespace ckpt

@@ -46,8 +46,9 @@ class Build {
     numbers_ = header_.Numbers();
     const SearchIndex index(header_, Parts());
     for (size_t i = 0; i < trials.size(); ++i) {
-      TF_ASSIGN_OR_RETURN(const Calibration measured,
-                          Calibrate(index, rows_, trials[i], workers));
+      TF_ASSIGN_OR_RETURN(
+          const Calibration measured,
+          Calibrate(index, rows_, trials[i], 1.0 / trials.size(), workers));
       if (i == 0) calibration_[0] = measured;
       calibration_[0].AllowFor(measured);
       request_.progress(kCoded + (1 - kCoded) * (i + 1) / trials.size());
@@ -87,7 +88,7 @@ class Build {
     for (const int blended : {1, 8}) {
       TF_ASSIGN_OR_RETURN(
           TrialQueries made,
-          TrialQueries::FromRows(rows_, TrialQueries::kMost / 2, blended,
+          TrialQueries::FromRows(rows_, TrialQueries::kMost / 4, blended,
                                  header_.seed, workers));
       if (made.count > 0) trials.push_back(std::move(made));
     }
