@@ -6,6 +6,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/strip.h"
+#include "cc/checkpoint/delta.h"
 #include "cc/io/directory.h"
 #include "tsl/platform/fingerprint.h"
 
@@ -13,7 +14,8 @@ namespace ckpt {
 namespace {
 
 constexpr std::string_view kKeptPrefix = "base-";
-constexpr int kLongestChain = 16;
+// Format 2 wrote chains of any length.
+constexpr int kLongestReadChain = 64;
 
 // A delta has several places to look, each of which may hold a delta. So one
 // opening remembers its dead ends, and the searches that it is within.
@@ -30,6 +32,11 @@ std::string Normalized(const std::string& path) {
 }
 
 }  // namespace
+
+int DeltasIn(const Checkpoint& checkpoint) {
+  const DeltaLayout* delta = DeltaOf(&checkpoint);
+  return delta == nullptr ? 0 : 1 + (delta->base ? DeltasIn(*delta->base) : 0);
+}
 
 StatusOr<bool> IsBase(const Checkpoint& checkpoint, const DeltaBase& base,
                       const Workers& workers) {
@@ -67,9 +74,9 @@ StatusOr<CheckpointPtr> OpenBase(const std::string& delta,
   const absl::Cleanup leave = [] {
     if (--search.depth == 0) search.failures.clear();
   };
-  if (++search.depth > kLongestChain)
-    return PastLimit("more than ", kLongestChain,
-                     " deltas lie over each other; ckpt.pack merges them");
+  if (++search.depth > kLongestReadChain)
+    return PastLimit("more than ", kLongestReadChain,
+                     " deltas lie over each other");
   Status error;
   std::error_code not_local;
   const std::string target = std::filesystem::canonical(delta, not_local);

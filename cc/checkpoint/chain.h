@@ -8,7 +8,10 @@
 
 namespace ckpt {
 
-// Stored as five strings, which are all empty without a base.
+// A writer leaves no more deltas over each other.
+inline constexpr int kLongestChain = 16;
+
+// Stored as five or six strings, which are all empty without a base.
 struct DeltaBase {
   std::string path;
   // The same, from the delta's own directory.
@@ -18,7 +21,17 @@ struct DeltaBase {
   std::string values;
   // Their fingerprints, joined.
   std::string identity;
+  // If the base stands in for a chain that had grown too long, that one's
+  // identity.
+  std::string merged_from;
 };
+
+// As `merged_from` without a base: the delta has all the rows of its table,
+// whatever that once lay on.
+inline constexpr std::string_view kAnyBase = "any";
+
+// How many deltas it is made of.
+int DeltasIn(const Checkpoint& checkpoint);
 
 // Whether the checkpoint has the tensors that `base` names, with its identity.
 StatusOr<bool> IsBase(const Checkpoint& checkpoint, const DeltaBase& base,

@@ -20,8 +20,11 @@ StatusOr<CheckpointPtr> OpenOnce(std::string_view path,
                                  const Workers& workers) {
   TF_ASSIGN_OR_RETURN(Location location, Locate(path));
   Checkpoint::Files files;
+  const CheckpointPtr earlier = options.earlier.lock();
   const auto open = [&](const std::string& name,
                         FileRole role) -> StatusOr<FilePtr> {
+    if (earlier && earlier->files().count(name) > 0)
+      return files[name] = earlier->files().at(name);
     TF_ASSIGN_OR_RETURN(FilePtr file,
                         OpenFile(name, options.mmap && role == FileRole::kData,
                                  options.verify));

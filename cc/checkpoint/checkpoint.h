@@ -16,6 +16,9 @@
 
 namespace ckpt {
 
+class Checkpoint;
+using CheckpointPtr = std::shared_ptr<const Checkpoint>;
+
 struct OpenOptions {
   // Whether the first use of a tensor checks it; see cc/io/digest.h.
   bool verify = true;
@@ -24,10 +27,10 @@ struct OpenOptions {
   std::string fingerprint;
   // Whether a delta shows its own tensors, and needs no base.
   bool as_stored = false;
+  // For files whose names are never used twice: those that this one has open
+  // are shared with it, along with their mappings and checks.
+  std::weak_ptr<const Checkpoint> earlier;
 };
-
-class Checkpoint;
-using CheckpointPtr = std::shared_ptr<const Checkpoint>;
 
 // An open checkpoint: an immutable snapshot, safe to share between threads.
 // Its entries live as long as it does.

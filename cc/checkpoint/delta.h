@@ -8,6 +8,8 @@
 
 #include "cc/catalog/initial_rows.h"
 #include "cc/checkpoint/chain.h"
+#include "cc/read/tensor_stream.h"
+#include "tensorflow/core/framework/types.h"
 
 namespace ckpt {
 
@@ -44,7 +46,39 @@ struct DeltaParts {
   const Entry *keys, *base_rows, *values, *state;
   // Of the base, in ascending order.
   const Entry *removed_keys, *removed_rows;
+  // As in cc/training/tenure.h. Each may be null.
+  const Entry *ages = nullptr, *sightings = nullptr;
 };
+
+// The same, to be written. `tensors` are named as in DeltaParts.
+struct DeltaContents {
+  // `scope` starts the names. It appears only if `last_check` passes.
+  Status Write(std::string_view prefix, std::string_view scope = "",
+               absl::FunctionRef<Status()> last_check = OkStatus) const;
+
+  DeltaHeader header;
+  DeltaBase base;
+  std::vector<float> scales;
+  // For whoever loads it.
+  std::string settings;
+  std::vector<TensorStream> tensors;
+};
+
+template <typename T>
+TensorStream Listed(std::string name, std::vector<T> elements) {
+  const int64_t size = elements.size();
+  return {std::move(name),
+          tensorflow::DataTypeToEnum<T>::value,
+          {size},
+          [elements = std::move(elements)](ChunkVisitor visit) {
+            return visit(elements.data(), elements.size());
+          }};
+}
+
+// For its vectors of int64.
+StatusOr<std::vector<int64_t>> ReadIntegers(const Entry& entry,
+                                            const Workers& workers);
+bool AreAscendingRows(absl::Span<const int64_t> ids, int64_t rows);
 
 // What a delta says of itself, which can be read without its base. For any
 // other checkpoint, only `path` is set.
@@ -66,6 +100,13 @@ struct DeltaLayout {
   int64_t changed = 0;
   std::vector<int64_t> removed;
 };
+
+// Null unless it is a delta.
+inline const DeltaLayout* DeltaOf(const Checkpoint* checkpoint) {
+  return checkpoint != nullptr && checkpoint->packed() != nullptr
+             ? checkpoint->packed()->delta.get()
+             : nullptr;
+}
 
 // If the catalog is a delta's, opens its base and shows the two together as
 // "keys" and "values". Where the keys are row numbers, "rows" has row k for key

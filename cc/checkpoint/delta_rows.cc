@@ -3,41 +3,36 @@
 #include <algorithm>
 
 #include "absl/algorithm/container.h"
-#include "absl/container/flat_hash_map.h"
 #include "cc/base/cast.h"
+#include "cc/catalog/checksums.h"
 #include "cc/read/stored_rows.h"
 
 namespace ckpt {
 namespace {
 
-// From a row of the base, or an added row number, to the delta's own row.
-using Changes = absl::flat_hash_map<int64_t, int64_t>;
+// Of the ids that are not negative.
+struct Spread {
+  explicit Spread(absl::Span<const int64_t> ids) {
+    for (const int64_t id : ids) {
+      if (id >= 0) low = std::min(low, id), high = std::max(high, id), ++count;
+    }
+  }
+  // A pass asks for nearly every row of a stretch, which is best read as one.
+  bool is_stretch() const { return count >= 256 && high - low <= 2 * count; }
 
-StatusOr<std::vector<int64_t>> ReadIntegers(const Entry& entry,
-                                            const Workers& workers) {
-  std::vector<int64_t> numbers(entry.shape[0]);
-  TF_RETURN_IF_ERROR(ReadWhole(entry, numbers.data(), workers));
-  return numbers;
-}
+  int64_t low = INT64_MAX, high = -1, count = 0;
+};
 
-bool AreAscendingRows(absl::Span<const int64_t> ids, int64_t rows) {
-  return ids.empty() ||
-         (ids[0] >= 0 && ids.back() < rows &&
-          absl::c_adjacent_find(ids, std::greater_equal<>()) == ids.end());
-}
-
-// A pass asks for nearly every row of a stretch, which is best read as one.
 Status GatherNumbers(const RowSource& rows, absl::Span<const int64_t> ids,
                      char* out, const Workers& workers) {
-  int64_t low = INT64_MAX, high = -1, count = 0;
-  for (const int64_t id : ids) {
-    if (id >= 0) low = std::min(low, id), high = std::max(high, id), ++count;
-  }
-  if (count < 256 || high - low > 2 * count)
-    return count == 0 ? OkStatus() : rows.Gather(ids, out, workers);
-  const int64_t bytes = rows.row_bytes();
-  const std::unique_ptr<char[]> stretch(new char[(high + 1 - low) * bytes]);
-  TF_RETURN_IF_ERROR(rows.ReadRows(low, high + 1, stretch.get(), workers));
+  const Spread spread(ids);
+  if (!spread.is_stretch())
+    return spread.count == 0 ? OkStatus() : rows.Gather(ids, out, workers);
+  const int64_t bytes = rows.row_bytes(), low = spread.low;
+  const std::unique_ptr<char[]> stretch(
+      new char[(spread.high + 1 - low) * bytes]);
+  TF_RETURN_IF_ERROR(
+      rows.ReadRows(low, spread.high + 1, stretch.get(), workers));
   for (size_t i = 0; i < ids.size(); ++i) {
     if (ids[i] >= 0)
       std::memcpy(out + i * bytes, &stretch[(ids[i] - low) * bytes], bytes);
@@ -45,105 +40,164 @@ Status GatherNumbers(const RowSource& rows, absl::Span<const int64_t> ids,
   return OkStatus();
 }
 
-class MergedRows : public DerivedRows {
+// The stored rows of a chain, by their places.
+class PlacedRows : public RowSource {
  public:
-  // `base` may be null: for keys, they are then the row numbers. Keys have no
-  // `changes`. With `by_id`, no row is left out or moved.
-  MergedRows(const DeltaLayout& delta, const Entry* base, const Entry& own,
-             std::shared_ptr<const Changes> changes, bool by_id, int64_t rows,
-             uint64_t identity)
-      : delta_(delta),
-        base_(base),
-        own_(own),
-        changes_(std::move(changes)),
-        by_id_(by_id),
-        rows_(rows),
-        identity_(identity) {}
+  explicit PlacedRows(const RowPlaces& places)
+      : PlacedRows(places, *places.layers.back().view->own) {}
+
+  std::optional<RowMap> Map(size_t count) const override {
+    if (parts_.empty() || parts_[0].second > 0) return std::nullopt;
+    RowMap map(rows(), row_bytes());
+    for (const auto& [entry, first] : parts_) {
+      const auto part = entry->dtype == dtype() ? StoredRows(*entry).Map(count)
+                                                : std::nullopt;
+      if (!part || !map.Add(first, *part)) return std::nullopt;
+    }
+    return map;
+  }
+
+  Status Copy(absl::Span<const int64_t> places, void* out,
+              const Workers& workers) const override {
+    std::vector<int64_t> ids(places.size());
+    for (const auto& [entry, first] : parts_) {
+      for (size_t i = 0; i < ids.size(); ++i)
+        ids[i] =
+            IsRow(places[i] - first, entry->shape[0]) ? places[i] - first : -1;
+      // A layer that is never read would keep all from being mapped.
+      if (first > 0) TF_RETURN_IF_ERROR(CheckFirstUse(*entry, workers));
+      const StoredRows rows(*entry);
+      TF_RETURN_IF_ERROR(
+          HoldsBytes(dtype()) ? rows.Gather(ids, out, workers)
+          : entry->dtype == dtype()
+              ? GatherNumbers(rows, ids, static_cast<char*>(out), workers)
+              : GatherNumbers(*CastRows(rows, dtype()), ids,
+                              static_cast<char*>(out), workers));
+    }
+    return OkStatus();
+  }
+
+ private:
+  PlacedRows(const RowPlaces& places, const Entry& top)
+      : RowSource(top.dtype, places.layers.back().first_place + top.shape[0],
+                  absl::MakeConstSpan(top.shape).subspan(1)) {
+    if (places.root != nullptr && places.root_rows > 0)
+      parts_.emplace_back(places.root, 0);
+    for (const RowPlaces::Layer& layer : places.layers) {
+      if (layer.view->own->shape[0] > 0)
+        parts_.emplace_back(layer.view->own, layer.first_place);
+    }
+  }
+
+  // With their first places.
+  std::vector<std::pair<const Entry*, int64_t>> parts_;
+};
+
+class MergedRows : public RowsInPlace {
+ public:
+  MergedRows(const DeltaView& view, uint64_t identity)
+      : view_(view), identity_(identity) {}
+
+  const DeltaView& view() const { return view_; }
+  StatusOr<const RowPlaces*> Places(const Workers& workers) const {
+    return places_.Get([&] { return RowPlaces::Of(view_, workers); });
+  }
+
+  std::optional<RowMap> Map(size_t count) const override {
+    // After an error, reading the rows reports it.
+    const RowPlaces* const places = Places(Workers()).value_or(nullptr);
+    if (places == nullptr || !places->AreStored()) return std::nullopt;
+    std::optional<RowMap> map = PlacedRows(*places).Map(count);
+    if (map)
+      map->GoThrough([places](auto ids, auto out) { places->Find(ids, out); });
+    return map;
+  }
 
   Status Gather(absl::Span<const int64_t> ids, void* out,
                 const Workers& workers) const override {
-    std::vector<int64_t> from_base(ids.size(), -1), from_own(ids.size(), -1);
-    const int64_t width = RowElements(own_),
-                  kept = delta_.base_size - delta_.removed.size();
-    for (size_t i = 0; i < ids.size(); ++i) {
-      if (!IsRow(ids[i], rows_)) continue;
-      if (!by_id_ && ids[i] >= kept) {
-        from_own[i] = delta_.changed + ids[i] - kept;
-        continue;
-      }
-      const int64_t row =
-          by_id_ ? ids[i] : RowAmongKept(delta_.removed, ids[i]);
-      if (const auto found = changes_->find(row); found != changes_->end()) {
-        from_own[i] = found->second;
-      } else if (by_id_ && (row >= delta_.base_size ||
-                            absl::c_binary_search(delta_.removed, row))) {
-        delta_.parts.header.initial.Fill(row, width,
-                                         static_cast<float*>(out) + i * width);
-      } else if (base_ == nullptr) {
-        static_cast<int64_t*>(out)[i] = row;
-      } else {
-        from_base[i] = row;
-      }
-    }
-    if (base_ != nullptr)
-      TF_RETURN_IF_ERROR(GatherFrom(*base_, from_base, out, workers));
-    const float scale =
-        own_.dtype == tensorflow::DT_FLOAT ? delta_.parts.scales[0] : 1;
-    for (size_t i = 0; scale != 1 && i < ids.size(); ++i) {
-      if (!IsRow(ids[i], rows_) || from_own[i] >= 0) continue;
-      float* const row = static_cast<float*>(out) + i * width;
-      for (int64_t at = 0; at < width; ++at) row[at] *= scale;
-    }
-    return GatherFrom(own_, from_own, out, workers);
+    TF_ASSIGN_OR_RETURN(const RowPlaces* places, Places(workers));
+    std::vector<int64_t> found(ids.size());
+    TF_RETURN_IF_ERROR(
+        workers.ForRanges(ids.size(), 8192, [&](int64_t begin, int64_t end) {
+          places->Find(ids.subspan(begin, end - begin), &found[begin]);
+          return OkStatus();
+        }));
+    const PlacedRows stored(*places);
+    TF_RETURN_IF_ERROR(Spread(ids).is_stretch()
+                           ? stored.Copy(found, out, workers)
+                           : stored.Gather(found, out, workers));
+    if (places->AreStored()) return OkStatus();
+    return workers.ForRanges(ids.size(), 2048, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i)
+        Complete(*places, ids[i], found[i],
+                 static_cast<char*>(out) + i * stored.row_bytes());
+      return OkStatus();
+    });
   }
 
   std::vector<const Entry*> sources() const override {
-    if (base_ == nullptr) return {&own_};
-    return {base_, &own_};
+    if (view_.base == nullptr) return {view_.own};
+    return {view_.base, view_.own};
   }
 
   uint64_t identity() const override { return identity_; }
 
   std::shared_ptr<const Overlay> overlay() const override {
-    return **overlay_.Get([&] { return Overlaid(); });
+    const RowPlaces* const places = Places(Workers()).value_or(nullptr);
+    return places ? **overlay_.Get([&] { return Overlaid(*places); }) : nullptr;
   }
 
  private:
-  std::shared_ptr<const Overlay> Overlaid() const {
-    const auto below = base_ != nullptr ? OverlayOf(*base_) : nullptr;
+  // Makes a row that is not stored as it is.
+  void Complete(const RowPlaces& places, int64_t id, int64_t place,
+                void* out) const {
+    if (view_.kind == DeltaView::kKeys) {
+      if (IsRow(place, places.root_rows)) *static_cast<int64_t*>(out) = place;
+      return;
+    }
+    if (place == -1) return;
+    float *const row = static_cast<float*>(out), scale = places.scale;
+    const int64_t width = view_.own->shape[1];
+    if (place < 0) {
+      const auto& layer = places.layers[RowPlaces::InitialOf(place)];
+      layer.view->delta->parts.header.initial.Fill(id, width, row);
+      scale = layer.initial_scale;
+    } else if (place >= places.root_rows) {
+      scale = places.LayerAt(place).scale;
+    }
+    for (int64_t at = 0; scale != 1 && at < width; ++at) row[at] *= scale;
+  }
+
+  static std::shared_ptr<const Overlay> Overlaid(const RowPlaces& places) {
+    const auto below = places.root ? OverlayOf(*places.root) : nullptr;
     if (!below) return nullptr;
-    // By id, a removed row keeps its place, and reads as its initial one.
-    std::vector<int64_t> changed, removed;
-    (by_id_ ? changed : removed) = delta_.removed;
-    for (const auto& [row, own] : *changes_) changed.push_back(row);
-    absl::c_sort(changed);
-    changed.erase(std::unique(changed.begin(), changed.end()), changed.end());
-    return std::make_shared<Overlay>(below->Under(
-        by_id_ ? std::min(rows_, delta_.base_size) : delta_.base_size, removed,
-        changed, delta_.parts.scales[0]));
+    std::vector<int64_t> changed;
+    for (const int64_t row : places.listed.rows()) {
+      if (row < places.kept) changed.push_back(places.removed.NthOther(row));
+    }
+    return std::make_shared<Overlay>(
+        below->Under(places.removed.NthOther(places.kept),
+                     places.removed.rows(), changed, places.scale));
   }
 
-  Status GatherFrom(const Entry& entry, absl::Span<const int64_t> ids,
-                    void* out, const Workers& workers) const {
-    const StoredRows rows(entry);
-    if (HoldsBytes(entry.dtype)) return rows.Gather(ids, out, workers);
-    if (entry.dtype == own_.dtype)
-      return GatherNumbers(rows, ids, static_cast<char*>(out), workers);
-    return GatherNumbers(*CastRows(rows, own_.dtype), ids,
-                         static_cast<char*>(out), workers);
-  }
-
-  const DeltaLayout& delta_;
-  const Entry* const base_;
-  const Entry& own_;
-  const std::shared_ptr<const Changes> changes_;
-  const bool by_id_;
-  const int64_t rows_;
+  const DeltaView view_;
   const uint64_t identity_;
+  Lazy<RowPlaces> places_;
   Lazy<std::shared_ptr<const Overlay>> overlay_;
 };
 
 }  // namespace
+
+const DeltaView* ViewOf(const Entry& entry) {
+  const auto* merged = dynamic_cast<const MergedRows*>(entry.derived.get());
+  return merged != nullptr ? &merged->view() : nullptr;
+}
+
+StatusOr<const RowPlaces*> PlacesOf(const Entry& entry,
+                                    const Workers& workers) {
+  const auto* merged = dynamic_cast<const MergedRows*>(entry.derived.get());
+  return merged != nullptr ? merged->Places(workers) : nullptr;
+}
 
 StatusOr<std::vector<Entry>> MergedEntries(DeltaLayout& delta,
                                            uint64_t identity,
@@ -175,22 +229,17 @@ StatusOr<std::vector<Entry>> MergedEntries(DeltaLayout& delta,
       !AreAscendingRows(delta.removed, delta.base_size))
     return unfit;
 
-  const auto changes = std::make_shared<Changes>(base_rows.size());
-  for (int64_t row = 0; row < delta.changed; ++row)
-    changes->emplace(base_rows[row], row);
   std::vector<Entry> entries;
-  const auto add = [&](std::string name, const Entry* base, const Entry& own,
-                       int64_t rows) {
+  const auto add = [&](std::string name, DeltaView::Kind kind,
+                       const Entry* base, const Entry& own, int64_t rows) {
     Entry& entry = entries.emplace_back(Entry{name, own.dtype, own.shape});
     entry.shape[0] = rows;
     entry.derived = std::make_shared<MergedRows>(
-        delta, base, own,
-        name == "keys" ? std::make_shared<Changes>() : changes, name == "rows",
-        rows, identity + entries.size());
+        DeltaView{kind, &delta, base, &own, rows}, identity + entries.size());
   };
   const int64_t count =
       delta.base_size - delta.removed.size() + base_rows.size() - delta.changed;
-  add("keys", keys, *parts.keys, count);
+  add("keys", DeltaView::kKeys, keys, *parts.keys, count);
   if (keys != nullptr && delta.base->packed() != nullptr) {
     if (const Entry* oov_token = delta.base->FindKey(kOovToken))
       entries.push_back(*oov_token);
@@ -200,24 +249,25 @@ StatusOr<std::vector<Entry>> MergedEntries(DeltaLayout& delta,
   if ((delta.base || is_closed) && parts.keys->dtype == tensorflow::DT_INT64 &&
       (keys == nullptr ||
        (packed != nullptr && packed->header.keys_are_rows))) {
-    TF_ASSIGN_OR_RETURN(const auto ids, ReadIntegers(*parts.keys, workers));
+    std::vector<int64_t> added;
+    if (delta.changed < parts.keys->shape[0]) {
+      TF_ASSIGN_OR_RETURN(added, ReadIntegers(*parts.keys, workers));
+      added.erase(added.begin(), added.begin() + delta.changed);
+    }
     if (is_closed &&
         parts.header.rows >
             (int64_t{1} << 60) / std::max<int64_t>(parts.values->shape[1], 1))
       return unfit;
     // Keys far beyond the rows are hashes, which no matrix could hold.
-    const auto added = absl::MakeConstSpan(ids).subspan(delta.changed);
     if (AreAscendingRows(
             added, is_closed ? parts.header.rows : 2 * count + (1 << 20))) {
-      for (size_t i = 0; i < added.size(); ++i)
-        changes->emplace(added[i], delta.changed + i);
-      add("rows", values, *parts.values,
+      add("rows", DeltaView::kById, values, *parts.values,
           is_closed ? parts.header.rows
                     : std::max(delta.base_size,
                                added.empty() ? 0 : added.back() + 1));
     }
   }
-  add("values", values, *parts.values, count);
+  add("values", DeltaView::kValues, values, *parts.values, count);
   return entries;
 }
 

@@ -1,7 +1,7 @@
 #ifndef CC_CHECKPOINT_DELTA_ROWS_H_
 #define CC_CHECKPOINT_DELTA_ROWS_H_
 
-#include "cc/checkpoint/delta.h"
+#include "cc/checkpoint/row_places.h"
 
 namespace ckpt {
 
@@ -10,6 +10,9 @@ namespace ckpt {
 StatusOr<std::vector<Entry>> MergedEntries(DeltaLayout& delta,
                                            uint64_t identity,
                                            const Workers& workers);
+
+// Those of such an entry, which it keeps, or null for any other.
+StatusOr<const RowPlaces*> PlacesOf(const Entry& entry, const Workers& workers);
 
 }  // namespace ckpt
 

@@ -39,8 +39,7 @@ struct ChainLink {
 std::vector<ChainLink> LinksOf(const Checkpoint* checkpoint, DeltaBase base) {
   std::vector<ChainLink> links;
   while (checkpoint != nullptr) {
-    const DeltaLayout* delta =
-        checkpoint->packed() ? checkpoint->packed()->delta.get() : nullptr;
+    const DeltaLayout* delta = DeltaOf(checkpoint);
     const Checkpoint* under = delta ? delta->base.get() : nullptr;
     ChainLink& link = *links.insert(links.begin(), {checkpoint, base, {}});
     for (const auto& [path, file] : checkpoint->files()) {

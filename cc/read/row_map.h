@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -47,6 +48,20 @@ class RowMap {
     revisions_.push_back(revision);
   }
 
+  // The same for all the rows of another map. False if those do not follow each
+  // other in a file.
+  bool Add(int64_t first_row, const RowMap& other) {
+    if (other.interleaved_ || other.relocate_) return false;
+    for (size_t i = 0; i < other.data_.size(); ++i)
+      Add(first_row + other.first_rows_[i], other.data_[i], other.files_[i],
+          other.revisions_[i]);
+    return true;
+  }
+
+  // From now on, ids name rows only after this has rewritten them.
+  using Relocate = std::function<void(absl::Span<const int64_t>, int64_t*)>;
+  void GoThrough(Relocate relocate) { relocate_ = std::move(relocate); }
+
   // Whether what was visited so far can be trusted. Ask after the last visit.
   bool Unchanged() const {
     for (size_t i = 0; i < files_.size() && files_[i] != nullptr; ++i) {
@@ -69,6 +84,8 @@ class RowMap {
   void VisitRuns(absl::Span<const int64_t> ids, User use) const {
     constexpr size_t kRun = 512, kAhead = ScatteredRows::kShortAhead;
     int64_t addresses[kRun + kAhead];
+    std::vector<int64_t> relocated(relocate_ ? ids.size() : 0);
+    if (relocate_) relocate_(ids, relocated.data()), ids = relocated;
     ColdCacheDetector detector;
     for (size_t begin = 0, end; begin < ids.size(); begin = end) {
       // The memory idles while addresses are listed. So that is done only for
@@ -112,7 +129,8 @@ class RowMap {
   // The rows from `begin` to before `end`, if they follow each other and none
   // would have to wait for the disk. Otherwise null.
   const char* Stretch(int64_t begin, int64_t end) const {
-    if (interleaved_ || PieceOf(begin) != PieceOf(end - 1)) return nullptr;
+    if (interleaved_ || relocate_ || PieceOf(begin) != PieceOf(end - 1))
+      return nullptr;
     const std::string_view bytes(Row(begin), (end - begin) * row_bytes_);
     return files_[0] == nullptr || TouchIfCached(bytes) ? bytes.data()
                                                         : nullptr;
@@ -166,6 +184,7 @@ class RowMap {
   int64_t rows_;
   int64_t row_bytes_;
   bool interleaved_;
+  Relocate relocate_;
   absl::InlinedVector<int64_t, 4> first_rows_;
   absl::InlinedVector<const char*, 4> data_;
   absl::InlinedVector<const File*, 4> files_;

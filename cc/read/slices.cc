@@ -220,6 +220,10 @@ Status ReadSlice(const Entry& entry, const Selection& selection, void* out,
 }
 
 void MapCachedPages(const Entry& entry) {
+  if (entry.derived) {
+    for (const Entry* source : entry.derived->sources())
+      MapCachedPages(*source);
+  }
   for (const Piece& piece : entry.pieces) {
     if (!piece.file || piece.file->mapped() == nullptr) continue;
     piece.file->ExpectRows(piece.file->size());
@@ -231,6 +235,10 @@ void MapCachedPages(const Entry& entry) {
 
 Status Prefetch(const Entry& entry) {
   TF_RETURN_IF_ERROR(entry.error);
+  if (entry.derived) {
+    for (const Entry* source : entry.derived->sources())
+      TF_RETURN_IF_ERROR(Prefetch(*source));
+  }
   if (entry.indexed != nullptr) {
     for (const Entry* part : entry.indexed->SearchParts())
       TF_RETURN_IF_ERROR(Prefetch(*part));

@@ -77,6 +77,9 @@ Status StoredRows::CheckIds(absl::Span<const int64_t> ids) const {
 }
 
 std::optional<RowMap> StoredRows::Map(size_t count) const {
+  if (const auto* lying =
+          dynamic_cast<const RowsInPlace*>(entry_.derived.get()))
+    return lying->Map(count);
   if (entry_.codes != nullptr || entry_.derived) return std::nullopt;
   if (const size_t share = count / entry_.pieces.size(); share > 0) {
     for (const Piece& piece : entry_.pieces) {

@@ -7,6 +7,13 @@
 
 namespace ckpt {
 
+// Derived rows that may lie unchanged in other tensors.
+class RowsInPlace : public DerivedRows {
+ public:
+  // As RowSource::Map.
+  virtual std::optional<RowMap> Map(size_t count) const = 0;
+};
+
 // CheckHasRows, except that a tensor may lack slices that `ids` do not need.
 Status CheckRowsStored(const Entry& entry, absl::Span<const int64_t> ids);
 

@@ -2,14 +2,13 @@
 
 #include <algorithm>
 
-#include "cc/read/row_map.h"
 #include "cc/table/key_hash.h"
 
 namespace ckpt {
 
 struct KeyIndex::Earlier {
   KeyIndex index;
-  std::vector<int64_t> removed;
+  RowSet removed;
   // Holds the bytes of the later index.
   std::shared_ptr<const IndexStorage> storage;
 };
@@ -19,7 +18,7 @@ KeyIndex KeyIndex::OfRowNumbers(int64_t rows) {
                   rows, std::make_shared<IndexStorage>());
 }
 
-KeyIndex KeyIndex::After(KeyIndex base, std::vector<int64_t> removed) const {
+KeyIndex KeyIndex::After(KeyIndex base, RowSet removed) const {
   KeyIndex both(keys_, slots_, nullptr, size_, base.storage_);
   both.size_ += both.first_row_ = base.size() - removed.size();
   both.earlier_ = std::make_shared<Earlier>(
@@ -30,21 +29,39 @@ KeyIndex KeyIndex::After(KeyIndex base, std::vector<int64_t> removed) const {
 void KeyIndex::CopyKey(int64_t row, void* out) const {
   if (slots_.data == nullptr) return void(*static_cast<int64_t*>(out) = row);
   if (row >= first_row_) return keys_.CopyTo(row - first_row_, 1, out);
-  earlier_->index.CopyKey(RowAmongKept(earlier_->removed, row), out);
+  earlier_->index.CopyKey(earlier_->removed.NthOther(row), out);
 }
 
 void KeyIndex::Find(const void* keys, int64_t count, int64_t* rows) const {
   if (!earlier_) return FindOwn(keys, count, rows);
   earlier_->index.Find(keys, count, rows);
-  const std::vector<int64_t>& removed = earlier_->removed;
-  std::vector<int64_t> own(count);
-  FindOwn(keys, count, own.data());
+  std::vector<int64_t> missed(count);
+  int64_t misses = 0;
   for (int64_t i = 0; i < count; ++i) {
-    const auto next = std::lower_bound(removed.begin(), removed.end(), rows[i]);
-    if (rows[i] != kNoRow && (next == removed.end() || *next != rows[i])) {
-      rows[i] -= next - removed.begin();
+    const auto place = earlier_->removed.Find(std::max<int64_t>(rows[i], 0));
+    missed[misses] = i, misses += (rows[i] == kNoRow) | place.is_held;
+    rows[i] -= place.below;
+  }
+  Elements buffer(keys_.dtype);
+  void* const picked = buffer.Resize(misses);
+  PickKeys(keys_.dtype, keys, {missed.data(), size_t(misses)}, picked);
+  std::vector<int64_t> own(misses);
+  FindOwn(picked, misses, own.data());
+  for (int64_t n = 0; n < misses; ++n)
+    rows[missed[n]] = own[n] == kNoRow ? kNoRow : first_row_ + own[n];
+}
+
+void PickKeys(DataType dtype, const void* keys,
+              absl::Span<const int64_t> positions, void* out) {
+  for (size_t n = 0; n < positions.size(); ++n) {
+    const int64_t i = positions[n];
+    if (dtype == tensorflow::DT_STRING) {
+      static_cast<tstring*>(out)[n].assign_as_view(
+          static_cast<const tstring*>(keys)[i]);
+    } else if (dtype == tensorflow::DT_INT32) {
+      static_cast<int32_t*>(out)[n] = static_cast<const int32_t*>(keys)[i];
     } else {
-      rows[i] = own[i] == kNoRow ? kNoRow : first_row_ + own[i];
+      static_cast<int64_t*>(out)[n] = static_cast<const int64_t*>(keys)[i];
     }
   }
 }

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "absl/numeric/int128.h"
+#include "cc/read/row_set.h"
 #include "cc/table/column.h"
 
 namespace ckpt {
@@ -14,6 +15,10 @@ inline bool IsKeyType(DataType dtype) {
   return dtype == tensorflow::DT_STRING || dtype == tensorflow::DT_INT32 ||
          dtype == tensorflow::DT_INT64;
 }
+
+// Copies some elements of an array of keys. Strings become views.
+void PickKeys(DataType dtype, const void* keys,
+              absl::Span<const int64_t> positions, void* out);
 
 // A slot is 24 bits of a key's hash over 40 bits of its row plus one, or 0.
 inline constexpr int kRowBits = 40;
@@ -93,9 +98,9 @@ class KeyIndex {
 
   // The key of row r is the int64 r.
   static KeyIndex OfRowNumbers(int64_t rows);
-  // The rows of `base` without those `removed`, which ascend, and then this
-  // index's. Neither may leave any row out.
-  KeyIndex After(KeyIndex base, std::vector<int64_t> removed) const;
+  // The rows of `base` without those `removed`, and then this index's. Neither
+  // may leave any row out.
+  KeyIndex After(KeyIndex base, RowSet removed) const;
 
   // False for those two, whose keys() and slots() are not all that they have.
   bool is_plain() const { return slots_.data != nullptr && !earlier_; }

@@ -1,7 +1,8 @@
 #include "cc/table/packed_index.h"
 
-#include "cc/checkpoint/delta.h"
+#include "cc/checkpoint/delta_rows.h"
 #include "cc/read/slices.h"
+#include "cc/read/stored_rows.h"
 #include "cc/table/key_index_builder.h"
 #include "cc/table/mapped_parts.h"
 
@@ -38,14 +39,20 @@ StatusOr<KeyIndex> BuildDistinct(const Entry& keys, int64_t first,
   if (!IsKeyType(keys.dtype) || keys.shape.size() != 1)
     return InvalidArgument(Describe(keys), " is not a vector of keys");
   Column column(keys.dtype);
+  const auto append = [&](const void* elements, int64_t count) {
+    return column.Append(elements, count);
+  };
+  Elements buffer(keys.dtype);
   TF_RETURN_IF_ERROR(
-      Scan(keys, workers, [&](const void* elements, int64_t count) {
-        const int64_t skipped = std::min(first, count);
-        first -= skipped;
-        return column.Append(static_cast<const char*>(elements) +
-                                 skipped * ElementSize(keys.dtype),
-                             count - skipped);
-      }));
+      first == 0 ? Scan(keys, workers, append)
+                 : workers.Waiting(1).ForRanges(
+                       keys.shape[0] - first, 1 << 16,
+                       [&](int64_t begin, int64_t end) {
+                         void* const part = buffer.Resize(end - begin);
+                         TF_RETURN_IF_ERROR(StoredRows(keys).ReadRows(
+                             first + begin, first + end, part, workers));
+                         return append(part, end - begin);
+                       }));
   TF_ASSIGN_OR_RETURN(
       KeyIndex index,
       BuildKeyIndex(std::move(column), Column(keys.dtype), {}, workers));
@@ -54,15 +61,16 @@ StatusOr<KeyIndex> BuildDistinct(const Entry& keys, int64_t first,
   return index;
 }
 
-StatusOr<KeyIndex> OpenDeltaIndex(const DeltaLayout& delta,
-                                  const Workers& workers) {
+StatusOr<KeyIndex> OpenDeltaIndex(const Entry& keys, const Workers& workers) {
+  TF_ASSIGN_OR_RETURN(const RowPlaces* places, PlacesOf(keys, workers));
   TF_ASSIGN_OR_RETURN(const KeyIndex added,
-                      BuildDistinct(*delta.parts.keys, delta.changed, workers));
-  if (!delta.base) return added;
-  TF_ASSIGN_OR_RETURN(KeyIndex base,
-                      OpenKeyIndex(delta.base, delta.parts.base.keys,
-                                   delta.base_size, workers));
-  return added.After(std::move(base), delta.removed);
+                      BuildDistinct(keys, places->kept, workers));
+  const DeltaLayout& lowest = *places->layers[0].view->delta;
+  if (!lowest.base) return added;
+  TF_ASSIGN_OR_RETURN(KeyIndex root,
+                      OpenKeyIndex(lowest.base, lowest.parts.base.keys,
+                                   lowest.base_size, workers));
+  return added.After(std::move(root), places->removed);
 }
 
 }  // namespace
@@ -90,7 +98,7 @@ StatusOr<KeyIndex> OpenPackedIndex(const CheckpointPtr& checkpoint,
         packed == nullptr
             ? " is not a packed table; `tfckpt pack` makes one"
             : " was packed without keys, so its rows have only numbers");
-  if (packed->delta) return OpenDeltaIndex(*packed->delta, workers);
+  if (packed->delta) return OpenDeltaIndex(*keys, workers);
   const bool strings = keys->dtype == tensorflow::DT_STRING;
   std::vector<const Entry*> entries = {packed->Part(kPackedSlots), keys};
   if (strings) entries.push_back(packed->Part(kPackedKeyEnds));

@@ -85,22 +85,30 @@ Status Table::CheckDuplicatesAgree(const TableRows& rows,
 }
 
 Status Table::Find(const void* keys, int64_t count, const void* fallback,
-                   int64_t fallback_size, void* out,
-                   const Workers& workers) const {
+                   int64_t fallback_size, void* out, const Workers& workers,
+                   std::atomic<int64_t>* misses) const {
   return index_.storage().Read(workers, [&] {
-    return FindInIndex(keys, count, fallback, fallback_size, out, workers);
+    return FindInIndex(keys, count, fallback, fallback_size, out, workers,
+                       misses);
   });
 }
 
 Status Table::FindInIndex(const void* keys, int64_t count, const void* fallback,
                           int64_t fallback_size, void* out,
-                          const Workers& workers) const {
+                          const Workers& workers,
+                          std::atomic<int64_t>* misses) const {
   const int64_t width = values_->width(), key_size = ElementSize(key_dtype());
   // Filling every number first costs less than a mispredicted branch for a few.
   const bool fills_all = width == 1 && !HoldsBytes(values_->dtype());
   const auto find_rows = [&](int64_t begin, int64_t end, int64_t* rows) {
     index_.Find(static_cast<const char*>(keys) + begin * key_size, end - begin,
                 rows);
+    if (misses != nullptr) {
+      uint64_t negative = 0;
+      for (int64_t i = 0; i < end - begin; ++i)
+        negative += uint64_t(rows[i]) >> 63;
+      *misses += negative;
+    }
     if (fills_all)
       FillRepeating(values_->dtype(), fallback, fallback_size, out, begin,
                     end - begin);

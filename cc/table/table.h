@@ -72,7 +72,8 @@ class Table final : public RowKeys {
   // Looks up an array of keys. A miss takes its place in `fallback`, which is
   // repeated to the size of `out`: one element, one value, or all of them.
   Status Find(const void* keys, int64_t count, const void* fallback,
-              int64_t fallback_size, void* out, const Workers& workers) const;
+              int64_t fallback_size, void* out, const Workers& workers,
+              std::atomic<int64_t>* misses = nullptr) const;
 
   Status RowsOf(const void* keys, int64_t count, int64_t* rows,
                 const Workers& workers) const override;
@@ -96,8 +97,8 @@ class Table final : public RowKeys {
         oov_token_(rows.oov_token) {}
 
   Status FindInIndex(const void* keys, int64_t count, const void* fallback,
-                     int64_t fallback_size, void* out,
-                     const Workers& workers) const;
+                     int64_t fallback_size, void* out, const Workers& workers,
+                     std::atomic<int64_t>* misses) const;
   Status CheckDuplicatesAgree(const TableRows& rows,
                               const Workers& workers) const;
   const KeyIndex index_;
