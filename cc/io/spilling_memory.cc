@@ -91,6 +91,7 @@ StatusOr<SpillingMemory::Block> SpillingMemory::Allocate(size_t bytes) {
   if ((block.file_ = Mapping::Of(descriptor, bytes, /*writable=*/true)) ==
       nullptr)
     return PastLimit("cannot map a scratch file of ", bytes, " bytes");
+  spilled_bytes_ += bytes;
   return block;
 }
 
@@ -100,6 +101,7 @@ Status SpillingMemory::Replace(Block& block, size_t bytes,
   move(fresh.data());
   lost_ = !CheckIntact(block).ok();
   Count(-block.memory_.size());
+  if (block.file_) spilled_bytes_ -= block.file_->size();
   std::swap(block, fresh);
   return OkStatus();
 }

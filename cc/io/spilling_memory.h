@@ -47,6 +47,7 @@ class SpillingMemory {
   StatusOr<char*> Take(size_t bytes);
 
   int64_t private_bytes() const { return private_bytes_; }
+  int64_t spilled_bytes() const { return spilled_bytes_; }
   // DataLoss once the disk has failed under a block, here or in `other`.
   Status CheckIntact(const Block& other) const;
   Status CheckIntact() const { return CheckIntact(Block()); }
@@ -66,7 +67,7 @@ class SpillingMemory {
   StatusOr<Block> Allocate(size_t bytes);
 
   const MemoryLimit limit_;
-  int64_t private_bytes_ = 0;
+  int64_t private_bytes_ = 0, spilled_bytes_ = 0;
   std::vector<Block> blocks_;
   size_t total_ = 0;
   char* next_ = nullptr;

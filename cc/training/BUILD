@@ -2,5 +2,5 @@ load("//bazel:defs.bzl", "ckpt_layer")
 
 ckpt_layer(
     name = "training",
-    deps = ["//cc/embedding"],
+    deps = ["//cc/search"],
 )

@@ -2,7 +2,9 @@
 
 #include "absl/algorithm/container.h"
 #include "cc/base/cast.h"
+#include "cc/io/directory.h"
 #include "cc/table/packed_index.h"
+#include "cc/table/short_chains.h"
 #include "tensorflow/core/framework/types.h"
 #include "tsl/platform/denormal.h"
 
@@ -18,6 +20,11 @@ bool IsZero(const VectorColumn& column) {
 }
 
 }  // namespace
+
+int64_t NewLineage() {
+  static std::atomic<int64_t> last{0};
+  return ++last;
+}
 
 BaseRows::BaseRows(CheckpointPtr checkpoint, std::string_view keys,
                    const Entry& values, KeyIndex index)
@@ -66,6 +73,27 @@ StatusOr<DeltaBase> BaseRows::Describe(const Workers& workers) const {
   return DeltaBase{"", "", keys_, entry().name, identity_};
 }
 
+StatusOr<std::shared_ptr<const BaseRows>> BaseRows::Shortened(
+    const std::string& directory, const Workers& workers) const {
+  using Made =
+      std::pair<std::unique_ptr<DraftFolder>, std::shared_ptr<const BaseRows>>;
+  TF_ASSIGN_OR_RETURN(const Made* made, shortened_.Get([&]() -> StatusOr<Made> {
+    TF_ASSIGN_OR_RETURN(const std::string parent, AbsolutePath(directory));
+    TF_ASSIGN_OR_RETURN(auto folder, DraftFolder::In(parent, 0700));
+    TF_ASSIGN_OR_RETURN(
+        const CheckpointPtr merged,
+        ShortenChain(checkpoint_, keys_, entry(),
+                     JoinPath(folder->path(), "merged"), workers));
+    TF_ASSIGN_OR_RETURN(
+        auto rows,
+        Open(merged, keys_,
+             entry().name == "rows" ? NameOfRowsById(*merged) : "values",
+             index_.keys().dtype, floats().width(), workers));
+    return Made(std::move(folder), std::move(rows));
+  }));
+  return made->second;
+}
+
 StatusOr<const VectorColumn*> VectorColumns::Find(int id) const {
   const auto found = by_id.find(id);
   if (found == by_id.end())
@@ -78,11 +106,13 @@ Status VectorColumns::Hold(absl::Span<const int> ids) {
     TF_RETURN_IF_ERROR(Find(id).status());
     by_id[id].place = 0;
   }
-  places = 0;
+  starts = {0};
   for (auto& [id, column] : by_id) {
-    if (column.place >= 0) column.place = places++;
+    if (column.place < 0) continue;
+    column.place = starts.size() - 1;
+    starts.push_back(starts.back() + column.width);
   }
-  if (places <= TouchedRows::kMostVectors) return OkStatus();
+  if (starts.size() - 1 <= TouchedRows::kMostVectors) return OkStatus();
   return PastLimit("a table's optimizers can have ",
                    TouchedRows::kMostVectors - 1, " slots at most");
 }
@@ -106,8 +136,8 @@ Status VectorColumns::Locate(const Keys& keys, int64_t* base_rows,
 }
 
 UntouchedRows::UntouchedRows(std::shared_ptr<const VectorColumns> columns,
-                             const IdleSteps& idle, int64_t dim)
-    : columns_(std::move(columns)), dim_(dim) {
+                             const IdleSteps& idle)
+    : columns_(std::move(columns)) {
   if (idle.empty()) return;
   const auto& slots = idle.optimizer().slots;
   factors_.emplace_back(kValues, idle.ShrinkSince(idle.start()));
@@ -130,6 +160,7 @@ float UntouchedRows::FactorOf(int column) const {
 VectorColumns UntouchedRows::Rescaled() const {
   VectorColumns rescaled = *columns_;
   for (auto& [id, column] : rescaled.by_id) {
+    column.decay += std::max(std::log(double{FactorOf(id)}), -200.0);
     if ((column.scale *= FactorOf(id)) < kFadedScale) column.scale = 0;
   }
   return rescaled;
@@ -156,11 +187,11 @@ Status UntouchedRows::ReadScaled(int id, float factor, const Keys& keys,
         for (int64_t i = begin; i < end; ++i) {
           if (base_rows[i] == kSkipped) continue;
           if (!is_stored(base_rows[i]))
-            initial.Fill(keys.Code(i), dim_, out + i * dim_);
+            initial.Fill(keys.Code(i), column.width, out + i * column.width);
           if (scale == 1) continue;
           const tsl::port::ScopedFlushDenormal flush_subnormals;
-          SupportedKernels()[0].move_row({scale}, dim_, nullptr, nullptr,
-                                         out + i * dim_);
+          SupportedKernels()[0].move_row({scale}, column.width, nullptr,
+                                         nullptr, out + i * column.width);
         }
         return OkStatus();
       });
@@ -171,21 +202,22 @@ Status UntouchedRows::Read(int column, const Keys& keys,
                            const Workers& workers) const {
   if (column != kValues || drive_ == kNoColumn)
     return ReadScaled(column, FactorOf(column), keys, base_rows, out, workers);
-  const int64_t step = std::min((1 << 20) / dim_ + 1, keys.size);
-  const std::unique_ptr<float[]> drive(new float[2 * step * dim_]);
-  float* const squares = squares_ == kNoColumn ? nullptr : &drive[step * dim_];
+  const int64_t dim = columns_->values().width,
+                step = std::min((1 << 20) / dim + 1, keys.size);
+  const std::unique_ptr<float[]> drive(new float[2 * step * dim]);
+  float* const squares = squares_ == kNoColumn ? nullptr : &drive[step * dim];
   std::vector<int64_t> moving;
   for (int64_t first = 0; first < keys.size; first += step) {
     const Keys part = keys.Part(first, std::min(first + step, keys.size));
     const auto rows = base_rows.subspan(first, part.size);
-    float* const values = out + first * dim_;
+    float* const values = out + first * dim;
     TF_RETURN_IF_ERROR(ReadScaled(drive_, 1, part, rows, drive.get(), workers));
     // Most rows have no momentum left, and only shrink.
     moving.assign(rows.begin(), rows.end());
     std::vector<int64_t> resting = moving;
     for (int64_t i = 0; i < part.size; ++i) {
       if (rows[i] == kSkipped) continue;
-      (IsZeroRow(&drive[i * dim_], dim_) ? moving : resting)[i] = kSkipped;
+      (IsZeroRow(&drive[i * dim], dim) ? moving : resting)[i] = kSkipped;
     }
     TF_RETURN_IF_ERROR(
         ReadScaled(kValues, FactorOf(kValues), part, resting, values, workers));
@@ -199,8 +231,8 @@ Status UntouchedRows::Read(int column, const Keys& keys,
           for (int64_t i = begin; i < end; ++i) {
             for (size_t n = 0; moving[i] != kSkipped && n < moves_.size(); ++n)
               SupportedKernels()[0].move_row(
-                  moves_[n], dim_, &drive[i * dim_],
-                  squares ? squares + i * dim_ : nullptr, values + i * dim_);
+                  moves_[n], dim, &drive[i * dim],
+                  squares ? squares + i * dim : nullptr, values + i * dim);
           }
           return OkStatus();
         }));

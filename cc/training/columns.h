@@ -9,6 +9,7 @@
 
 #include "cc/catalog/initial_rows.h"
 #include "cc/checkpoint/chain.h"
+#include "cc/io/draft.h"
 #include "cc/read/stored_rows.h"
 #include "cc/training/idle_steps.h"
 #include "cc/training/touched_rows.h"
@@ -45,6 +46,11 @@ class BaseRows {
   // Without its paths. The first call may take a pass over the file.
   StatusOr<DeltaBase> Describe(const Workers& workers) const;
 
+  // The same rows, as ShortenChain writes them. Its files lie under
+  // `directory`, for as long as this object lives.
+  StatusOr<std::shared_ptr<const BaseRows>> Shortened(
+      const std::string& directory, const Workers& workers) const;
+
   BaseRows(CheckpointPtr checkpoint, std::string_view keys, const Entry& values,
            KeyIndex index);
 
@@ -56,7 +62,12 @@ class BaseRows {
   const std::unique_ptr<RowSource> cast_;
   mutable std::mutex identifying_;
   mutable std::string identity_;
+  Lazy<std::pair<std::unique_ptr<DraftFolder>, std::shared_ptr<const BaseRows>>>
+      shortened_;
 };
+
+// Differs from every earlier one of this process.
+int64_t NewLineage();
 
 struct VectorColumn {
   int64_t stored_rows() const { return base ? base->floats().rows() : 0; }
@@ -69,6 +80,15 @@ struct VectorColumn {
   // Which vector of a record it is. Records have none for a column until it
   // first changes.
   int place = -1;
+  // Of its vectors. In a new column, 0 stands for the table's dim.
+  int64_t width = 0;
+  // It stays for as long as the column changes only row by row, and by decay.
+  int64_t lineage = NewLineage();
+  // The logarithm of all that decay, which `scale` is too narrow for.
+  double decay = 0;
+  // For an open table's values: whether its deltas have all its rows, since
+  // nobody else could name its base.
+  bool stands_alone = false;
 };
 
 struct VectorColumns {
@@ -83,17 +103,25 @@ struct VectorColumns {
                 const Workers& workers) const;
 
   // A closed table's keys are the numbers below this. An open one has -1, and
-  // takes any key, but its columns can have no base but that of its values.
+  // takes any key. The bases of its columns have the same rows in one order.
   int64_t rows = -1;
   std::map<int, VectorColumn> by_id;
-  int places = 0;
+  // Where the vector at each place starts in a record, and then its size.
+  std::vector<int64_t> starts = {0};
 };
+
+// Each column's number, for itself.
+inline std::map<int, int> AllAsTheyAre(const VectorColumns& columns) {
+  std::map<int, int> sources;
+  for (const auto& [id, column] : columns.by_id) sources[id] = id;
+  return sources;
+}
 
 // The rows that have no record, as they are at one instant.
 class UntouchedRows {
  public:
   UntouchedRows(std::shared_ptr<const VectorColumns> columns,
-                const IdleSteps& idle, int64_t dim);
+                const IdleSteps& idle);
 
   // `base_rows` are from Locate. Rows of `out` that are kSkipped stay as they
   // are.
@@ -113,7 +141,6 @@ class UntouchedRows {
   float FactorOf(int column) const;
 
   std::shared_ptr<const VectorColumns> columns_;
-  int64_t dim_;
   absl::InlinedVector<std::pair<int, float>, 4> factors_;
   int drive_ = kNoColumn, squares_ = kNoColumn;
   IdleSteps::Moves moves_;

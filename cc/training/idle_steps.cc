@@ -30,8 +30,8 @@ IdleSteps::IdleSteps(const Optimizer& optimizer, int64_t start)
   } else if (optimizer.rule == UpdateRule::kRmsprop) {
     decays_[0] = decays_[2] = second, decays_[1] = optimizer.momentum;
     if (optimizer.slots[1] != kNoColumn) drive_ = 1;
-  } else if (optimizer.rule != UpdateRule::kSgd &&
-             optimizer.rule != UpdateRule::kAdagrad) {
+  } else if (optimizer.rule == UpdateRule::kMomentum ||
+             optimizer.rule == UpdateRule::kNesterov) {
     decays_[drive_ = 0] = optimizer.momentum;
   }
   if (drive_ >= 0 && squares_ < 0)

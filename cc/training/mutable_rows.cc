@@ -34,13 +34,13 @@ struct SlotGroups {
 }  // namespace
 
 MutableRows::SteppedVectors::SteppedVectors(const State& state)
-    : state_(state) {
+    : state_(state), dim_(state.columns->values().width) {
   const auto& slots = state.idle.optimizer().slots;
-  int* place = places_;
+  int64_t* start = starts_;
   for (const int id : {kValues, slots[0], slots[1], slots[2]}) {
-    *place = id == kNoColumn ? -1 : state.columns->by_id.at(id).place;
-    if (*place >= 0) bits_ |= 1 << *place;
-    ++place;
+    const int place = id == kNoColumn ? -1 : state.columns->by_id.at(id).place;
+    *start++ = place < 0 ? -1 : state.columns->starts[place];
+    if (place >= 0) bits_ |= 1 << place;
   }
 }
 
@@ -56,6 +56,16 @@ uint32_t MutableRows::State::BitsOf(absl::Span<const int> ids) const {
 MutableRows::Counts MutableRows::counts() const {
   const std::shared_lock lock(rows_mutex_);
   return state_.counts;
+}
+
+MutableRows::Holdings MutableRows::holdings() const {
+  const std::shared_lock lock(rows_mutex_);
+  const SpillingMemory& memory = state_.rows->memory();
+  return {state_.rows->size() - state_.tombstones + state_.gone_count,
+          evictions_,
+          memory.private_bytes() + sighting_bytes_ +
+              8 * static_cast<int64_t>(state_.gone.size()),
+          memory.spilled_bytes()};
 }
 
 std::shared_ptr<const VectorColumns> MutableRows::columns() const {
@@ -80,11 +90,10 @@ Status MutableRows::PartFromParentProcess() const {
 }
 
 Status MutableRows::Lookup(int id, const Keys& keys, float* out,
-                           const Workers& workers, bool lenient) const {
+                           const Workers& workers, bool lenient,
+                           int64_t* unknown_keys) const {
   TF_RETURN_IF_ERROR(PartFromParentProcess());
-  const int64_t dim = options_.dim;
   std::vector<int64_t> base_rows(keys.size);
-  AdviseHugePages(out, keys.size * dim * sizeof(float));
   const auto located = columns();
   for (int64_t i = 0; lenient && i < keys.size; ++i)
     base_rows[i] = IsRow(keys.Code(i), located->rows) ? keys.Code(i) : kSkipped;
@@ -94,9 +103,12 @@ Status MutableRows::Lookup(int id, const Keys& keys, float* out,
   std::shared_lock lock(rows_mutex_);
   if (state_.columns->values().base != located->values().base) {
     lock.unlock();
-    return Lookup(id, keys, out, workers, lenient);
+    return Lookup(id, keys, out, workers, lenient, unknown_keys);
   }
   TF_ASSIGN_OR_RETURN(const VectorColumn* column, state_.columns->Find(id));
+  const int64_t dim = column->width;
+  AdviseHugePages(out, keys.size * dim * sizeof(float));
+  state_.LeaveOutGone(absl::MakeSpan(base_rows));
   const TouchedRows& rows = *state_.rows;
   const IdleSteps& idle = state_.idle;
   const SteppedVectors stepped(state_);
@@ -128,8 +140,9 @@ Status MutableRows::Lookup(int id, const Keys& keys, float* out,
                         dim * sizeof(float));
             if (lags) __builtin_prefetch(&rows.header(found[later]).stamp);
           }
-          // A record that is marked as removed holds its initial row.
-          if (i < begin || found[i - begin] == kNoRow) continue;
+          if (i < begin || found[i - begin] == kNoRow ||
+              (state_.tombstones > 0 && rows.header(found[i - begin]).removed))
+            continue;
           PrefetchOutput(out + i * dim, dim * sizeof(float));
           std::memcpy(out + i * dim,
                       state_.vector(found[i - begin], column->place),
@@ -140,8 +153,9 @@ Status MutableRows::Lookup(int id, const Keys& keys, float* out,
         return OkStatus();
       }));
   TF_RETURN_IF_ERROR(rows.CheckIntact());
-  const UntouchedRows untouched(state_.columns, idle, dim);
+  const UntouchedRows untouched(state_.columns, idle);
   lock.unlock();
+  if (unknown_keys != nullptr) *unknown_keys = absl::c_count(base_rows, kNoRow);
   return untouched.Read(id, keys, base_rows, out, workers);
 }
 
@@ -168,7 +182,7 @@ std::shared_ptr<const Overlay> MutableRows::Changes::overlay() const {
 StatusOr<MutableRows::Changes> MutableRows::ListChanges() const {
   TF_RETURN_IF_ERROR(PartFromParentProcess());
   std::shared_lock lock(rows_mutex_);
-  const UntouchedRows untouched(state_.columns, state_.idle, options_.dim);
+  const UntouchedRows untouched(state_.columns, state_.idle);
   Changes changes{state_.columns,
                   untouched.drive() == kNoColumn
                       ? untouched.Rescaled().values().scale
@@ -179,21 +193,21 @@ StatusOr<MutableRows::Changes> MutableRows::ListChanges() const {
   std::vector<int64_t> added;
   for (int64_t slot = 0; slot < state_.rows->size(); ++slot) {
     const TouchedRows::Header& header = state_.rows->header(slot);
-    if (header.base_row == kNoRow) {
-      if (!header.removed) added.push_back(slot);
-      continue;
+    if (header.base_row != kNoRow) {
+      changes.touched.push_back(header.base_row);
+    } else if (!header.removed) {
+      added.push_back(slot);
     }
-    changes.touched.push_back(header.base_row);
-    if (header.removed) changes.removed.push_back(header.base_row);
   }
+  changes.removed = state_.GoneRows();
   Elements buffer(options_.key_dtype);
   TF_RETURN_IF_ERROR(changes.added.Append(
       state_.rows->KeysOf(added, buffer, options_.key_dtype).data,
       added.size()));
   TF_RETURN_IF_ERROR(state_.rows->CheckIntact());
   lock.unlock();
+  absl::c_copy(changes.removed, std::back_inserter(changes.touched));
   absl::c_sort(changes.touched);
-  absl::c_sort(changes.removed);
   return changes;
 }
 
@@ -221,9 +235,10 @@ StatusOr<MutableRows::Touched> MutableRows::Touch(
   Elements buffer(keys.dtype);
   const Keys added = rows.KeysOf(fresh, buffer, keys.dtype);
   TF_RETURN_IF_ERROR(state.columns->Locate(added, base_rows.data(), workers));
-  const UntouchedRows untouched(state.columns, state.idle, state.dim);
+  state.LeaveOutGone(absl::MakeSpan(base_rows));
+  const UntouchedRows untouched(state.columns, state.idle);
   // Each task's rows pass through the CPU's cache on their way to the records.
-  const int64_t dim = state.dim,
+  const int64_t dim = std::max<int64_t>(options_.dim, 2),
                 grain = std::max<int64_t>((64 << 10) / dim, 64);
   for (const auto& [id, column] : state.columns->by_id) {
     if (column.place >= 0 && column.base && !(unread >> column.place & 1))
@@ -240,7 +255,7 @@ StatusOr<MutableRows::Touched> MutableRows::Touch(
                 untouched.Read(id, part, {&base_rows[begin], size_t(part.size)},
                                vectors.get(), Workers()));
             for (int64_t i = 0; i < part.size; ++i)
-              std::copy_n(&vectors[i * dim], dim,
+              std::copy_n(&vectors[i * column.width], column.width,
                           state.vector(fresh[begin + i], column.place));
           }
           for (int64_t i = begin; i < begin + part.size; ++i) {
@@ -264,19 +279,6 @@ void MutableRows::Commit(State& state, const Touched& touched) {
       header.removed = false, --state.tombstones, ++state.counts.added;
   }
   ++state.counts.version;
-}
-
-void MutableRows::MarkRemoved(State& state, int64_t slot) {
-  TouchedRows::Header& header = state.rows->header(slot);
-  if (header.removed) return;
-  header.removed = true, header.stamp = state.idle.now();
-  ++state.tombstones, --state.counts.added;
-  for (const auto& [id, column] : state.columns->by_id) {
-    if (column.place < 0) continue;
-    column.initial.Fill(header.code, state.dim,
-                        state.vector(slot, column.place));
-    header.changed |= 1 << column.place;
-  }
 }
 
 Status MutableRows::Apply(const Optimizer& optimizer, const Keys& keys,
@@ -303,6 +305,12 @@ Status MutableRows::Apply(const Optimizer& optimizer, const Keys& keys,
   if (!optimizer.lazy && !state_.columns->is_closed())
     return InvalidArgument("a table that takes any key trains only lazily");
   TF_RETURN_IF_ERROR(Hold(stepped_columns, workers));
+  for (size_t n = 1; n < stepped_columns.size(); ++n) {
+    if (state_.columns->by_id.at(stepped_columns[n]).width !=
+        (optimizer.rule == UpdateRule::kRowwiseAdagrad ? 1 : options_.dim))
+      return InvalidArgument("column ", stepped_columns[n],
+                             " has another width than the rule's state");
+  }
   if (!(optimizer == state_.idle.optimizer())) {
     TF_RETURN_IF_ERROR(Settle(workers));
     const std::lock_guard lock(rows_mutex_);
@@ -313,7 +321,7 @@ Status MutableRows::Apply(const Optimizer& optimizer, const Keys& keys,
   SlotGroups groups(touched.slots);
   const SteppedVectors stepped(state_);
   TouchedRows& rows = *state_.rows;
-  const int64_t dim = options_.dim, floats = dim * state_.columns->places,
+  const int64_t dim = options_.dim, floats = state_.columns->starts.back(),
                 tasks = groups.starts.size() - 1;
   const std::unique_ptr<float[]> sums(new float[tasks * (dim + 16)]);
   const auto gradient_of = [&](int64_t i) {
@@ -321,7 +329,7 @@ Status MutableRows::Apply(const Optimizer& optimizer, const Keys& keys,
            (gradients.picks != nullptr ? gradients.picks[i] : i) * dim;
   };
 
-  const std::lock_guard lock(rows_mutex_);
+  std::unique_lock lock(rows_mutex_);
   // Nothing may fail from here on, so all room is allocated by now.
   state_.idle.Reserve();
   Commit(state_, touched);
@@ -360,61 +368,49 @@ Status MutableRows::Apply(const Optimizer& optimizer, const Keys& keys,
       kernels.update_row(step, dim, gradient, stepped[at->first]);
       TouchedRows::Header& header = rows.header(at->first);
       header.stamp = next_stamp, header.changed |= stepped.bits();
+      header.epoch = epoch_;
     }
     return OkStatus();
   });
   state_.idle.Add(step);
-  return done.ok() ? rows.CheckIntact() : done;
+  NoteAges(keys, touched, state_.counts.steps);
+  TF_RETURN_IF_ERROR(done.ok() ? rows.CheckIntact() : done);
+  lock.unlock();
+  return Evict(workers);
 }
 
 Status MutableRows::Assign(int column, const Keys& keys, const float* rows,
-                           const Workers& workers, bool counts_as_step) {
+                           const Workers& workers, StepPart part) {
   TF_RETURN_IF_ERROR(PartFromParentProcess());
   const std::lock_guard change(change_mutex_);
   TF_RETURN_IF_ERROR(Hold({column}, workers));
   const uint32_t bit = state_.BitsOf({column});
   const int place = state_.columns->by_id.at(column).place;
+  const int64_t width = state_.columns->by_id.at(column).width;
   TF_ASSIGN_OR_RETURN(const Touched touched, Touch(state_, keys, bit, workers));
   const SteppedVectors stepped(state_);
-  const std::lock_guard lock(rows_mutex_);
+  std::unique_lock lock(rows_mutex_);
   Commit(state_, touched);
-  state_.counts.steps += counts_as_step;
   const tsl::port::ScopedFlushDenormal flush_subnormals;
   for (int64_t i = 0; i < keys.size; ++i) {
     if (i + kRowsAhead < keys.size) {
       PrefetchRow(state_.vector(touched.slots[i + kRowsAhead], place),
-                  options_.dim * sizeof(float));
+                  width * sizeof(float));
       PrefetchRow(&state_.rows->header(touched.slots[i + kRowsAhead]),
                   sizeof(TouchedRows::Header));
     }
     stepped.CatchUp(touched.slots[i]);
-    std::copy_n(rows + i * options_.dim, options_.dim,
+    std::copy_n(rows + i * width, width,
                 state_.vector(touched.slots[i], place));
-    state_.rows->header(touched.slots[i]).changed |= bit;
+    TouchedRows::Header& header = state_.rows->header(touched.slots[i]);
+    header.changed |= bit, header.epoch = epoch_;
   }
-  return state_.rows->CheckIntact();
-}
-
-Status MutableRows::Remove(const Keys& given, const Workers& workers) {
-  TF_RETURN_IF_ERROR(PartFromParentProcess());
-  const std::lock_guard change(change_mutex_);
-  if (state_.columns->is_closed())
-    return InvalidArgument(
-        "a Keras weight has a row for every id, so none can be removed");
-  TF_RETURN_IF_ERROR(Hold({kValues}, workers));
-  // A key that was never there must take no room.
-  std::vector<int64_t> slots(given.size), base_rows(given.size);
-  state_.rows->Find(given, slots.data());
-  TF_RETURN_IF_ERROR(state_.columns->Locate(given, base_rows.data(), workers));
-  const KeyList known(given, [&](int64_t i) {
-    return slots[i] != kNoRow || base_rows[i] != kNoRow;
-  });
-  TF_ASSIGN_OR_RETURN(const Touched touched,
-                      Touch(state_, known.keys(), /*unread=*/~0u, workers));
-  const std::lock_guard lock(rows_mutex_);
-  Commit(state_, touched);
-  for (const int64_t slot : touched.slots) MarkRemoved(state_, slot);
-  return state_.rows->CheckIntact();
+  if (column == kValues)
+    NoteAges(keys, touched, state_.counts.steps + (part != StepPart::kNone));
+  state_.counts.steps += part == StepPart::kEnd;
+  TF_RETURN_IF_ERROR(state_.rows->CheckIntact());
+  lock.unlock();
+  return part == StepPart::kWithin ? OkStatus() : Evict(workers);
 }
 
 }  // namespace ckpt

@@ -2,28 +2,58 @@
 #include <numeric>
 
 #include "absl/algorithm/container.h"
+#include "cc/checkpoint/delta_rows.h"
 #include "cc/training/mutable_rows.h"
 #include "tsl/platform/denormal.h"
 
 namespace ckpt {
 namespace {
 
-std::map<int, int> AllAsTheyAre(const VectorColumns& columns) {
-  std::map<int, int> sources;
-  for (const auto& [id, column] : columns.by_id) sources[id] = id;
-  return sources;
-}
-
 Status CheckColumnFits(const VectorColumns& columns, int id,
                        const VectorColumn& column) {
   if (id < 0) return InvalidArgument("a column's number cannot be negative");
+  const int64_t dim = columns.values().width;
+  if (id == kAges ? column.width != 2 || columns.is_closed()
+                  : column.width < 1 || column.width > dim)
+    return InvalidArgument("column ", id, " cannot have ", column.width,
+                           " values in a row");
   if (!column.base ||
-      (columns.is_closed()
-           ? !column.base->has_keys()
-           : id == kValues || column.base == columns.values().base))
+      (column.base->floats().width() == column.width &&
+       (columns.is_closed()
+            ? !column.base->has_keys()
+            : column.stored_rows() == columns.values().stored_rows())))
     return OkStatus();
   return InvalidArgument(Describe(column.base->entry()),
                          " cannot be the base of column ", id);
+}
+
+// A fused multiply and the product of two scales round differently.
+bool OnlyShrank(const float* now, const float* before, float shrink,
+                int64_t dim) {
+  int moved = 0;
+  for (int64_t i = 0; i < dim; ++i)
+    moved |= !(std::abs(now[i] - shrink * before[i]) <=
+               1.2e-7f * std::abs(before[i]));
+  return !moved;
+}
+
+// For a column that lies on deltas over zeros, the rows that those list.
+// Otherwise null.
+StatusOr<const RowSet*> OnlyRowsWithValues(const VectorColumn& column,
+                                           const Workers& workers) {
+  if (!column.base || !(column.initial == InitialRows())) return nullptr;
+  TF_ASSIGN_OR_RETURN(const RowPlaces* places,
+                      PlacesOf(column.base->entry(), workers));
+  return places != nullptr && (places->kept == 0 || places->scale == 0) &&
+                 places->SoleInitial() == InitialRows()
+             ? &places->listed
+             : nullptr;
+}
+
+// No mark from before tells how it has changed.
+VectorColumn Anew(VectorColumn column) {
+  column.lineage = NewLineage();
+  return column;
 }
 
 Status CheckSize(const VectorColumns& columns, int64_t dim) {
@@ -40,12 +70,17 @@ StatusOr<std::unique_ptr<MutableRows>> MutableRows::Open(
                            options.dim);
   if (rows >= 0 && options.key_dtype != tensorflow::DT_INT64)
     return InvalidArgument("a table with a number of rows has int64 keys");
+  const Tenure& tenure = options.tenure;
+  if (tenure.min_count < 1 || tenure.max_idle_steps == 0)
+    return InvalidArgument("min_count and max_idle_steps must be at least 1");
+  values.width = options.dim;
+  VectorColumns columns{rows, {{kValues, std::move(values)}}};
+  if (tenure.evicts()) columns.by_id[kAges].width = 2;
   std::unique_ptr<MutableRows> table(new MutableRows(options));
   table->state_.rows = std::make_unique<TouchedRows>(0, options.limit);
   TF_ASSIGN_OR_RETURN(
       table->state_,
-      table->Rebuilt(table->state_, {rows, {{kValues, std::move(values)}}}, {},
-                     Workers()));
+      table->Rebuilt(table->state_, std::move(columns), {}, Workers()));
   return table;
 }
 
@@ -64,27 +99,29 @@ StatusOr<MutableRows::State> MutableRows::Rebuilt(
   // The old records stay until the new ones are whole, and so count towards the
   // limit.
   MemoryLimit limit = options_.limit;
-  limit.bytes -= std::min(state_.rows->private_bytes(), limit.bytes / 2);
-  const int64_t dim = options_.dim, base = columns.is_closed()
-                                               ? columns.rows
-                                               : columns.values().stored_rows();
-  State state{dim,
-              nullptr,
-              std::make_unique<TouchedRows>(columns.places * dim, limit),
+  limit.bytes -=
+      std::min(state_.rows->memory().private_bytes(), limit.bytes / 2);
+  const int64_t base =
+      columns.is_closed() ? columns.rows : columns.values().stored_rows();
+  State state{nullptr,
+              std::make_unique<TouchedRows>(columns.starts.back(), limit),
               IdleSteps(),
               {base, 0, from.counts.steps}};
   state.columns = std::make_shared<const VectorColumns>(std::move(columns));
+  if (sources.count(kValues) > 0 && from.counts.base == base) {
+    state.gone = from.gone;
+    state.counts.added = -(state.gone_count = from.gone_count);
+  }
 
-  std::vector<std::pair<int, int>> places;
+  std::vector<std::tuple<int, int, int64_t>> places;
   uint32_t old_bits = 0, new_bits = 0;
   for (const auto& [id, source] : sources) {
-    const int before = from.columns->by_id.at(source).place,
-              after = state.columns->by_id.at(id).place;
+    const VectorColumn& column = state.columns->by_id.at(id);
+    const int before = from.columns->by_id.at(source).place;
     if (before < 0) continue;
-    places.emplace_back(before, after);
-    old_bits |= 1 << before, new_bits |= 1 << after;
+    places.emplace_back(before, column.place, column.width);
+    old_bits |= 1 << before, new_bits |= 1 << column.place;
   }
-  const bool keeps_removals = sources.count(kValues) > 0;
   std::vector<int64_t> kept;
   Elements buffer(options_.key_dtype);
   TF_RETURN_IF_ERROR(workers.Waiting(1).ForRanges(
@@ -94,7 +131,6 @@ StatusOr<MutableRows::State> MutableRows::Rebuilt(
         for (int64_t slot = begin; slot < end; ++slot) {
           const TouchedRows::Header& header = from.rows->header(slot);
           if ((header.changed & old_bits) != 0 &&
-              (keeps_removals || !header.removed) &&
               (!state.columns->is_closed() ||
                IsRow(header.code, state.columns->rows)))
             kept.push_back(slot);
@@ -106,13 +142,13 @@ StatusOr<MutableRows::State> MutableRows::Rebuilt(
         Commit(state, touched);
         for (size_t i = 0; i < kept.size(); ++i) {
           const TouchedRows::Header& header = from.rows->header(kept[i]);
-          for (const auto& [before, after] : places) {
-            std::copy_n(from.vector(kept[i], before), dim,
+          TouchedRows::Header& copy = state.rows->header(touched.slots[i]);
+          copy.epoch = header.epoch, copy.is_published = header.is_published;
+          for (const auto& [before, after, width] : places) {
+            std::copy_n(from.vector(kept[i], before), width,
                         state.vector(touched.slots[i], after));
-            state.rows->header(touched.slots[i]).changed |=
-                (header.changed >> before & 1) << after;
+            copy.changed |= (header.changed >> before & 1) << after;
           }
-          if (header.removed) MarkRemoved(state, touched.slots[i]);
         }
         return OkStatus();
       }));
@@ -127,7 +163,9 @@ void MutableRows::Install(State state) {
   std::swap(state_, state);
 }
 
-Status MutableRows::Hold(absl::Span<const int> ids, const Workers& workers) {
+Status MutableRows::Hold(std::vector<int> ids, const Workers& workers) {
+  if (absl::c_linear_search(ids, kValues) && state_.columns->by_id.count(kAges))
+    ids.push_back(kAges);
   bool are_held = true;
   for (const int id : ids) {
     TF_ASSIGN_OR_RETURN(const VectorColumn* column, state_.columns->Find(id));
@@ -157,25 +195,41 @@ Status MutableRows::Rearrange(const Rearrangement& changes,
     columns.by_id.erase(id), sources.erase(id);
   };
   for (const int id : changes.dropped) {
-    if (id == kValues) return InvalidArgument("a table cannot drop its values");
+    if (id == kValues || id == kAges)
+      return InvalidArgument("a table cannot drop its values or their ages");
     forget(id);
   }
-  for (const auto& [id, column] : changes.fresh) {
+  if (changes.fresh.count(kValues) > 0 && !columns.is_closed()) {
+    for (auto& [id, column] : columns.by_id) {
+      if (column.base) column.base = nullptr, column.lineage = NewLineage();
+    }
+  }
+  for (auto [id, column] : changes.fresh) {
+    if (id == kValues || column.width == 0) column.width = options_.dim;
+    forget(id), columns.by_id[id] = Anew(column);
     TF_RETURN_IF_ERROR(CheckColumnFits(columns, id, column));
-    forget(id), columns.by_id[id] = column;
   }
   for (const auto& [id, source] : changes.copied) {
     TF_ASSIGN_OR_RETURN(const VectorColumn* column,
                         state_.columns->Find(source));
-    forget(id), columns.by_id[id] = *column, sources[id] = source;
+    if (id == kValues &&
+        (column->width != options_.dim ||
+         (column->base != columns.values().base && !columns.is_closed())))
+      return InvalidArgument("column ", source, " cannot become the values");
+    forget(id), columns.by_id[id] = Anew(*column), sources[id] = source;
     moves_records |= column->place >= 0;
   }
   if (changes.rows >= 0) {
     if (!columns.is_closed())
       return InvalidArgument(
           "a table that takes any key has no number of rows");
-    moves_records |= std::exchange(columns.rows, changes.rows) > changes.rows;
+    if (std::exchange(columns.rows, changes.rows) > changes.rows) {
+      moves_records = true;
+      for (auto& [id, column] : columns.by_id) column = Anew(column);
+    }
   }
+  if (changes.sightings) (sightings_ = {}).Add(*changes.sightings);
+  by_age_.reset();
   if (moves_records || state_.rows->size() == 0 ||
       changes.fresh.count(kValues) > 0 || !changes.copied.empty()) {
     TF_ASSIGN_OR_RETURN(State state,
@@ -204,16 +258,19 @@ Status MutableRows::CopyFrom(MutableRows& source, absl::Span<const int> ids,
   const std::scoped_lock changes(change_mutex_, source.change_mutex_);
   TF_RETURN_IF_ERROR(source.Settle(workers));
   VectorColumns columns = *source.state_.columns;
+  if (options_.tenure.evicts()) columns.by_id[kAges].width = 2;
   std::map<int, int> sources;
   for (auto& [id, column] : columns.by_id) {
-    if (ids.empty() || absl::c_linear_search(ids, id)) {
-      sources[id] = id;
+    column = Anew(column);
+    if (ids.empty() || absl::c_linear_search(ids, id == kAges ? kValues : id)) {
+      if (source.state_.columns->by_id.count(id) > 0) sources[id] = id;
     } else {
       column.place = -1;
     }
   }
   TF_ASSIGN_OR_RETURN(State state, Rebuilt(source.state_, std::move(columns),
                                            sources, workers));
+  sightings_ = source.sightings_, by_age_.reset();
   Install(std::move(state));
   return OkStatus();
 }
@@ -222,11 +279,10 @@ Status MutableRows::CopyFrom(MutableRows& source, absl::Span<const int> ids,
 // record.
 Status MutableRows::TouchMovedRows(const Workers& workers) {
   const int64_t dim = options_.dim;
-  const UntouchedRows moved(state_.columns, state_.idle, dim);
+  const UntouchedRows moved(state_.columns, state_.idle);
   if (moved.drive() == kNoColumn) return OkStatus();
   const UntouchedRows scaled(
-      std::make_shared<const VectorColumns>(moved.Rescaled()), IdleSteps(),
-      dim);
+      std::make_shared<const VectorColumns>(moved.Rescaled()), IdleSteps());
   const VectorColumn& drive = state_.columns->by_id.at(moved.drive());
   const uint32_t bits = SteppedVectors(state_).bits();
   std::vector<int64_t> ids, slots;
@@ -239,18 +295,24 @@ Status MutableRows::TouchMovedRows(const Workers& workers) {
     ids.resize(kept);
     return Keys{tensorflow::DT_INT64, ids.data(), static_cast<int64_t>(kept)};
   };
-  return workers.Waiting(1).ForRanges(
-      drive.initial == InitialRows()
+  TF_ASSIGN_OR_RETURN(const RowSet* listed, OnlyRowsWithValues(drive, workers));
+  const int64_t count =
+      listed != nullptr ? listed->Find(state_.columns->rows).below
+      : drive.initial == InitialRows()
           ? std::min(drive.stored_rows(), state_.columns->rows)
-          : state_.columns->rows,
-      (1 << 20) / dim + 1, [&](int64_t begin, int64_t end) -> Status {
+          : state_.columns->rows;
+  return workers.Waiting(1).ForRanges(
+      count, (1 << 20) / dim + 1, [&](int64_t begin, int64_t end) -> Status {
         ids.resize(end - begin), slots.resize(end - begin);
         std::iota(ids.begin(), ids.end(), begin);
         exact.assign(ids.size() * dim, 1), rough.resize(exact.size());
-        if (begin < drive.stored_rows())
+        if (listed != nullptr) {
+          std::copy_n(&listed->rows()[begin], ids.size(), ids.begin());
+        } else if (begin < drive.stored_rows()) {
           TF_RETURN_IF_ERROR(drive.base->floats().ReadRows(
               begin, std::min(end, drive.stored_rows()), exact.data(),
               workers));
+        }
         Keys keys = keep_ids(
             [&](size_t i) { return !IsZeroRow(&exact[i * dim], dim); });
         state_.rows->Find(keys, slots.data());
@@ -260,18 +322,16 @@ Status MutableRows::TouchMovedRows(const Workers& workers) {
         TF_RETURN_IF_ERROR(
             scaled.Read(kValues, keys, ids, rough.data(), workers));
         keys = keep_ids([&](size_t i) {
-          // A fused multiply and the product of two scales round differently.
-          return !std::equal(&exact[i * dim], &exact[(i + 1) * dim],
-                             &rough[i * dim], [](float a, float b) {
-                               return std::abs(a - b) <= 1.2e-7f * std::abs(b);
-                             });
+          return !OnlyShrank(&exact[i * dim], &rough[i * dim], 1, dim);
         });
         TF_ASSIGN_OR_RETURN(const Touched touched,
                             Touch(state_, keys, /*unread=*/0, workers));
         const std::lock_guard lock(rows_mutex_);
         state_.rows->Commit(touched.staged);
-        for (const int64_t slot : touched.slots)
-          state_.rows->header(slot).changed = bits;
+        for (const int64_t slot : touched.slots) {
+          TouchedRows::Header& header = state_.rows->header(slot);
+          header.changed = bits, header.epoch = epoch_;
+        }
         return OkStatus();
       });
 }
@@ -288,13 +348,27 @@ Status MutableRows::Settle(const Workers& workers) {
         return workers.Unstoppable().ForRanges(
             last - first, 2048, [&](int64_t begin, int64_t end) {
               const tsl::port::ScopedFlushDenormal flush_subnormals;
-              for (int64_t slot = first + begin; slot < first + end; ++slot)
+              const int64_t dim = options_.dim;
+              std::vector<float> before(dim);
+              for (int64_t slot = first + begin; slot < first + end; ++slot) {
+                TouchedRows::Header& header = state_.rows->header(slot);
+                if (header.epoch == epoch_ || state_.idle.drive() < 0) {
+                  stepped.CatchUp(slot);
+                  continue;
+                }
+                // Momentum from an earlier epoch is a change in this one.
+                const float shrink = state_.idle.ShrinkSince(header.stamp);
+                std::copy_n(stepped[slot].values, dim, before.data());
                 stepped.CatchUp(slot);
+                if (!OnlyShrank(stepped[slot].values, before.data(), shrink,
+                                dim))
+                  header.epoch = epoch_;
+              }
               return OkStatus();
             });
       }));
   auto columns = std::make_shared<const VectorColumns>(
-      UntouchedRows(state_.columns, state_.idle, options_.dim).Rescaled());
+      UntouchedRows(state_.columns, state_.idle).Rescaled());
   IdleSteps idle(state_.idle.optimizer(), state_.idle.now());
   const std::lock_guard lock(rows_mutex_);
   state_.columns = std::move(columns), state_.idle = std::move(idle);

@@ -1,7 +1,8 @@
 // MutableRows as a delta, and back.
 #include <algorithm>
+#include <numeric>
 
-#include "cc/formats/tensorflow/v2_writer.h"
+#include "absl/algorithm/container.h"
 #include "cc/read/slices.h"
 #include "cc/training/mutable_rows.h"
 
@@ -32,16 +33,6 @@ TensorStream ForEachSlot(std::string name, SlotOrder order,
           }};
 }
 
-template <typename T>
-TensorStream Listed(std::string name, std::vector<T> elements) {
-  return {std::move(name),
-          tensorflow::DataTypeToEnum<T>::value,
-          {static_cast<int64_t>(elements.size())},
-          [elements](ChunkVisitor visit) {
-            return visit(elements.data(), elements.size());
-          }};
-}
-
 TensorStream KeysInOrder(std::string name, DataType dtype,
                          const TouchedRows& rows, SlotOrder order,
                          const Workers& workers) {
@@ -56,6 +47,14 @@ TensorStream KeysInOrder(std::string name, DataType dtype,
                               [&rows](int64_t slot, tstring* out) {
                                 AssignText(*out, rows.header(slot).key());
                               });
+}
+
+// Those that it lacks count as nothing.
+int64_t WidthOf(const VectorColumns& all, absl::Span<const int> ids) {
+  int64_t width = 0;
+  for (const int id : ids)
+    width += all.by_id.count(id) ? all.by_id.at(id).width : 0;
+  return width;
 }
 
 // The next rows of a scan, whole.
@@ -90,11 +89,47 @@ bool Shard::Has(const Keys& keys, int64_t i) const {
   return (static_cast<int64_t>(keys.Code(i)) % count + count) % count == index;
 }
 
-bool MutableRows::Saved::Fits(const DeltaParts& delta) const {
-  const int64_t slots = columns.size() - 1;
-  return (rule < 0 && slots == 0) ||
-         (delta.header.rule == rule &&
-          delta.state->shape[1] == slots * delta.values->shape[1]);
+bool MutableRows::Saved::Fits(const DeltaParts& delta,
+                              const VectorColumns& all) const {
+  return (rule < 0 && columns.size() == 1) ||
+         (delta.header.rule == rule && delta.scales.size() >= columns.size() &&
+          delta.state->shape[1] ==
+              WidthOf(all, absl::MakeConstSpan(columns).subspan(1)));
+}
+
+Status MutableRows::TakeStoredRows(const Workers& workers) {
+  const auto base = state_.columns->values().base;
+  std::vector<int> ids = {kValues};
+  for (const auto& [id, column] : state_.columns->by_id) {
+    if (column.base && id != kValues) ids.push_back(id);
+  }
+  if (state_.columns->is_closed() || !base) return OkStatus();
+  TF_RETURN_IF_ERROR(Hold(ids, workers));
+  const uint32_t bits = state_.BitsOf(ids);
+  Elements buffer(options_.key_dtype);
+  TF_RETURN_IF_ERROR(workers.Waiting(1).ForRanges(
+      state_.counts.base, 1 << 16, [&](int64_t begin, int64_t end) -> Status {
+        std::vector<int64_t> rows(end - begin);
+        absl::c_iota(rows, begin);
+        state_.LeaveOutGone(absl::MakeSpan(rows));
+        rows.erase(std::remove(rows.begin(), rows.end(), kNoRow), rows.end());
+        void* const keys = buffer.Resize(rows.size());
+        TF_RETURN_IF_ERROR(base->index().CopyKeys(rows, keys, workers));
+        TF_ASSIGN_OR_RETURN(
+            const Touched touched,
+            Touch(state_, {options_.key_dtype, keys, int64_t(rows.size())},
+                  /*unread=*/0, workers));
+        const std::lock_guard lock(rows_mutex_);
+        state_.rows->Commit(touched.staged);
+        for (const int64_t slot : touched.slots)
+          state_.rows->header(slot).changed |= bits;
+        return OkStatus();
+      }));
+  auto columns = std::make_shared<VectorColumns>(*state_.columns);
+  for (size_t n = 1; n < ids.size(); ++n) columns->by_id[ids[n]].base = nullptr;
+  const std::lock_guard lock(rows_mutex_);
+  state_.columns = std::move(columns);
+  return OkStatus();
 }
 
 Status MutableRows::Save(const Saved& saved, std::string_view prefix,
@@ -103,25 +138,29 @@ Status MutableRows::Save(const Saved& saved, std::string_view prefix,
   if (saved.columns.empty()) return InvalidArgument("a delta needs a column");
   TF_RETURN_IF_ERROR(PartFromParentProcess());
   const std::lock_guard change(change_mutex_);
+  const bool has_values = saved.columns[0] == kValues,
+             resumes = saved.resumes && has_values;
   // The state of a row is saved with its values, whether or not it has changed.
-  if (saved.columns.size() > 1)
+  if (saved.columns.size() > 1 || resumes)
     TF_RETURN_IF_ERROR(Hold(saved.columns, workers));
+  if (saved.is_whole) TF_RETURN_IF_ERROR(TakeStoredRows(workers));
   TF_RETURN_IF_ERROR(Settle(workers));
-  std::vector<int> places;
   std::vector<float> scales;
   for (const int id : saved.columns) {
     TF_ASSIGN_OR_RETURN(const VectorColumn* column, state_.columns->Find(id));
-    places.push_back(column->place), scales.push_back(column->scale);
+    scales.push_back(column->scale);
   }
   const VectorColumn& values = state_.columns->by_id.at(saved.columns[0]);
   const TouchedRows& rows = *state_.rows;
   const uint32_t bits = state_.BitsOf(saved.columns);
-  const auto row_of = [&rows, stored = values.stored_rows()](int64_t slot) {
-    return IsRow(rows.header(slot).base_row, stored)
-               ? rows.header(slot).base_row
-               : kNoRow;
-  };
-  // Changed rows of the base, added keys, and then removed rows of the base.
+  const auto row_of =
+      [&rows,
+       stored = saved.is_whole ? 0 : values.stored_rows()](int64_t slot) {
+        return IsRow(rows.header(slot).base_row, stored)
+                   ? rows.header(slot).base_row
+                   : kNoRow;
+      };
+  // Changed rows of the base, and then added keys.
   MemoryLimit limit = options_.limit;
   limit.bytes /= 8;
   SpillingMemory memory(limit);
@@ -129,104 +168,127 @@ Status MutableRows::Save(const Saved& saved, std::string_view prefix,
                                                sizeof(SlotOrder::value_type)));
   auto *const first = reinterpret_cast<std::pair<int64_t, int64_t>*>(bytes),
               *next = first;
-  size_t ends[3];
-  for (int part = 0; part < 3; ++part) {
+  for (const bool is_added : {false, true}) {
     auto* const start = next;
     for (int64_t slot = 0; slot < rows.size(); ++slot) {
       const TouchedRows::Header& header = rows.header(slot);
-      if ((header.changed & bits) != 0 && header.removed == (part == 2) &&
-          (row_of(slot) == kNoRow) == (part == 1))
-        *next++ = {part == 1 ? int64_t(header.code) : header.base_row, slot};
+      if ((header.changed & bits) != 0 && (row_of(slot) == kNoRow) == is_added)
+        *next++ = {is_added ? int64_t(header.code) : header.base_row, slot};
     }
     std::sort(start, next);
-    ends[part] = next - first;
   }
-  const SlotOrder kept(first, ends[1]),
-      removed(first + ends[1], ends[2] - ends[1]);
+  const SlotOrder kept(first, next - first);
+  std::vector<int64_t> removed;
+  if (has_values && !saved.is_whole) removed = state_.GoneRows();
 
-  const auto name = [&](const char* part) {
-    return absl::StrCat(scope, "_DELTA/", part);
-  };
-  const auto base_row = [&](int64_t slot, int64_t* out) {
-    *out = row_of(slot);
-  };
-  const int64_t dim = options_.dim;
-  const auto floats = [&](const char* part, absl::Span<const int> wanted) {
-    return ForEachSlot<float>(name(part), kept, wanted.size() * dim, workers,
-                              [=](int64_t slot, float* out) {
-                                for (const int place : wanted)
-                                  out = std::copy_n(state_.vector(slot, place),
-                                                    dim, out);
+  const auto floats = [&](const char* name, std::vector<int> ids) {
+    std::vector<const VectorColumn*> wanted;
+    for (const int id : ids) wanted.push_back(&state_.columns->by_id.at(id));
+    return ForEachSlot<float>(name, kept, WidthOf(*state_.columns, ids),
+                              workers, [=](int64_t slot, float* out) {
+                                for (const VectorColumn* column : wanted)
+                                  out = std::copy_n(
+                                      state_.vector(slot, column->place),
+                                      column->width, out);
                               });
   };
-  TF_ASSIGN_OR_RETURN(const auto writer, NewBundleWriter(prefix));
-  for (const TensorStream& part :
-       {Listed(name("header"), DeltaHeader{state_.counts.steps, saved.rule,
-                                           values.initial, state_.columns->rows}
-                                   .Numbers()),
-        Listed(name("scales"), scales),
-        Listed<tstring>(name("base"), {base.path, base.relative_path, base.keys,
-                                       base.values, base.identity}),
-        Listed<tstring>(name("settings"), {tstring(settings)}),
-        KeysInOrder(name("keys"), options_.key_dtype, rows, kept, workers),
-        ForEachSlot<int64_t>(name("base_rows"), kept, {}, workers, base_row),
-        floats("values", absl::MakeConstSpan(places).first(1)),
-        floats("state", absl::MakeConstSpan(places).subspan(1)),
-        KeysInOrder(name("removed_keys"), options_.key_dtype, rows, removed,
-                    workers),
-        ForEachSlot<int64_t>(name("removed_rows"), removed, {}, workers,
-                             base_row)})
-    TF_RETURN_IF_ERROR(writer->Add(part));
-  TF_RETURN_IF_ERROR(rows.CheckIntact());
-  return writer->Commit();
+  const auto scan_removed = [&](ChunkVisitor visit) {
+    Elements buffer(options_.key_dtype);
+    return workers.Waiting(1).ForRanges(
+        removed.size(), 1 << 16, [&](int64_t begin, int64_t end) {
+          void* const keys = buffer.Resize(end - begin);
+          TF_RETURN_IF_ERROR(values.base->index().CopyKeys(
+              {&removed[begin], size_t(end - begin)}, keys, workers));
+          return visit(keys, end - begin);
+        });
+  };
+  DeltaContents delta{
+      {state_.counts.steps, saved.rule, values.initial, state_.columns->rows},
+      base,
+      scales,
+      std::string(settings),
+      {KeysInOrder("keys", options_.key_dtype, rows, kept, workers),
+       ForEachSlot<int64_t>(
+           "base_rows", kept, {}, workers,
+           [&](int64_t slot, int64_t* out) { *out = row_of(slot); }),
+       floats("values", {saved.columns[0]}),
+       floats("state", {saved.columns.begin() + 1, saved.columns.end()}),
+       {"removed_keys",
+        options_.key_dtype,
+        {int64_t(removed.size())},
+        scan_removed},
+       Listed("removed_rows", removed)}};
+  if (resumes && state_.columns->by_id.count(kAges) > 0)
+    delta.tensors.push_back(floats("ages", {kAges}));
+  if (auto numbers = sightings_.Numbers(); resumes && !numbers.empty())
+    delta.tensors.push_back(Listed("sightings", std::move(numbers)));
+  return delta.Write(prefix, scope, [&] { return rows.CheckIntact(); });
 }
 
 Status MutableRows::RestoreInto(State& into, const DeltaParts& delta,
-                                const Saved& saved, bool removals, Shard shard,
+                                const Saved& saved, Shard shard,
                                 const Workers& workers) const {
-  const Entry& stored = removals ? *delta.removed_keys : *delta.keys;
-  const int64_t dim = options_.dim, state = (saved.columns.size() - 1) * dim,
-                step = (2 << 20) / (dim + state + 16) + 1;
-  const uint32_t bits = into.BitsOf(saved.columns);
-  std::vector<int> places;
-  for (const int id : saved.columns)
-    places.push_back(into.columns->by_id.at(id).place);
-  Scanner key_scan(stored, SelectAll(stored), step, CheckTime::kAtEnd),
-      value_scan(*delta.values, SelectAll(*delta.values), step * dim,
-                 CheckTime::kAtEnd),
-      state_scan(*delta.state, SelectAll(*delta.state),
-                 step * std::max(state, dim), CheckTime::kAtEnd);
-  Elements buffer(stored.dtype);
-  std::vector<float> values, states;
+  // A key may have been removed from the base, and added again.
+  TF_RETURN_IF_ERROR(Scan(
+      *delta.removed_keys, workers, [&](const void* elements, int64_t count) {
+        const Keys all{options_.key_dtype, elements, count};
+        const KeyList own(all, [&](int64_t i) {
+          return saved.columns[0] == kValues && shard.Has(all, i);
+        });
+        return RemoveFrom(into, own.keys(), workers, [](int64_t, bool) {});
+      }));
+
+  // Each tensor of floats, and the columns that lie side by side in it.
+  std::vector<std::pair<const Entry*, std::vector<int>>> parts = {
+      {delta.values, {saved.columns[0]}},
+      {delta.state, {saved.columns.begin() + 1, saved.columns.end()}}};
+  std::vector<int> ids = saved.columns;
+  if (ids[0] == kValues && into.columns->by_id.count(kAges) > 0)
+    parts.push_back({delta.ages, {kAges}}), ids.push_back(kAges);
+  const uint32_t bits = into.BitsOf(ids);
+  const int64_t step = (2 << 20) / (WidthOf(*into.columns, ids) + 16) + 1;
+  Scanner key_scan(*delta.keys, SelectAll(*delta.keys), step,
+                   CheckTime::kAtEnd);
+  std::optional<Scanner> scans[3];
+  for (size_t n = 0; n < parts.size(); ++n) {
+    if (const Entry* entry = parts[n].first; entry && !parts[n].second.empty())
+      scans[n].emplace(*entry, SelectAll(*entry), step * entry->shape[1],
+                       CheckTime::kAtEnd);
+  }
+  Elements buffer(options_.key_dtype);
+  std::vector<float> floats;
   return workers.Waiting(1).ForRanges(
-      stored.shape[0], step, [&](int64_t begin, int64_t end) -> Status {
-        void* elements = buffer.Resize(end - begin);
+      delta.keys->shape[0], step, [&](int64_t begin, int64_t end) -> Status {
+        void* const elements = buffer.Resize(end - begin);
+        const Keys all{options_.key_dtype, elements, end - begin};
         TF_RETURN_IF_ERROR(
-            ReadOn(key_scan, end - begin, stored.dtype, elements, workers));
-        values.resize(removals ? 0 : (end - begin) * dim),
-            states.resize(removals ? 0 : (end - begin) * state);
-        TF_RETURN_IF_ERROR(ReadOn(value_scan, values.size(),
-                                  tensorflow::DT_FLOAT, values.data(),
-                                  workers));
-        TF_RETURN_IF_ERROR(ReadOn(state_scan, states.size(),
-                                  tensorflow::DT_FLOAT, states.data(),
-                                  workers));
-        const Keys all{stored.dtype, elements, end - begin};
+            ReadOn(key_scan, all.size, all.dtype, elements, workers));
         const KeyList own(all, [&](int64_t i) { return shard.Has(all, i); });
         TF_ASSIGN_OR_RETURN(const Touched touched,
                             Touch(into, own.keys(), bits, workers));
         Commit(into, touched);
-        for (size_t i = 0; i < touched.slots.size(); ++i) {
-          const int64_t slot = touched.slots[i], at = own.positions()[i];
-          if (removals) {
-            MarkRemoved(into, slot);
-            continue;
-          }
-          std::copy_n(&values[at * dim], dim, into.vector(slot, places[0]));
-          for (size_t n = 1; n < places.size(); ++n)
-            std::copy_n(&states[at * state + (n - 1) * dim], dim,
-                        into.vector(slot, places[n]));
+        for (const int64_t slot : touched.slots)
           into.rows->header(slot).changed |= bits;
+        for (size_t n = 0; n < parts.size(); ++n) {
+          const int64_t width = WidthOf(*into.columns, parts[n].second);
+          floats.resize(all.size * width);
+          if (scans[n]) {
+            TF_RETURN_IF_ERROR(ReadOn(*scans[n], floats.size(),
+                                      tensorflow::DT_FLOAT, floats.data(),
+                                      workers));
+          } else {
+            // Rows whose ages were not saved count as new.
+            std::fill_n(reinterpret_cast<Age*>(floats.data()),
+                        floats.size() / 2, Age::At(delta.header.steps));
+          }
+          const float* from = floats.data();
+          for (const int id : parts[n].second) {
+            const VectorColumn& column = into.columns->by_id.at(id);
+            for (size_t i = 0; i < touched.slots.size(); ++i)
+              std::copy_n(from + own.positions()[i] * width, column.width,
+                          into.vector(touched.slots[i], column.place));
+            from += column.width;
+          }
         }
         return OkStatus();
       });
@@ -241,20 +303,34 @@ Status MutableRows::Restore(absl::Span<const DeltaParts> deltas,
   TF_RETURN_IF_ERROR(PartFromParentProcess());
   const std::lock_guard change(change_mutex_);
   TF_RETURN_IF_ERROR(Settle(workers));
+  // The columns that stay cannot go on lying beside the old base.
+  const auto old_base = state_.columns->values().base;
+  if (saved.columns[0] == kValues && base != old_base &&
+      absl::c_any_of(state_.columns->by_id, [&](const auto& each) {
+        return each.second.base && each.first != kAges &&
+               !absl::c_linear_search(saved.columns, each.first);
+      }))
+    TF_RETURN_IF_ERROR(TakeStoredRows(workers));
   VectorColumns columns = *state_.columns;
-  TF_RETURN_IF_ERROR(columns.Hold(saved.columns));
+  std::vector<int> replaced = saved.columns;
+  if (replaced[0] == kValues && columns.by_id.count(kAges) > 0)
+    replaced.push_back(kAges);
+  TF_RETURN_IF_ERROR(columns.Hold(replaced));
   int64_t steps = 0;
+  std::optional<Sightings> sightings;
+  if (saved.rule >= 0 && replaced[0] == kValues) sightings.emplace();
   for (const DeltaParts& delta : deltas) {
     const auto refusal = [&](const auto&... what) {
       return InvalidArgument(Quote(delta.keys->source), " was saved with ",
                              what..., " than this embedding has");
     };
     if (delta.keys->dtype != options_.key_dtype ||
-        delta.values->shape[1] != options_.dim)
+        delta.values->shape[1] != WidthOf(columns, {replaced[0]}))
       return refusal(DtypeName(delta.keys->dtype), " keys and ",
                      delta.values->shape[1],
                      " columns, which is another layout");
-    if (!saved.Fits(delta)) return refusal("another kind of optimizer");
+    if (!saved.Fits(delta, columns))
+      return refusal("another kind of optimizer");
     if (columns.is_closed()) {
       TF_ASSIGN_OR_RETURN(
           const int64_t rows,
@@ -264,24 +340,34 @@ Status MutableRows::Restore(absl::Span<const DeltaParts> deltas,
       columns.rows = rows;
     }
     steps = std::max(steps, delta.header.steps);
+    if (sightings && delta.sightings != nullptr) {
+      TF_ASSIGN_OR_RETURN(const auto numbers,
+                          ReadIntegers(*delta.sightings, workers));
+      sightings->Add(numbers);
+    }
   }
-  std::map<int, int> others;
-  for (const auto& [id, column] : columns.by_id) others[id] = id;
-  for (size_t n = 0; n < saved.columns.size(); ++n) {
-    others.erase(saved.columns[n]);
-    columns.by_id[saved.columns[n]].scale = deltas[0].scales[n];
+  std::map<int, int> others = AllAsTheyAre(columns);
+  for (size_t n = 0; n < replaced.size(); ++n) {
+    VectorColumn& column = columns.by_id[replaced[n]];
+    others.erase(replaced[n]), column.lineage = NewLineage();
+    if (n < saved.columns.size()) column.scale = deltas[0].scales[n];
+    if (!columns.is_closed() && (column.base != old_base || base != old_base))
+      column.base = nullptr;
+  }
+  if (columns.rows != state_.columns->rows) {
+    for (auto& [id, column] : columns.by_id) column.lineage = NewLineage();
   }
   VectorColumn& values = columns.by_id[saved.columns[0]];
   values.base = std::move(base), values.initial = deltas[0].header.initial;
+  values.stands_alone |= deltas[0].base.merged_from == kAnyBase;
   TF_ASSIGN_OR_RETURN(State state,
                       Rebuilt(state_, std::move(columns), others, workers));
-  for (const DeltaParts& delta : deltas) {
-    for (const bool removals : {false, true})
-      TF_RETURN_IF_ERROR(
-          RestoreInto(state, delta, saved, removals, shard, workers));
-  }
+  for (const DeltaParts& delta : deltas)
+    TF_RETURN_IF_ERROR(RestoreInto(state, delta, saved, shard, workers));
   TF_RETURN_IF_ERROR(state.rows->CheckIntact());
   if (saved.columns[0] == kValues) state.counts.steps = steps;
+  if (sightings) sightings_ = *std::move(sightings);
+  by_age_.reset();
   Install(std::move(state));
   return OkStatus();
 }

@@ -33,6 +33,14 @@ bool NumberedRows::Holds(int64_t row) const {
   return shard_.Has({key_dtype(), key, 1}, 0);
 }
 
+std::vector<int64_t> NumberedRows::HeldRows(int64_t begin, int64_t end) const {
+  std::vector<int64_t> held;
+  for (int64_t row = begin; row < end; ++row) {
+    if (Holds(row)) held.push_back(row);
+  }
+  return held;
+}
+
 Status NumberedRows::RowsOf(const void* keys, int64_t count, int64_t* rows,
                             const Workers& workers) const {
   TF_ASSIGN_OR_RETURN(

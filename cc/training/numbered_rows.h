@@ -24,6 +24,7 @@ class NumberedRows : public RowSource, public RowKeys {
   // For one of several shards, this is an estimate.
   int64_t size() const override;
   bool Holds(int64_t row) const override;
+  std::vector<int64_t> HeldRows(int64_t begin, int64_t end) const;
   Status RowsOf(const void* keys, int64_t count, int64_t* rows,
                 const Workers& workers) const override;
   Status KeysOf(absl::Span<const int64_t> rows, void* keys,

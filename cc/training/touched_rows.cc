@@ -1,5 +1,6 @@
 #include "cc/training/touched_rows.h"
 
+#include "absl/algorithm/container.h"
 #include "absl/numeric/bits.h"
 #include "cc/table/key_index_builder.h"
 #include "tsl/platform/fingerprint.h"
@@ -18,17 +19,45 @@ KeyList::KeyList(const Keys& all, absl::FunctionRef<bool(int64_t)> wanted)
   for (int64_t i = 0; i < all.size; ++i) {
     if (wanted(i)) positions_.push_back(i);
   }
-  char* out = static_cast<char*>(elements_.Resize(positions_.size()));
+  void* const out = elements_.Resize(positions_.size());
+  PickKeys(all.dtype, all.data, positions_, out);
   keys_ = {all.dtype, out, static_cast<int64_t>(positions_.size())};
-  const size_t size = ElementSize(all.dtype);
-  for (const int64_t i : positions_) {
-    if (all.dtype == tensorflow::DT_STRING) {
-      reinterpret_cast<tstring*>(out)->assign_as_view(all.Text(i));
+}
+
+Keys KeptKeys::View(DataType dtype, Elements& buffer) const {
+  if (dtype == tensorflow::DT_INT64) return {dtype, codes_.data(), size()};
+  void* const out = buffer.Resize(size());
+  for (int64_t i = 0; i < size(); ++i) {
+    if (dtype == tensorflow::DT_STRING) {
+      static_cast<tstring*>(out)[i].assign_as_view(texts_[i]);
     } else {
-      std::memcpy(out, all.Part(i, i + 1).data, size);
+      static_cast<int32_t*>(out)[i] = codes_[i];
     }
-    out += size;
   }
+  return {dtype, out, size()};
+}
+
+void KeptKeys::SortDescending() {
+  if (absl::c_is_sorted(codes_, std::greater<>())) return;
+  if (texts_.empty()) return absl::c_sort(codes_, std::greater<>());
+  std::vector<std::pair<int64_t, std::string>> pairs;
+  for (int64_t i = 0; i < size(); ++i)
+    pairs.emplace_back(codes_[i], std::move(texts_[i]));
+  absl::c_sort(pairs, std::greater<>());
+  for (int64_t i = 0; i < size(); ++i)
+    std::tie(codes_[i], texts_[i]) = std::move(pairs[i]);
+}
+
+KeptKeys KeptKeys::TakeLast(int64_t count) {
+  KeptKeys last;
+  const auto move = [&](auto& from, auto& to) {
+    const size_t stay = from.size() - std::min<size_t>(count, from.size());
+    to.assign(std::make_move_iterator(from.begin() + stay),
+              std::make_move_iterator(from.end()));
+    from.resize(stay);
+  };
+  move(codes_, last.codes_), move(texts_, last.texts_);
+  return last;
 }
 
 TouchedRows::TouchedRows(int64_t record_floats, MemoryLimit limit)

@@ -46,6 +46,28 @@ class KeyList {
   Keys keys_;
 };
 
+// Keys that it holds itself.
+class KeptKeys {
+ public:
+  int64_t size() const { return codes_.size(); }
+  void Add(uint64_t code, std::string_view text, DataType dtype) {
+    codes_.push_back(code);
+    if (dtype == tensorflow::DT_STRING) texts_.emplace_back(text);
+  }
+  void Add(const Keys& keys, int64_t i) {
+    Add(keys.Code(i), keys.Text(i), keys.dtype);
+  }
+  // Valid until either changes.
+  Keys View(DataType dtype, Elements& buffer) const;
+  // By their codes, as signed numbers.
+  void SortDescending();
+  KeptKeys TakeLast(int64_t count);
+
+ private:
+  std::vector<int64_t> codes_;
+  std::vector<std::string> texts_;
+};
+
 // A growing hash table from keys to records of floats, which never move or go.
 // Const methods may run side by side.
 class TouchedRows {
@@ -64,6 +86,9 @@ class TouchedRows {
     int64_t base_row;
     // As in IdleSteps.
     int64_t stamp;
+    // The epoch of its last change, and whether an epoch has ended with it.
+    uint32_t epoch : 31;
+    uint32_t is_published : 1;
 
     std::string_view key() const { return {text, text_size}; }
   };
@@ -94,7 +119,7 @@ class TouchedRows {
                           const Workers& workers);
   void Commit(int64_t staged);
 
-  int64_t private_bytes() const { return memory_.private_bytes(); }
+  const SpillingMemory& memory() const { return memory_; }
   Status CheckIntact() const { return memory_.CheckIntact(index_block_); }
   // As in SpillingMemory.
   bool IsInherited() const { return memory_.IsInherited(); }

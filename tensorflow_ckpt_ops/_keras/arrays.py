@@ -32,18 +32,18 @@ def copy_of(variable: Any) -> Any:
     if variable._window() is not None:
         return tf.convert_to_tensor(variable).numpy()
     if store.tensor is None:
-        array = np.empty(store.shape, dtype).view(Snapshot)
+        array = np.empty(variable.shape, dtype).view(Snapshot)
         array.rows = store.blank(), variable._column
         array.rows[0].copy_from(store, [variable._column])
         return array
-    if math.prod(store.shape) * np.dtype(dtype).itemsize <= _MOST_BYTES_IN_MEMORY:
+    if math.prod(variable.shape) * np.dtype(dtype).itemsize <= _MOST_BYTES_IN_MEMORY:
         return variable._read(tf.range(store.shape[0])).numpy()
     # A write reports a full disk, where a store into a mapping would end the process.
     with tempfile.TemporaryFile(dir=store.placement.directory) as file:
         for start, stop in variable._ranges():
             file.write(np.asarray(variable._read(tf.range(start, stop))).view(np.uint8).data)
         file.flush()
-        return np.memmap(file, dtype, "r+", shape=store.shape).view(np.ndarray)
+        return np.memmap(file, dtype, "r+", shape=tuple(variable.shape)).view(np.ndarray)
 
 
 def _assign_keyed(variable: Any, value: Any) -> None:

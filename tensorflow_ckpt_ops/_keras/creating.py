@@ -13,13 +13,12 @@ import keras
 import tensorflow as tf
 
 from tensorflow_ckpt_ops._keras.mutable_embedding import MutableEmbedding
-from tensorflow_ckpt_ops._keras.table import ACCUMULATOR, AVERAGE
 from tensorflow_ckpt_ops._keras.variable import DiskVariable
 from tensorflow_ckpt_ops._private import patches
 from tensorflow_ckpt_ops._private.keras_variables import creating_now
 from tensorflow_ckpt_ops._private.trackable import answer_to_name
 from tensorflow_ckpt_ops._rows.initial import initial_of
-from tensorflow_ckpt_ops._rows.store import VALUES, Layout, RowStore
+from tensorflow_ckpt_ops._rows.store import Layout, RowStore
 from tensorflow_ckpt_ops._runtime.graphs import is_v1_graph
 
 _EXACT_IN_FLOAT32 = "float32", "float16", "bfloat16", "int8", "uint8"
@@ -148,21 +147,4 @@ def _add_slot(
 ) -> Any:
     if not isinstance(variable := reference_variable, DiskVariable):
         return stock(optimizer, variable, name=name, initializer=initializer)
-    table, role, (_, dim) = variable._table, name or "var", variable._store.shape
-    with creating_now():
-        start = initial_of(keras.initializers.get(initializer), table.store.shape)
-        empty = optimizer.add_variable(
-            (0, dim), dtype=variable._stored_dtype, name=f"{variable.path.replace('/', '_')}_{role}"
-        )
-        if role == ACCUMULATOR:
-            # It is emptied at each update, which must not cost what the other rows do.
-            slot, column = DiskVariable._of(empty, table, table.store.blank(based=False)), VALUES
-        else:
-            slot, is_copy = DiskVariable._of(empty, table), role == AVERAGE and table.anchor.lazy
-            column = table.store.add_column(slot, {"like": VALUES} if is_copy else start or {})
-        slot._be_slot(optimizer, role, column)
-        if start is None:
-            slot.assign(keras.initializers.get(initializer)(slot.shape, dtype=slot.dtype))
-    if variable._own is None:
-        table.trainer = weakref.ref(optimizer)
-    return slot
+    return variable._add_slot(optimizer, name or "var", initializer, variable.shape[1])

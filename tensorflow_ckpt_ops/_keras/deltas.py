@@ -29,7 +29,8 @@ def settings_of(path: bytes) -> Json:
 def write(variable: Any, prefix: bytes, saved: Saved, **options: Any) -> list[bytes]:
     """The options are Ckpt>SaveColumns's. Returns the bases that it keeps."""
     table, layout = variable._table, variable._store.layout
-    settings = {"dim": layout.dim, "key_dtype": layout.key_dtype.name, "grown": table.has_grown}
+    settings = {"dim": variable.shape[1], "key_dtype": layout.key_dtype.name}
+    settings |= {"grown": table.has_grown, "tenure": variable._store.tenure.attributes()}
     if variable._own is not None:
         settings |= variable._own.json()
     else:

@@ -1,10 +1,10 @@
-"""load_model: Keras's own, with large tables left on disk."""
+"""Loads a file of Keras's, with large tables left on disk."""
 
 import contextlib
 import contextvars
 import os
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -92,14 +92,16 @@ def _from_legacy(path: str, choice: Choice, lazy: bool, verify: bool, **keras_op
     return model
 
 
-def _settle(model: Any, choice: Choice) -> None:
-    """The tables that were not chosen move to memory."""
-    chosen = choice.tables(model)
+def settle(model: Any, chosen: list[Any], trainable: Any) -> None:
+    """Ends a load. The tables that were not chosen move to memory."""
     for variable in disk_variables(model):
         if variable._own is None and not any(variable is each for each in chosen):
             variable._move_to_memory()
         elif variable._store.tensor is not None:
             creating.equip(variable._table.layer(), variable)
+    apply_trainable(model, trainable)
+    if disk_variables(model) and getattr(model, "jit_compile", False):
+        model.jit_compile = False
 
 
 @contextlib.contextmanager
@@ -136,38 +138,10 @@ def _load(path: Any, choice: Choice, lazy: bool, verify: bool, options: dict[str
     return model
 
 
-def load_model(
-    path: Any,
-    on_disk: bool | str | Iterable[str] | None = None,
-    *,
-    trainable: Any = None,
-    lazy: bool = False,
-    verify: bool = True,
-    **keras_options: Any,
+def load_saved_model(
+    path: Any, choice: Choice, trainable: Any, lazy: bool, verify: bool, options: dict[str, Any]
 ) -> keras.Model:
-    """`keras.models.load_model`, except that large tables stay on disk and are never allocated.
-
-    The layers are the model's own, and give Keras's results when they serve and when they train.
-    Lookup layers get our compact table, straight from the file.
-
-    Args:
-        path: A `.keras` file, its directory, or a legacy `.h5` file.
-        on_disk: Which tables and lookup layers. By default, every table of 1 MiB or more if they
-            come to 16 MiB, and with those the lookup layers. True takes all. A name or a list
-            takes layers or variables by name, attribute path or glob.
-        trainable: By default the tables train as the file says. True and False override that, and
-            a Keras optimizer trains them lazily in place of the model's.
-        lazy: Whether an optimizer, its weight decay and a regularizer act only on the rows that a
-            step touches.
-        verify: Whether to check the weights against the file's checksum, in one pass whose result
-            is remembered.
-        keras_options: `custom_objects`, `compile` and `safe_mode`.
-    """
-    choice = Choice(on_disk)
     with _explained(path), creating.within(None):
-        model = _load(path, choice, bool(lazy), verify, keras_options)
-    _settle(model, choice)
-    apply_trainable(model, trainable)
-    if disk_variables(model) and getattr(model, "jit_compile", False):
-        model.jit_compile = False
+        model = _load(path, choice, lazy, verify, options)
+    settle(model, choice.tables(model), trainable)
     return model

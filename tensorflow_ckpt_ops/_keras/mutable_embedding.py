@@ -22,6 +22,7 @@ from tensorflow_ckpt_ops._rows.initial import initial_of
 from tensorflow_ckpt_ops._rows.searching import keys_of
 from tensorflow_ckpt_ops._rows.shard import Placement
 from tensorflow_ckpt_ops._rows.store import Layout, RowStore
+from tensorflow_ckpt_ops._rows.tenure import Tenure
 from tensorflow_ckpt_ops._runtime.arguments import check_choice
 from tensorflow_ckpt_ops._runtime.graphs import Path, is_v1_graph, path_argument
 from tensorflow_ckpt_ops._runtime.ids import Ids, map_values
@@ -49,11 +50,19 @@ def _layout(base: Base | None, dim: int | None, key_dtype: Any) -> Layout:
 
 
 def open_store(
-    base: Any, dim: int | None, key_dtype: Any, initializer: Any, seed: int | None, place: Placement
+    base: Any,
+    dim: int | None,
+    key_dtype: Any,
+    initializer: Any,
+    seed: int | None,
+    place: Placement,
+    tenure: Tenure,
 ) -> RowStore:
     """One that takes any key, from MutableEmbedding's arguments."""
     if is_v1_graph():
         raise ValueError("a MutableEmbedding needs eager mode or tf.function, not a v1 graph")
+    if tenure != Tenure() and place.devices is not None:
+        raise ValueError("min_count, max_idle_steps and capacity need a table without `devices`")
     with creating_now():
         if (initial := initial_of(keras.initializers.get(initializer), seed=seed)) is None:
             raise ValueError(
@@ -62,7 +71,7 @@ def open_store(
                 f"{initializer!r}"
             )
         base = Base.of(base, place.directory)
-        return RowStore(_layout(base, dim, key_dtype), initial, base, place)
+        return RowStore(_layout(base, dim, key_dtype), initial, base, place, tenure)
 
 
 class MutableEmbedding(Searchable, SavesChildren, Packable, Trackable):
@@ -85,6 +94,9 @@ class MutableEmbedding(Searchable, SavesChildren, Packable, Trackable):
             default, the limit follows from the memory that the process may use.
         directory: Where those files go. By default it is TMPDIR.
         devices: Parameter servers to spread the keys over. Each opens the base by its path.
+        min_count: An unknown key joins once steps have had so many gradients for it.
+        max_idle_steps: A key leaves after so many steps without an update.
+        capacity: Past so many keys, those that were updated longest ago leave.
 
     >>> import keras
     >>> rows = ckpt.CheckpointReader("model")["embedding"]
@@ -106,9 +118,13 @@ class MutableEmbedding(Searchable, SavesChildren, Packable, Trackable):
         memory_limit: int | None = None,
         directory: Path | None = None,
         devices: Sequence[str] | None = None,
+        min_count: int = 1,
+        max_idle_steps: int | None = None,
+        capacity: int | None = None,
     ) -> None:
+        tenure = Tenure(min_count, max_idle_steps, capacity)
         placement = Placement.of(memory_limit, directory, devices)
-        store = open_store(base, dim, key_dtype, initializer, seed, placement)
+        store = open_store(base, dim, key_dtype, initializer, seed, placement, tenure)
         with creating_now():
             empty = keras.Variable("zeros", (0, store.layout.dim), "float32", name="embeddings")
         self._serve(variable := DiskVariable._new(empty, store, lazy=True))
@@ -200,7 +216,8 @@ class MutableEmbedding(Searchable, SavesChildren, Packable, Trackable):
             prefix: What `save` wrote.
             base: The same base, if it has moved. Any other is refused.
             optimizer: One of the same kind, in place of the saved settings.
-            placement: `memory_limit`, `directory` and `devices`.
+            placement: `memory_limit`, `directory` and `devices`. It also takes `min_count`,
+                `max_idle_steps` and `capacity`, in place of the saved ones.
         """
         path = path_argument(prefix)
         if not (settings := deltas.settings_of(path)):
@@ -213,6 +230,7 @@ class MutableEmbedding(Searchable, SavesChildren, Packable, Trackable):
         if optimizer is None and settings["optimizer"] is None:
             raise ValueError("the delta could not hold its optimizer, so pass `optimizer`")
         layout = {name: settings[name] for name in ("dim", "key_dtype")}
+        placement = settings.get("tenure", {}) | placement
         embedding = cls(base, optimizer=optimizer or settings["optimizer"], **layout, **placement)
         embedding._variable._own.first_step = settings["first_step"]
         deltas.restore(embedding._variable, path)

@@ -47,7 +47,9 @@ def tables(model: keras.Layer) -> dict[str, DiskVariable]:
 
 
 def shapes_on_disk(model: Any) -> set[tuple[int, ...]]:
-    return {tuple(variable.shape) for variable in disk_variables(model)}
+    """With those of their slots."""
+    members = (each for variable in disk_variables(model) for each in variable._table.members())
+    return {tuple(each.shape) for each in members}
 
 
 def has_our_tables(model: Any) -> bool:

@@ -101,6 +101,7 @@ class OwnOptimizer:
 
     def _step(self, gradients: RowGradients, models_rate: Any) -> None:
         store, copy, rate = self._table.store, self._copy, models_rate
+        gradients = store.admitted(gradients)
         if rate is None:
             schedule = keras_training.schedule_of(self.given)
             rate = (

@@ -5,11 +5,21 @@ from typing import Any
 
 import keras
 
+from tensorflow_ckpt_ops._keras.rowwise import RowwiseAdagrad
 from tensorflow_ckpt_ops._keras.table import ACCUMULATOR, Table
 from tensorflow_ckpt_ops._private.keras_training import orthogonalizes, steps_as
 from tensorflow_ckpt_ops._rows.store import VALUES, Saved
 
-_KERNEL_RULES = "sgd", "momentum", "nesterov", "adagrad", "adam", "amsgrad", "rmsprop"
+_KERNEL_RULES = (
+    "sgd",
+    "momentum",
+    "nesterov",
+    "adagrad",
+    "adam",
+    "amsgrad",
+    "rmsprop",
+    "rowwise_adagrad",
+)
 """Deltas store a rule by its place here."""
 
 
@@ -21,6 +31,8 @@ def _formula(given: Any) -> tuple[dict[str, Any], list[str]] | None:
         return {"rule": rule, "momentum": given.momentum}, ["momentum"]
     if steps_as(given, kinds.Adagrad):
         return {"rule": "adagrad", "epsilon": given.epsilon}, ["accumulator"]
+    if steps_as(given, RowwiseAdagrad):
+        return {"rule": "rowwise_adagrad", "epsilon": given.epsilon}, ["accumulator"]
     if steps_as(given, kinds.RMSprop):
         numbers = {"momentum": given.momentum, "second_decay": 1 - given.rho}
         slots = ["velocity", "momentum", "average_gradient"]

@@ -16,7 +16,7 @@ from tensorflow_ckpt_ops._keras import arrays, deltas, reloading
 from tensorflow_ckpt_ops._keras.checkpoints import Checkpointed
 from tensorflow_ckpt_ops._keras.scatters import Scatters
 from tensorflow_ckpt_ops._keras.stored_weights import Stored, as_stored
-from tensorflow_ckpt_ops._keras.table import ACCUMULATOR, Table
+from tensorflow_ckpt_ops._keras.table import ACCUMULATOR, AVERAGE, Table
 from tensorflow_ckpt_ops._keras.views import WHOLE_READ, LazyRows
 from tensorflow_ckpt_ops._private.keras_training import local_replica
 from tensorflow_ckpt_ops._private.keras_variables import (
@@ -29,6 +29,7 @@ from tensorflow_ckpt_ops._private.keras_variables import (
 from tensorflow_ckpt_ops._reading.reader import CheckpointReader
 from tensorflow_ckpt_ops._reading.tensor import CheckpointTensor
 from tensorflow_ckpt_ops._rows.gradients import REGULARIZER, Anchor
+from tensorflow_ckpt_ops._rows.initial import initial_of
 from tensorflow_ckpt_ops._rows.searching import search_open_store
 from tensorflow_ckpt_ops._rows.store import VALUES, RowStore
 from tensorflow_ckpt_ops._runtime.arguments import check_choice
@@ -37,6 +38,7 @@ from tensorflow_ckpt_ops._runtime.ids import Ids, as_integers
 from tensorflow_ckpt_ops._runtime.library import ops
 from tensorflow_ckpt_ops._runtime.lowering import stand_ins
 from tensorflow_ckpt_ops._serving.bags import COMBINERS, Bags, pool_last_axis
+from tensorflow_ckpt_ops._serving.reloading import counts_failures
 from tensorflow_ckpt_ops._serving.search import Found, Search, Searchable
 
 _SUMS_OVER_ROWS = keras.regularizers.L1, keras.regularizers.L2, keras.regularizers.L1L2
@@ -84,13 +86,31 @@ class DiskVariable(Searchable, Scatters, LazyRows, Checkpointed, HollowVariable)
         anchor = Anchor(cls._take_over(empty)._hollow, empty.path, store.shape, lazy)
         return cls._of(empty, Table(store, anchor))
 
-    def _be_slot(self, optimizer: Any, role: str, column: int) -> None:
-        self._optimizer, self._role, self._column = weakref.ref(optimizer), role, column
+    def _add_slot(self, optimizer: Any, role: str, initializer: Any, width: int) -> Self:
+        """It has a row of that width for each of the table's."""
+        table, initializer = self._table, keras.initializers.get(initializer)
+        with creating_now():
+            start = initial_of(initializer, table.store.shape)
+            name = f"{self.path.replace('/', '_')}_{role}"
+            empty = optimizer.add_variable((0, width), dtype=self._stored_dtype, name=name)
+            if role == ACCUMULATOR:
+                # It is emptied at each update, which must not cost what the other rows do.
+                slot = self._of(empty, table, table.store.blank(based=False))
+            else:
+                slot, is_copy = self._of(empty, table), role == AVERAGE and table.anchor.lazy
+                first = {"like": VALUES} if is_copy else (start or {}) | {"width": width}
+                slot._column = table.store.add_column(slot, first)
+            slot._optimizer, slot._role = weakref.ref(optimizer), role
+            if start is None:
+                slot.assign(initializer(slot.shape, dtype=slot.dtype))
+        if self._own is None:
+            table.trainer = weakref.ref(optimizer)
+        return slot
 
     @property
     def shape(self) -> tf.TensorShape:
-        rows, dim = self._store.shape
-        return tf.TensorShape([rows if self._window() is None else None, dim])
+        rows = self._store.shape[0] if self._window() is None else None
+        return tf.TensorShape([rows, self._store.width(self._column)])
 
     @property
     def value(self) -> Any:
@@ -139,6 +159,7 @@ class DiskVariable(Searchable, Scatters, LazyRows, Checkpointed, HollowVariable)
         """Starts loading these rows of its file, or all of them, into the page cache."""
         self._matrix().prefetch(ids)
 
+    @counts_failures
     def reload(self, path: Path | None = None, *, same_vocabulary: bool = False) -> None:
         """Switches to this table's rows at `path`, or at the original path again.
 
@@ -166,9 +187,8 @@ class DiskVariable(Searchable, Scatters, LazyRows, Checkpointed, HollowVariable)
         if local_replica() > 0:
             return self  # The replicas of a process share the rows.
         if (keys := self._window()) is not None:
-            self._store.assign(
-                keys, tf.cast(tf.convert_to_tensor(value), self._stored_dtype), self._column
-            )
+            rows = tf.cast(tf.convert_to_tensor(value), self._stored_dtype)
+            self._store.assign(keys, rows, self._column, within_step=True)
         elif isinstance(value, DiskVariable) and value._store is self._store:
             # A model's optimizer keeps no true average of rows that it does not train.
             if value._column != self._column and (self._own is None or self._own.holds(value)):
@@ -199,7 +219,7 @@ class DiskVariable(Searchable, Scatters, LazyRows, Checkpointed, HollowVariable)
     def __deepcopy__(self, memo: Any) -> "DiskVariable":
         with creating_now():
             (store := self._store.blank()).copy_from(self._store, [self._column])
-            empty = keras.Variable("zeros", (0, store.layout.dim), **self._settings())
+            empty = keras.Variable("zeros", (0, self.shape[1]), **self._settings())
         copy = DiskVariable._new(empty, store, self._table.anchor.lazy)
         copy._column = self._column
         return copy

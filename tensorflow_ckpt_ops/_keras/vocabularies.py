@@ -5,17 +5,19 @@ from collections.abc import Iterator
 from typing import Any
 
 from tensorflow_ckpt_ops._keras_files import skeleton
-from tensorflow_ckpt_ops._keras_files.archive import KerasArchive, LayerWeights
-from tensorflow_ckpt_ops._keras_files.lookups import LOOKUPS, saved_lookup
+from tensorflow_ckpt_ops._keras_files.archive import LayerWeights
+from tensorflow_ckpt_ops._keras_files.lookups import LOOKUPS, Vocabularies, saved_lookup
+from tensorflow_ckpt_ops._private.keras_loading import note_vocabulary_size
 from tensorflow_ckpt_ops._private.keras_names import layers_within
 from tensorflow_ckpt_ops._tables.table import StaticHashTable
 from tensorflow_ckpt_ops._vocabulary.vocabulary import Vocabulary
 
 
-def _give_table(archive: KerasArchive, layer: Any, layer_path: str) -> None:
+def _give_table(archive: Vocabularies, layer: Any, layer_path: str) -> None:
     """The layer stays Keras's own, and so gives the same outputs, but looks up in our table."""
     # The code of a subclassed model may have given the layer its first vocabulary again.
-    stale = {} if layer.input_vocabulary is None else {"vocabulary_size": None}
+    is_filled = layer.input_vocabulary is not None or layer.lookup_table.size() > 0
+    stale = {"vocabulary_size": None} if is_filled else {}
     layer.input_vocabulary = None
     saved = saved_lookup(archive, layer.get_config() | stale, layer_path)
     if saved is None:
@@ -25,10 +27,11 @@ def _give_table(archive: KerasArchive, layer: Any, layer_path: str) -> None:
     table, pinned = StaticHashTable._from_source(vocabulary._table_source(layer.invert), default)
     vocabulary._rows(table, pinned, invert=True)
     layer.lookup_table = table
+    note_vocabulary_size(layer)
 
 
 @contextlib.contextmanager
-def given_tables(archive: KerasArchive, model: Any, chosen: list[Any]) -> Iterator[set[str]]:
+def given_tables(archive: Vocabularies, model: Any, chosen: list[Any]) -> Iterator[set[str]]:
     """While the model is loaded. Gives the paths of the layers that need no file from Keras."""
     lookups = [
         layer

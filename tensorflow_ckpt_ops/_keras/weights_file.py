@@ -36,12 +36,10 @@ class _StoredTable(Stored):
 
     def _bind(self, variable: Any) -> None:
         store, name = variable._store, self._dataset.name[1:]
-        if self.shape != store.shape and not (
-            self._facts.get("grown") and self.shape[1] == store.shape[1]
+        if self.shape != (shape := tuple(variable.shape)) and not (
+            self._facts.get("grown") and self.shape[1] == shape[1]
         ):
-            raise ValueError(
-                f"{variable.path!r} has shape {store.shape}, but the file has {self.shape}"
-            )
+            raise ValueError(f"{variable.path!r} has shape {shape}, but the file has {self.shape}")
         if store.tensor is None or not self._file.lies_in_place(name):
             if self._file.origin is not None and not variable._role:
                 variable._move_to_memory()

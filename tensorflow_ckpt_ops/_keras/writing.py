@@ -60,6 +60,8 @@ class _Writing:
     holes: list[tuple[int, Blocks]] | None = None
     """For a file that goes into an archive: where each table belongs that is not written yet."""
     file: _PatientFile | None = None
+    takes_variables: bool = False
+    """Whether the store is no file of Keras's, and knows what to do with any table."""
 
     def check(self) -> None:
         if self.file is not None and self.file.error is not None:
@@ -99,9 +101,14 @@ def deltas_for(owner: bytes) -> contextlib.AbstractContextManager[object]:
     return _as(_Writing(owner))
 
 
+def tables_as_they_are() -> contextlib.AbstractContextManager[object]:
+    return _as(_Writing(takes_variables=True))
+
+
 def for_store(variable: Any) -> Any:
     """What `save_own_variables` should store."""
-    if isinstance(variable, DiskVariable) and variable._store.tensor is None:
+    is_keyed = isinstance(variable, DiskVariable) and variable._store.tensor is None
+    if is_keyed and not (_writing.get() or _Writing()).takes_variables:
         return packed_delta(variable, deltas.with_state(variable))[0]
     return variable
 

@@ -3,7 +3,7 @@
 import collections
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import keras
 import tensorflow as tf
@@ -30,7 +30,15 @@ class SavedLookup:
     """How many ids the layer had, if it says."""
 
 
-def saved_lookup(archive: KerasArchive, settings: Any, layer_path: str) -> SavedLookup | None:
+class Vocabularies(Protocol):
+    """As a KerasArchive has them."""
+
+    path: str
+
+    def vocabulary(self, layer_path: str) -> tuple[bytes, str] | None: ...
+
+
+def saved_lookup(archive: Vocabularies, settings: Any, layer_path: str) -> SavedLookup | None:
     """`settings` is the layer's config. None if nothing is saved under that path."""
     settings = _TEXT_VECTORIZATION | settings
     dtype = tf.string if "encoding" in settings else tf.int64

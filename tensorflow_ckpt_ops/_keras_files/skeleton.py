@@ -1,6 +1,7 @@
 """A saved model's config, and the model that it builds, without its weights."""
 
 import contextlib
+import functools
 import math
 import mmap
 from collections.abc import Callable, Iterator
@@ -54,11 +55,25 @@ def unallocated() -> contextlib.AbstractContextManager[None]:
 @contextlib.contextmanager
 def intercepted(layers: list[Any], load: Callable[[Any, Any], None]) -> Iterator[None]:
     """Meanwhile, each of these lookup layers calls load(layer, weights) instead of loading."""
+    with (
+        replaced(layers, "load_own_variables", load),
+        replaced(layers, "load_assets", lambda *_: None),
+    ):
+        yield
+
+
+@contextlib.contextmanager
+def replaced(
+    layers: list[Any], method: str, stand_in: Callable[[Any, Any], None]
+) -> Iterator[None]:
+    """Meanwhile, that method of each layer is stand_in(layer, argument)."""
+    before = [vars(layer).get(method) for layer in layers]
     for layer in layers:
-        vars(layer)["load_own_variables"] = lambda weights, layer=layer: load(layer, weights)
-        vars(layer)["load_assets"] = lambda directory: None
+        vars(layer)[method] = functools.partial(stand_in, layer)
     try:
         yield
     finally:
-        for layer in layers:
-            del vars(layer)["load_own_variables"], vars(layer)["load_assets"]
+        for layer, own in zip(layers, before, strict=True):
+            del vars(layer)[method]
+            if own is not None:
+                vars(layer)[method] = own

@@ -103,3 +103,8 @@ def load_state(
 def lookup_within(layer: keras.layers.Layer) -> keras.layers.Layer:
     """The layer that holds the table, which a TextVectorization keeps to itself."""
     return getattr(layer, "_lookup_layer", layer)
+
+
+def note_vocabulary_size(layer: keras.layers.Layer) -> None:
+    """A lookup layer keeps it as a number, for its config and for traced functions."""
+    layer._record_vocabulary_size()

@@ -26,6 +26,11 @@ def layers_within(layer: keras.layers.Layer) -> list[keras.layers.Layer]:
     return list(layer._flatten_layers())
 
 
+def random_states(layer: keras.layers.Layer) -> list[keras.Variable]:
+    """Those of dropout and its like, which Keras saves nowhere."""
+    return [each.state for part in layers_within(layer) for each in part._seed_generators]
+
+
 def is_guess(inputs: Any) -> bool:
     """To load or export a subclassed model, Keras traces it on float32, whatever it takes.
 

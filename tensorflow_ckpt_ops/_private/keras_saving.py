@@ -2,6 +2,7 @@
 
 import contextlib
 import zipfile
+from collections.abc import Callable
 from typing import Any
 
 from keras.src.saving import saving_lib
@@ -24,3 +25,31 @@ def save_parts(model: Any, archive: zipfile.ZipFile, weights_path: str) -> None:
         contextlib.closing(saving_lib.DiskIOStore("assets", archive=archive, mode="w")) as assets,
     ):
         saving_lib._save_state(model, weights, assets, inner_path="", visited_saveables=set())
+
+
+def config_of(model: Any) -> str:
+    return str(saving_lib._serialize_model_as_json(model)[0])
+
+
+class _Store:
+    def __init__(self, make: Callable[[str], Any]) -> None:
+        self.make = lambda path, **_: make(path)
+
+    def __bool__(self) -> bool:
+        return True
+
+
+class _WeightStore(_Store, saving_lib.H5IOStore):
+    pass
+
+
+class _AssetStore(_Store, saving_lib.DiskIOStore):
+    pass
+
+
+def save_state(
+    model: Any, weights: Callable[[str], dict[str, Any]], assets: Callable[[str], str]
+) -> None:
+    """Has each layer fill weights(path), and then the folder assets(path)."""
+    stores = _WeightStore(weights), _AssetStore(assets)
+    saving_lib._save_state(model, *stores, inner_path="", visited_saveables=set())

@@ -30,6 +30,10 @@ def variables_trained_by(optimizer: Optimizer) -> list[Any]:
     return list(optimizer._trainable_variables)
 
 
+def place_of(optimizer: Optimizer, variable: Any) -> int:
+    return int(optimizer._get_variable_index(variable))
+
+
 def calls_of(optimizer: Optimizer) -> keras.Variable:
     """The public `iterations` leaves out those that only accumulated a gradient."""
     return optimizer._iterations
@@ -46,7 +50,11 @@ def slots_in_memory(optimizer: Optimizer, weight: keras.Variable) -> list[keras.
     lists = [each for each in vars(optimizer).values() if isinstance(each, list)]
     found = [each[place] for each in lists for place in places if len(each) == len(trained)]
     own = {id(slot): slot for slot in found if any(slot is each for each in optimizer._variables)}
-    return [slot for slot in own.values() if slot.shape in (weight.shape, weight.shape[:1])]
+    return [
+        slot
+        for slot in own.values()
+        if slot.shape[:1] == weight.shape[:1] and (slot.shape[1:] in (weight.shape[1:], (), (1,)))
+    ]
 
 
 def weight_decay_of(optimizer: Optimizer, variable: Any) -> float:

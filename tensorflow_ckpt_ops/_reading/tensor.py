@@ -24,7 +24,7 @@ from tensorflow_ckpt_ops._saving.stored_json import (
     unpack_state,
 )
 from tensorflow_ckpt_ops._serving.bags import COMBINERS, Bags, float_type, pool_last_axis
-from tensorflow_ckpt_ops._serving.reloading import reload_tensor
+from tensorflow_ckpt_ops._serving.reloading import counts_failures, reload_tensor
 from tensorflow_ckpt_ops._serving.search import Found, Search, Searchable
 
 
@@ -181,6 +181,7 @@ class CheckpointTensor(Searchable, SavedResource, ResourceValue):
     def _top_k(self, search: Search) -> Found:
         return ops.ckpt_top_k(self.handle, **search.arguments(self.dtype))
 
+    @counts_failures
     def reload(self, path: Path | None = None) -> tf.Operation | None:
         """Switches to the tensor of the same name at `path`, or at the original path again.
 

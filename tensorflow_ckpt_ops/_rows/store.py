@@ -18,6 +18,7 @@ from tensorflow_ckpt_ops._rows.base import Base
 from tensorflow_ckpt_ops._rows.gradients import RowGradients
 from tensorflow_ckpt_ops._rows.initial import Initial
 from tensorflow_ckpt_ops._rows.shard import FrozenSource, Placement, Shard
+from tensorflow_ckpt_ops._rows.tenure import Tenure
 from tensorflow_ckpt_ops._runtime.graphs import run_now
 from tensorflow_ckpt_ops._runtime.library import ops
 from tensorflow_ckpt_ops._runtime.lowering import stand_ins
@@ -53,6 +54,8 @@ class Saved:
     columns: tuple[int, ...] = (VALUES,)
     rule: int = -1
     """Which formula that state belongs to, or -1 without one."""
+    has_ages: bool = False
+    """Whether it says when each row was last updated. One with a rule does in any case."""
 
 
 class RowStore(Packable):
@@ -68,10 +71,11 @@ class RowStore(Packable):
         initial: Initial,
         base: Base | None = None,
         placement: Placement | None = None,
+        tenure: Tenure | None = None,
     ) -> None:
-        placement = placement or Placement()
+        placement, self.tenure = placement or Placement(), tenure or Tenure()
         self.layout, self.base, self.placement = layout, base, placement
-        attributes = vars(layout) | initial | placement.attributes()
+        attributes = vars(layout) | initial | placement.attributes() | self.tenure.attributes()
         devices: Sequence[str | None] = placement.devices or [None]
         self.shards = [Shard(device, base, attributes) for device in devices]
         self.handles = [shard.resource_handle for shard in self.shards]
@@ -113,7 +117,10 @@ class RowStore(Packable):
         }
 
     def attributes(self) -> dict[str, Any]:
-        return vars(self.layout) | self.initial()
+        return vars(self.layout) | self.initial() | self.tenure.attributes()
+
+    def width(self, column: int) -> int:
+        return int(self._slots.get(column, {}).get("width", self.layout.dim))
 
     def counts(self) -> list[Any]:
         return [ops.ckpt_embedding_counts(handle) for handle in self.handles]
@@ -140,7 +147,7 @@ class RowStore(Packable):
     def lookup(self, keys: tf.Tensor, column: int = VALUES) -> tf.Tensor:
         if (stock := stand_ins()) is not None:
             return stock.trained_rows(self, keys)
-        options = {"dim": self.layout.dim, "column": column}
+        options = {"dim": (width := self.width(column)), "column": column}
         if len(self.handles) == 1:
             return ops.ckpt_embedding_lookup(*next(self._deal(keys)), **options)
         dealt = list(self._deal(tf.reshape(keys, [-1]), tf.range(tf.size(keys))))
@@ -148,8 +155,8 @@ class RowStore(Packable):
             [places for _, _, places in dealt],
             [ops.ckpt_embedding_lookup(handle, part, **options) for handle, part, _ in dealt],
         )
-        rows = tf.reshape(rows, tf.concat([tf.shape(keys), [self.layout.dim]], 0))
-        return tf.ensure_shape(rows, keys.shape.concatenate([self.layout.dim]))
+        rows = tf.reshape(rows, tf.concat([tf.shape(keys), [width]], 0))
+        return tf.ensure_shape(rows, keys.shape.concatenate([width]))
 
     def pool(self, bags: Bags, combiner: str, kept: tf.Tensor | None = None) -> Any:
         """The vectors and the divisors. Keys that are not `kept` are left out."""
@@ -167,10 +174,19 @@ class RowStore(Packable):
     def _note_write(self) -> None:
         self.traced_writes[threading.get_ident()] += not tf.executing_eagerly()
 
-    def assign(self, keys: tf.Tensor, rows: tf.Tensor, column: int = VALUES) -> None:
+    def assign(
+        self, keys: tf.Tensor, rows: tf.Tensor, column: int = VALUES, within_step: bool = False
+    ) -> None:
         self._note_write()
         for part in self._deal(keys, tf.cast(rows, tf.float32)):
-            ops.ckpt_embedding_assign(*part, column=column)
+            ops.ckpt_embedding_assign(*part, column=column, within_step=within_step)
+
+    def admitted(self, gradients: RowGradients) -> RowGradients:
+        """Counts the sightings of unknown keys, and leaves out those that may not join yet."""
+        if self.tenure.min_count == 1:
+            return gradients
+        trains = ops.ckpt_embedding_admit(*next(self._deal(gradients.keys)))
+        return gradients.selected(tf.where(trains)[:, 0])
 
     def count_step(self) -> None:
         """For a step that was not the kernel's."""
@@ -203,7 +219,7 @@ class RowStore(Packable):
         """Takes the attributes of Ckpt>EmbeddingSetColumn."""
         for handle in self.handles:
             ops.ckpt_embedding_set_column(handle, [], "", "", **changes)
-        self._note_size()
+        self.note_size()
 
     def add_column(self, user: object, start: dict[str, Any]) -> int:
         """It lasts as long as `user`. `start` is an Initial, or names a column to be `like`."""
@@ -216,11 +232,10 @@ class RowStore(Packable):
     def bind(self, column: int, reader: CheckpointReader, name: Any) -> None:
         """Makes a closed store's column a stored matrix, whose number of rows it takes."""
         rows, initial = reader.spec(name).shape[0], self.initial(column)
-        ops.ckpt_embedding_set_column(
-            self.handles[0], [reader.handle], "", name, column=column, rows=rows, **initial
-        )
+        start = initial | {"column": column, "rows": rows, "width": self.width(column)}
+        ops.ckpt_embedding_set_column(self.handles[0], [reader.handle], "", name, **start)
         self.copy_of = () if column == VALUES else self.copy_of
-        self._note_size()
+        self.note_size()
 
     def rebase(self, base: Base) -> None:
         """Gives an open store, in which nothing has changed yet, the base that it was made for."""
@@ -232,7 +247,7 @@ class RowStore(Packable):
             self.rearrange(column=column, **start)
         self.base, self.copy_of = base, base.identities
 
-    def _note_size(self) -> None:
+    def note_size(self) -> None:
         if self.tensor is not None and tf.executing_eagerly():
             self.layout = replace(self.layout, rows=int(self.counts()[0].base))
             self.tensor._describe(self.shape, self.layout.dtype)
@@ -244,7 +259,7 @@ class RowStore(Packable):
         """Makes a column what one of another open store is, and leaves the others."""
         with ScratchDirectory(self.placement.directory) as scratch:
             prefix = os.fsencode(f"{scratch}/delta")
-            source.save(prefix, Saved((its_column,)))
+            source.save(prefix, Saved((its_column,), has_ages=self.tenure.evicts))
             steps = int(self.steps())
             self.restore([prefix], Saved((column,)))
             self.rearrange(steps=steps)
@@ -253,7 +268,8 @@ class RowStore(Packable):
         """Becomes what `source` is now in these columns, or in all."""
         for target, handle in zip(self.handles, source.handles, strict=True):
             ops.ckpt_embedding_copy(target, handle, columns=list(columns))
-        self._note_size()
+        self._slots = self._slots or dict(source._slots)
+        self.note_size()
 
     def save_shards(
         self, prefixes: Sequence[Any], saved: Saved, scope: str, **options: Any
@@ -274,25 +290,35 @@ class RowStore(Packable):
         scope: str = "",
     ) -> Any:
         columns = {"columns": list(saved.columns), "rule": max(saved.rule, 0)}
+        columns["resumes"] = saved.rule >= 0 or saved.has_ages
         return ops.ckpt_save_columns(
             handle, prefix, owner, settings, scope=scope, keep_base=keep_base, **columns
         )
 
+    def blank_here(self, saved: Saved) -> "RowStore":
+        """One with these columns, on this process's own device."""
+        store = RowStore(self.layout, {}, self.base, replace(self.placement, devices=None))
+        for column in set(saved.columns) - {VALUES}:
+            store.rearrange(column=column, **self._slots[column])
+        store._slots = dict(self._slots)
+        return store
+
+    def in_one_piece(self, saved: Saved, folder: bytes) -> "RowStore":
+        """Itself, or a copy of its shards. Every server must be able to reach the folder."""
+        if len(self.handles) == 1:
+            return self
+        tf.io.gfile.makedirs(folder)
+        with ScratchDirectory(folder) as parts:
+            written = [os.fsencode(f"{parts}/{n}") for n in range(len(self.handles))]
+            self.save_shards(written, saved, "")
+            for part in self.counts():
+                part.steps.numpy()  # Waits for the server.
+            (store := self.blank_here(saved)).restore(written, saved)
+        return store
+
     def save(self, prefix: bytes, saved: Saved, **options: Any) -> tuple[str, list[bytes]]:
         """Writes one delta. The options and the results are Ckpt>SaveColumns's."""
-        store = self
-        if len(self.handles) > 1:
-            store = RowStore(self.layout, {}, self.base, replace(self.placement, devices=None))
-            for column in set(saved.columns) - {VALUES}:
-                store.rearrange(column=column, **self._slots[column])
-            # Every server can reach the destination, and perhaps nothing else.
-            tf.io.gfile.makedirs(folder := os.path.dirname(prefix))
-            with ScratchDirectory(folder) as parts:
-                written = [os.fsencode(f"{parts}/{n}") for n in range(len(self.handles))]
-                self.save_shards(written, saved, "")
-                for part in self.counts():
-                    part.steps.numpy()  # Waits for the server.
-                store.restore(written, saved)
+        store = self.in_one_piece(saved, os.path.dirname(prefix))
         loss, kept = self._save(store.handles[0], prefix, saved, **options)
         return os.fsdecode(loss.numpy()), list(kept.numpy())
 
@@ -303,7 +329,7 @@ class RowStore(Packable):
         copy_of = tf.constant(self.copy_of, tf.string)
         for number, handle in enumerate(self.handles):
             ops.ckpt_restore_columns(handle, paths, owner, copy_of, shard=number, **options)
-        self._note_size()
+        self.note_size()
 
     @contextlib.contextmanager
     def _merged(self) -> Iterator[CheckpointInitializer]:

@@ -1,7 +1,9 @@
 """Opens the data that a tensor or a table is about to serve, as a resource of its own."""
 
+import functools
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import tensorflow as tf
 
@@ -14,6 +16,25 @@ from tensorflow_ckpt_ops._saving.source import (
     TensorSource,
     Text,
 )
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+
+def failed_reloads(owner: object) -> int:
+    return int(vars(owner).get("_failed_reloads", 0))
+
+
+def counts_failures(method: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    @functools.wraps(method)
+    def counted(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
+        try:
+            return method(*args, **kwargs)
+        except Exception:
+            vars(args[0])["_failed_reloads"] = failed_reloads(args[0]) + 1
+            raise
+
+    return counted
 
 
 def _new_path(path: Path | None) -> Text | None:

@@ -26,7 +26,7 @@ from tensorflow_ckpt_ops._saving.stored_json import (
     source_json,
     unpack_state,
 )
-from tensorflow_ckpt_ops._serving.reloading import reload_table
+from tensorflow_ckpt_ops._serving.reloading import counts_failures, reload_table
 from tensorflow_ckpt_ops._serving.search import Found, Search, Searchable
 from tensorflow_ckpt_ops._tables.initializer import KEY_DTYPES, Initializer
 
@@ -209,6 +209,7 @@ class StaticHashTable(Searchable, SavedResource):
         arguments = search.arguments(self.value_dtype, self.key_dtype)
         return ops.ckpt_table_top_k(self.resource_handle, Tkeys=self.key_dtype, **arguments)
 
+    @counts_failures
     def reload(self, path: Path | None = None) -> tf.Operation | None:
         """Switches to the same kind of file at `path`, or at the original path again.
 

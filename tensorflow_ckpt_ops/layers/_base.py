@@ -19,6 +19,7 @@ from tensorflow_ckpt_ops._saving.stored_json import (
     from_json,
     to_json,
 )
+from tensorflow_ckpt_ops._serving.reloading import counts_failures
 from tensorflow_ckpt_ops.layers._data import LayerData
 from tensorflow_ckpt_ops.layers._identity import DataIdentity
 from tensorflow_ckpt_ops.layers._keyed import KeyedLayer
@@ -135,6 +136,7 @@ class StoredLayer(KeyedLayer):
             if part is not None:
                 part.prefetch()
 
+    @counts_failures
     def _reload(self, open_fresh: Callable[[], tuple[LayerData, LayerSource]]) -> None:
         """`open_fresh` gives the parts to replace, and the source of the result."""
         if not tf.executing_eagerly():

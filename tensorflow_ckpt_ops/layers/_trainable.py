@@ -17,6 +17,7 @@ from tensorflow_ckpt_ops._keras.writing import for_store
 from tensorflow_ckpt_ops._private.keras_variables import creating_now
 from tensorflow_ckpt_ops._rows.base import Base
 from tensorflow_ckpt_ops._rows.shard import Placement
+from tensorflow_ckpt_ops._rows.tenure import Tenure
 from tensorflow_ckpt_ops._runtime.arguments import check_choice
 from tensorflow_ckpt_ops._runtime.graphs import path_argument, run_now
 from tensorflow_ckpt_ops._runtime.ids import map_values
@@ -30,6 +31,7 @@ from tensorflow_ckpt_ops._saving.stored_json import (
     to_json,
 )
 from tensorflow_ckpt_ops._serving.bags import COMBINERS, Bags, pool_last_axis
+from tensorflow_ckpt_ops._serving.reloading import counts_failures
 from tensorflow_ckpt_ops._serving.search import Found, Search
 from tensorflow_ckpt_ops.layers._keyed import VectorLayer
 from tfckpt._drafts import ScratchDirectory
@@ -54,8 +56,8 @@ class TrainableEmbedding(VectorLayer):
     model's trainable weights. Its rows follow `optimizer`, not the model's.
 
     Args:
-        base, optimizer, dim, key_dtype, initializer, seed, memory_limit, directory, devices: As for
-            MutableEmbedding.
+        base, optimizer, dim, key_dtype, initializer, seed, memory_limit, directory, devices,
+            min_count, max_idle_steps, capacity: As for MutableEmbedding.
         combiner: "sum", "mean" or "sqrtn", to pool the last axis of the input.
         mask_token: A key for padding. It gives zeros, is masked, and never trains.
         mask_zero: Whether the key 0 is padding. As in Keras's Embedding it is masked, and still has
@@ -79,6 +81,9 @@ class TrainableEmbedding(VectorLayer):
         directory: Any = None,
         devices: Any = None,
         copy_on_save: bool = True,
+        min_count: int = 1,
+        max_idle_steps: int | None = None,
+        capacity: int | None = None,
         **kwargs: Any,
     ) -> None:
         check_choice("combiner", combiner, (None, *COMBINERS))
@@ -99,7 +104,8 @@ class TrainableEmbedding(VectorLayer):
                 base = Base.find(stored["base"], exactly=self.copy_on_save)
             awaited = stored["base"] if base is None else None
         placement = Placement.of(memory_limit, directory, devices)
-        store = open_store(base, dim, key_dtype, initializer, seed, placement)
+        tenure = Tenure(min_count, max_idle_steps, capacity)
+        store = open_store(base, dim, key_dtype, initializer, seed, placement, tenure)
         with creating_now(), creating.within(None):
             shape = (0, store.layout.dim)
             empty = self.add_weight(shape, "zeros", "float32", autocast=False, name="embeddings")
@@ -130,6 +136,7 @@ class TrainableEmbedding(VectorLayer):
         self.embeddings._store.rebase(base)
         self._state.awaited_base = None
 
+    @counts_failures
     def reload(self, path: Any) -> None:
         """Goes on from a delta over the same base, and drops the training since."""
         deltas.restore(self.embedding._variable, path_argument(path))
@@ -182,6 +189,7 @@ class TrainableEmbedding(VectorLayer):
             "seed": store.initial()["initial_seed"],
             "memory_limit": store.placement.memory_limit,
             "directory": store.placement.directory,
+            **vars(store.tenure),
             "combiner": self.combiner,
             "mask_token": self.mask_token,
             "mask_zero": self.mask_zero,

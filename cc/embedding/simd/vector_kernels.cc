@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <numeric>
 
 #include "cc/embedding/simd/targets.h"
 #undef HWY_TARGET_INCLUDE
@@ -473,8 +474,21 @@ struct PartOfVector {
 
 void UpdateRow(const UpdateStep& given, int64_t width, const float* gradient,
                const RowVectors& vectors) {
-  const UpdateStep step = given;
+  UpdateStep step = given;
   const RowVectors row = vectors;
+  if (step.rule == UpdateRule::kRowwiseAdagrad) {
+    // Separate sums let the compiler use vectors.
+    float squares[8] = {};
+    int64_t done = 0;
+    for (; done + 8 <= width; done += 8) {
+      for (int i = 0; i < 8; ++i)
+        squares[i] += gradient[done + i] * gradient[done + i];
+    }
+    for (; done < width; ++done) squares[0] += gradient[done] * gradient[done];
+    *row.state[0] += std::accumulate(squares, squares + 8, 0.f) / width;
+    step.learning_rate /= std::sqrt(*row.state[0]) + step.epsilon;
+    step.rule = UpdateRule::kSgd;
+  }
   int64_t at = 0;
   for (; at + kLanes <= width; at += kLanes)
     UpdateLanes(step, gradient, row, at, WholeVector());

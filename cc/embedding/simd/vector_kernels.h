@@ -42,7 +42,9 @@ enum class UpdateRule {
   kAdagrad,
   kAdam,
   kAmsgrad,
-  kRmsprop
+  kRmsprop,
+  // Its state is one number.
+  kRowwiseAdagrad
 };
 
 struct UpdateStep {

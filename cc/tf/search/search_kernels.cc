@@ -88,10 +88,7 @@ Status EmbeddingTopK(OpKernelContext* ctx) {
 
 Status EmbeddingKeys(OpKernelContext* ctx) {
   return WithNumberedRows(ctx, [&](const NumberedRows& rows) {
-    std::vector<int64_t> held;
-    for (int64_t row = 0; row < rows.rows(); ++row) {
-      if (rows.Holds(row)) held.push_back(row);
-    }
+    const std::vector<int64_t> held = rows.HeldRows(0, rows.rows());
     return OutputKeys(ctx, 0, rows, held, {static_cast<int64_t>(held.size())});
   });
 }

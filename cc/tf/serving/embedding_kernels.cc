@@ -14,6 +14,7 @@ Status PoolRows(OpKernelContext* ctx) {
       ReadAttrs(ctx, "skipped", skipped, "allow_missing", bags.allow_missing));
   bags.skipped = skipped;
   return WithRows(ctx, 0, bags.ids, [&](const RowSource& rows) {
+    CountLookups(ctx);
     return OutputPooled(ctx, rows, inputs, bags);
   });
 }

@@ -102,6 +102,7 @@ Status Pin(OpKernelContext* ctx) {
   RefCountPtr<TensorResource> rows(new TensorResource(tensor->dtype(), {}));
   RefCountPtr<TableResource> keys(
       new TableResource(table->key_dtype(), table->value_dtype(), {}, ""));
+  rows->CountAs(*tensor), keys->CountAs(*table);
   {
     std::lock_guard lock(switching);
     rows->snapshot().Replace(tensor->snapshot().Take());

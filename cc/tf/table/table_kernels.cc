@@ -47,7 +47,8 @@ Status Find(OpKernelContext* ctx) {
   shape.insert(shape.end(), table->values().row_shape().begin(),
                table->values().row_shape().end());
   TF_ASSIGN_OR_RETURN(Tensor * values, AllocateOutput(ctx, 0, shape));
-  return FindTensors(*table, keys, fallback, *values, WorkersOf(ctx));
+  return FindTensors(*table, keys, fallback, *values, *resource,
+                     WorkersOf(ctx));
 }
 
 Status PrefetchTable(OpKernelContext* ctx) {

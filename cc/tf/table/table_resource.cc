@@ -96,7 +96,7 @@ Status TableResource::Find(OpKernelContext* ctx, const Tensor& keys,
   // Stock's kernel asked for value_shape() before this snapshot was taken.
   if (values->NumElements() != keys.NumElements() * table->values().width())
     return FailedPrecondition("the table was initialized during the look-up");
-  return FindTensors(*table, keys, fallback, *values, WorkersOf(ctx));
+  return FindTensors(*table, keys, fallback, *values, *this, WorkersOf(ctx));
 }
 
 Status TableResource::ExportValues(OpKernelContext* ctx) {
@@ -178,12 +178,16 @@ std::string SpillDirectoryOf(OpKernelContext* ctx) {
 
 Status FindTensors(const Table& table, const Tensor& keys,
                    const Tensor& fallback, Tensor& values,
-                   const Workers& workers) {
+                   const Counted& counted, const Workers& workers) {
   TF_RETURN_IF_ERROR(CheckPairTypes(keys, fallback, table.key_dtype(),
                                     table.values().dtype()));
   TF_RETURN_IF_ERROR(CheckFallback(fallback, values.shape()));
-  return table.Find(keys.data(), keys.NumElements(), fallback.data(),
-                    fallback.NumElements(), values.data(), workers);
+  std::atomic<int64_t> misses{0};
+  TF_RETURN_IF_ERROR(table.Find(keys.data(), keys.NumElements(),
+                                fallback.data(), fallback.NumElements(),
+                                values.data(), workers, &misses));
+  counted.Count(keys.NumElements(), misses);
+  return OkStatus();
 }
 
 StatusOr<std::pair<Tensor, Tensor>> ExportTensors(const Table& table,

@@ -9,6 +9,7 @@
 #include "cc/table/table.h"
 #include "cc/tf/common/graph_nodes.h"
 #include "cc/tf/common/kernel.h"
+#include "cc/tf/common/usage.h"
 #include "tensorflow/core/framework/lookup_interface.h"
 
 namespace ckpt {
@@ -42,7 +43,8 @@ using ReadContents = absl::FunctionRef<StatusOr<TableContents>()>;
 // InitializableLookupTable, since that class fixes values to be scalars.
 // Look-ups take no lock.
 class TableResource : public tensorflow::lookup::LookupInterface,
-                      public Versioned {
+                      public Versioned,
+                      public Counted {
  public:
   struct Filled {
     std::unique_ptr<const Table> table;
@@ -122,7 +124,7 @@ std::string SpillDirectoryOf(OpKernelContext* ctx);
 // Looks up `keys` into `values`, after checking all three tensors.
 Status FindTensors(const Table& table, const Tensor& keys,
                    const Tensor& fallback, Tensor& values,
-                   const Workers& workers);
+                   const Counted& counted, const Workers& workers);
 
 // The next `count` entries, as Table::Export gives them.
 StatusOr<std::pair<Tensor, Tensor>> ExportTensors(const Table& table,

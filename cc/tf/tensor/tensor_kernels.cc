@@ -136,6 +136,7 @@ Status GatherRows(OpKernelContext* ctx) {
       OutputRead(ctx, stored, shape, [&](void* out, const Workers& workers) {
         return rows.Gather(ids, out, workers);
       }));
+  CountLookups(ctx);
   if (!has_fallback) return OkStatus();
 
   const Tensor &fallback = ctx->input(2), &result = *ctx->mutable_output(0);

@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "cc/tf/common/usage.h"
 #include "cc/tf/reader/reader_resource.h"
 
 namespace ckpt {
@@ -29,6 +30,7 @@ StatusOr<Node*> AddTensorNodes(const StoredTensor& stored,
 // One tensor of a reader. It closes with the reader that it is bound to.
 class TensorResource : public tensorflow::ResourceBase,
                        public Versioned,
+                       public Counted,
                        public ServesTensor {
  public:
   struct Binding {

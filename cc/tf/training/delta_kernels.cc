@@ -33,11 +33,24 @@ Status SaveColumns(OpKernelContext* ctx) {
   TF_ASSIGN_OR_RETURN(const std::string_view settings, StringInput(ctx, 3));
   std::string scope, keep;
   TF_RETURN_IF_ERROR(ReadAttrs(ctx, "scope", scope, "keep_base", keep));
-  TF_ASSIGN_OR_RETURN(const MutableRows::Saved saved, SavedOf(ctx));
-  TF_ASSIGN_OR_RETURN(const auto base, BaseOf(*rows, saved));
+  TF_ASSIGN_OR_RETURN(MutableRows::Saved saved, SavedOf(ctx));
+  TF_RETURN_IF_ERROR(ReadAttrs(ctx, "resumes", saved.resumes));
+  TF_ASSIGN_OR_RETURN(auto base, BaseOf(*rows, saved));
   DeltaBase described;
+  // One that is only about to be packed may name any base.
+  saved.is_whole = saved.columns[0] == kValues &&
+                   rows->columns()->values().stands_alone &&
+                   (saved.resumes || keep != "if_gone");
+  if (saved.is_whole) base = nullptr, described.merged_from = kAnyBase;
   if (base) {
     TF_ASSIGN_OR_RETURN(described, base->Describe(workers));
+    if (keep != "never" && DeltasIn(*base->checkpoint()) >= kLongestChain) {
+      const std::string chain = described.identity;
+      TF_ASSIGN_OR_RETURN(
+          base, base->Shortened(rows->options().limit.directory, workers));
+      TF_ASSIGN_OR_RETURN(described, base->Describe(workers));
+      described.merged_from = chain, keep = "always";
+    }
     described.path = base->checkpoint()->path();
   }
   const auto write = [&](const DeltaBase& placed) {
@@ -92,7 +105,8 @@ StatusOr<bool> LiesOn(const BaseRows* base, const DeltaBase& wanted,
     return base == nullptr && wanted.identity.empty();
   if (absl::c_linear_search(copies, tstring(wanted.identity))) return true;
   TF_ASSIGN_OR_RETURN(DeltaBase own, base->Describe(workers));
-  if (std::exchange(own.identity, wanted.identity) == wanted.identity)
+  if (own.identity == wanted.merged_from ||
+      std::exchange(own.identity, wanted.identity) == wanted.identity)
     return true;
   return IsBase(*base->checkpoint(), own, workers);
 }
@@ -143,21 +157,25 @@ Status Restore(OpKernelContext* ctx, MutableRows* rows, Restoring how) {
           absl::StrCat(Quote(place),
                        " was trained on another base than this embedding has: ",
                        wanted.identity.empty() ? "none" : Quote(wanted.path));
+      adopts |= saved.columns[0] == kValues &&
+                (wanted.merged_from == kAnyBase ||
+                 rows->columns()->values().stands_alone);
       if (!adopts || deltas.size() > 1) return FailedPrecondition(other);
       if (base = nullptr; wanted.values.empty()) continue;
       const StatusOr<CheckpointPtr> found =
           OpenBase(place, wanted, {}, workers);
       TF_RETURN_IF_ERROR(WithContext(found.status(), other));
-      TF_ASSIGN_OR_RETURN(
-          base, BaseRows::Open(*found, wanted.keys, wanted.values,
-                               rows->options().key_dtype, rows->options().dim,
-                               workers));
+      TF_ASSIGN_OR_RETURN(base,
+                          BaseRows::Open(*found, wanted.keys, wanted.values,
+                                         rows->options().key_dtype,
+                                         delta->values->shape[1], workers));
     }
     if (deltas.size() == before)
       return NotFound(Quote(path), " holds no delta",
                       scope.empty() ? "" : " under " + Quote(scope));
   }
-  if (!needs_state && !deltas.empty() && !saved.Fits(deltas[0]))
+  if (!needs_state && !deltas.empty() &&
+      !saved.Fits(deltas[0], *rows->columns()))
     saved = {{saved.columns[0]}, -1};
   return rows->Restore(deltas, base, saved, shard, resizes, workers);
 }

@@ -104,7 +104,8 @@ StatusOr<Optimizer> OptimizerOf(OpKernelContext* ctx) {
                 optimizer.first_decay, "second_decay", optimizer.second_decay,
                 "epsilon", optimizer.epsilon));
   constexpr std::string_view kRules[] = {
-      "sgd", "momentum", "nesterov", "adagrad", "adam", "amsgrad", "rmsprop"};
+      "sgd",  "momentum", "nesterov", "adagrad",
+      "adam", "amsgrad",  "rmsprop",  "rowwise_adagrad"};
   optimizer.rule = static_cast<UpdateRule>(absl::c_find(kRules, rule) - kRules);
   return optimizer;
 }

@@ -11,6 +11,7 @@ namespace ckpt {
 // values.
 class EmbeddingResource : public tensorflow::ResourceBase,
                           public Versioned,
+                          public Counted,
                           public ServesTensor {
  public:
   struct Opened {

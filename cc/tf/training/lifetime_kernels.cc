@@ -38,8 +38,9 @@ StatusOr<InitialRows> InitialRowsOf(OpKernelContext* ctx) {
 
 // From the inputs after the first: at most one reader, and two names.
 StatusOr<VectorColumn> ColumnOf(OpKernelContext* ctx,
-                                const TrainingOptions& options) {
+                                const TrainingOptions& options, int64_t width) {
   VectorColumn column;
+  column.width = width != 0 ? width : options.dim;
   TF_ASSIGN_OR_RETURN(column.initial, InitialRowsOf(ctx));
   const int bases = ctx->num_inputs() - 3;
   if (bases > 1) return InvalidArgument("an embedding has at most one base");
@@ -50,7 +51,7 @@ StatusOr<VectorColumn> ColumnOf(OpKernelContext* ctx,
   TF_ASSIGN_OR_RETURN(const CheckpointPtr base, CheckpointInput(ctx, 1));
   TF_ASSIGN_OR_RETURN(column.base,
                       BaseRows::Open(base, keys, values, options.key_dtype,
-                                     options.dim, WorkersOf(ctx)));
+                                     column.width, WorkersOf(ctx)));
   return column;
 }
 
@@ -63,14 +64,16 @@ StatusOr<std::shared_ptr<const EmbeddingResource::Opened>> NewRows(
   TF_RETURN_IF_ERROR(ReadAttrs(
       ctx, "key_dtype", options.key_dtype, "dim", options.dim, "memory_limit",
       options.limit.bytes, "directory", options.limit.directory, "rows", rows,
-      "dtype", opened.dtype, "initial_accumulator", accumulator));
+      "dtype", opened.dtype, "initial_accumulator", accumulator, "min_count",
+      options.tenure.min_count, "max_idle_steps", options.tenure.max_idle_steps,
+      "capacity", options.tenure.capacity));
   if (!IsNumber(opened.dtype))
     return InvalidArgument("an embedding holds numbers");
   if ((options.limit.fits_process = options.limit.bytes < 0))
     options.limit.bytes = INT64_MAX;
   if (options.limit.directory.empty())
     options.limit.directory = TemporaryDirectory();
-  TF_ASSIGN_OR_RETURN(VectorColumn values, ColumnOf(ctx, options));
+  TF_ASSIGN_OR_RETURN(VectorColumn values, ColumnOf(ctx, options, 0));
   TF_ASSIGN_OR_RETURN(opened.rows,
                       MutableRows::Open(options, std::move(values), rows));
   TF_ASSIGN_OR_RETURN(opened.optimizer, OptimizerOf(ctx));
@@ -92,13 +95,15 @@ Status SetColumn(OpKernelContext* ctx) {
   TF_ASSIGN_OR_RETURN(const auto rows, EmbeddingInput(ctx));
   MutableRows::Rearrangement changes;
   int column, like;
+  int64_t width;
   TF_RETURN_IF_ERROR(ReadAttrs(ctx, "column", column, "like", like, "dropped",
                                changes.dropped, "rows", changes.rows, "steps",
-                               changes.steps));
+                               changes.steps, "width", width));
   if (like != kNoColumn) {
     changes.copied[column] = like;
   } else if (column != kNoColumn) {
-    TF_ASSIGN_OR_RETURN(changes.fresh[column], ColumnOf(ctx, rows->options()));
+    TF_ASSIGN_OR_RETURN(changes.fresh[column],
+                        ColumnOf(ctx, rows->options(), width));
   }
   return rows->Rearrange(changes, WorkersOf(ctx));
 }

@@ -15,10 +15,19 @@ StatusOr<Keys> KeysInput(OpKernelContext* ctx, const MutableRows& rows) {
   return Keys{keys.dtype(), keys.data(), keys.NumElements()};
 }
 
-Dims ShapeOfRows(OpKernelContext* ctx, const MutableRows& rows) {
+Dims ShapeOfRows(OpKernelContext* ctx, int64_t width) {
   Dims shape = DimsOf(ctx->input(1).shape());
-  shape.push_back(rows.options().dim);
+  shape.push_back(width);
   return shape;
+}
+
+// That of the attribute "column".
+StatusOr<std::pair<int, int64_t>> ColumnAndWidth(OpKernelContext* ctx,
+                                                 const MutableRows& rows) {
+  TF_ASSIGN_OR_RETURN(const int id, Attr<int>(ctx, "column"));
+  const auto columns = rows.columns();
+  TF_ASSIGN_OR_RETURN(const VectorColumn* column, columns->Find(id));
+  return std::pair(id, column->width);
 }
 
 // Input 2 must have this shape.
@@ -33,14 +42,26 @@ Status Lookup(OpKernelContext* ctx) {
   TF_ASSIGN_OR_RETURN(const auto rows, EmbeddingInput(ctx));
   TF_ASSIGN_OR_RETURN(const Keys keys, KeysInput(ctx, *rows));
   TF_ASSIGN_OR_RETURN(const auto dim, Attr<int64_t>(ctx, "dim"));
-  if (dim != rows->options().dim)
-    return InvalidArgument("the embedding has ", rows->options().dim,
+  TF_ASSIGN_OR_RETURN(const auto column, ColumnAndWidth(ctx, *rows));
+  if (dim != column.second)
+    return InvalidArgument("the embedding has ", column.second,
                            " columns, not ", dim);
   TF_ASSIGN_OR_RETURN(Tensor * out,
-                      AllocateOutput(ctx, 0, ShapeOfRows(ctx, *rows)));
-  TF_ASSIGN_OR_RETURN(const int column, Attr<int>(ctx, "column"));
-  return rows->Lookup(column, keys, static_cast<float*>(out->data()),
-                      WorkersOf(ctx));
+                      AllocateOutput(ctx, 0, ShapeOfRows(ctx, dim)));
+  int64_t unknown = 0;
+  TF_RETURN_IF_ERROR(rows->Lookup(column.first, keys,
+                                  static_cast<float*>(out->data()),
+                                  WorkersOf(ctx), /*lenient=*/false, &unknown));
+  if (column.first == kValues) CountLookups(ctx, unknown);
+  return OkStatus();
+}
+
+Status Admit(OpKernelContext* ctx) {
+  TF_ASSIGN_OR_RETURN(const auto rows, EmbeddingInput(ctx));
+  TF_ASSIGN_OR_RETURN(const Keys keys, KeysInput(ctx, *rows));
+  TF_ASSIGN_OR_RETURN(Tensor * out,
+                      AllocateOutput(ctx, 0, DimsOf(ctx->input(1).shape())));
+  return rows->Admit(keys, static_cast<bool*>(out->data()), WorkersOf(ctx));
 }
 
 Status TouchedKeys(OpKernelContext* ctx) {
@@ -90,7 +111,7 @@ Status TakeStep(OpKernelContext* ctx, MutableRows* rows,
                 count = ctx->input(2).NumElements() / dim;
   if (keys.size > 0 || count == 0)
     TF_RETURN_IF_ERROR(CheckRowsInput(
-        ctx, picks.empty() ? ShapeOfRows(ctx, *rows) : Dims{count, dim}));
+        ctx, picks.empty() ? ShapeOfRows(ctx, dim) : Dims{count, dim}));
   return rows->Apply(optimizer, keys,
                      {Flat<float>(ctx->input(2)).data(), count,
                       picks.empty() ? nullptr : picks.data(),
@@ -156,13 +177,17 @@ class CheapKernel : public Kernel<Run> {
 Status Assign(OpKernelContext* ctx) {
   TF_ASSIGN_OR_RETURN(const auto rows, EmbeddingInput(ctx));
   TF_ASSIGN_OR_RETURN(const Keys keys, KeysInput(ctx, *rows));
-  TF_RETURN_IF_ERROR(CheckRowsInput(ctx, ShapeOfRows(ctx, *rows)));
-  int column;
-  bool is_step;
+  TF_ASSIGN_OR_RETURN(const auto column, ColumnAndWidth(ctx, *rows));
+  TF_RETURN_IF_ERROR(CheckRowsInput(ctx, ShapeOfRows(ctx, column.second)));
+  bool ends, within;
   TF_RETURN_IF_ERROR(
-      ReadAttrs(ctx, "column", column, "counts_as_step", is_step));
-  return rows->Assign(column, keys, Flat<float>(ctx->input(2)).data(),
-                      WorkersOf(ctx), is_step);
+      ReadAttrs(ctx, "counts_as_step", ends, "within_step", within));
+  using Part = MutableRows::StepPart;
+  return rows->Assign(column.first, keys, Flat<float>(ctx->input(2)).data(),
+                      WorkersOf(ctx),
+                      ends     ? Part::kEnd
+                      : within ? Part::kWithin
+                               : Part::kNone);
 }
 
 Status Remove(OpKernelContext* ctx) {
@@ -191,6 +216,7 @@ REGISTER_KERNEL_BUILDER(Name("Ckpt>WrapIds").Device(tensorflow::DEVICE_CPU),
 CKPT_KERNEL("Ckpt>EmbeddingStep", Step);
 CKPT_KERNEL("Ckpt>EmbeddingApply", Apply);
 CKPT_KERNEL("Ckpt>EmbeddingAssign", Assign);
+CKPT_KERNEL("Ckpt>EmbeddingAdmit", Admit);
 CKPT_KERNEL("Ckpt>EmbeddingRemove", Remove);
 CKPT_KERNEL("Ckpt>EmbeddingCounts", CountRows);
 

@@ -16,7 +16,7 @@ constexpr char kKeyType[] = "Tkeys: {string, int32, int64}";
 #define CKPT_OPTIMIZER_ATTRS                                                 \
   Attr(                                                                      \
       "rule: {'sgd', 'momentum', 'nesterov', 'adagrad', 'adam', 'amsgrad', " \
-      "'rmsprop'} = 'sgd'")                                                  \
+      "'rmsprop', 'rowwise_adagrad'} = 'sgd'")                               \
       .Attr("momentum: float = 0")                                           \
       .Attr("beta_1: float = 0")                                             \
       .Attr("beta_2: float = 0")                                             \
@@ -58,6 +58,9 @@ REGISTER_OP("Ckpt>OpenEmbedding")
     .Attr("directory: string = ''")
     .Attr("rows: int = -1")
     .Attr("dtype: type = DT_FLOAT")
+    .Attr("min_count: int = 1")
+    .Attr("max_idle_steps: int = -1")
+    .Attr("capacity: int = -1")
     .SetShapeFn(AllScalars);
 
 // MutableRows::Rearrange. `column`, unless it is -1, starts anew, or as a copy
@@ -69,6 +72,7 @@ REGISTER_OP("Ckpt>EmbeddingSetColumn")
     .Attr("dropped: list(int) = []")
     .Attr("rows: int = -1")
     .Attr("steps: int = -1")
+    .Attr("width: int = 0")
     .SetShapeFn(AllScalars);
 
 REGISTER_OP("Ckpt>EmbeddingCopy")
@@ -203,6 +207,7 @@ REGISTER_OP("Ckpt>EmbeddingAssign")
     .Attr(kKeyType)
     .Attr("column: int = 0")
     .Attr("counts_as_step: bool = false")
+    .Attr("within_step: bool = false")
     .SetShapeFn(HandleIsScalar);
 
 REGISTER_OP("Ckpt>EmbeddingRemove")
@@ -210,6 +215,16 @@ REGISTER_OP("Ckpt>EmbeddingRemove")
     .Input("keys: Tkeys")
     .Attr(kKeyType)
     .SetShapeFn(HandleIsScalar);
+
+REGISTER_OP("Ckpt>EmbeddingAdmit")
+    .Input("embedding: resource")
+    .Input("keys: Tkeys")
+    .Output("trains: bool")
+    .Attr(kKeyType)
+    .SetShapeFn([](InferenceContext* c) {
+      c->set_output(0, c->input(1));
+      return HandleIsScalar(c);
+    });
 
 // As in MutableRows::Counts.
 REGISTER_OP("Ckpt>EmbeddingCounts")
@@ -232,6 +247,7 @@ REGISTER_OP("Ckpt>SaveColumns")
     .Attr("scope: string = ''")
     .Attr("columns: list(int) = [0]")
     .Attr("rule: int = 0")
+    .Attr("resumes: bool = false")
     .Attr("keep_base: {'always', 'if_gone', 'never'} = 'always'")
     .SetShapeFn([](InferenceContext* c) {
       c->set_output(0, c->Scalar());
