@@ -1,10 +1,9 @@
 """A checkpoint is data you can query: rows, slices, tables and datasets, straight from disk."""
 
-from tensorflow_ckpt_ops import layers
+from tensorflow_ckpt_ops import callbacks, layers, optimizers
 from tensorflow_ckpt_ops._keras import patching as _patching  # noqa: F401
 from tensorflow_ckpt_ops._keras.creating import on_disk
 from tensorflow_ckpt_ops._keras.growing import add_rows, add_tokens
-from tensorflow_ckpt_ops._keras.load_model import load_model
 from tensorflow_ckpt_ops._keras.mutable_embedding import MutableEmbedding
 from tensorflow_ckpt_ops._keras.ours import tables
 from tensorflow_ckpt_ops._keras.variable import DiskVariable
@@ -28,6 +27,11 @@ from tensorflow_ckpt_ops._tables.initializers import (
 )
 from tensorflow_ckpt_ops._tables.packed import load_table, pack
 from tensorflow_ckpt_ops._tables.table import StaticHashTable
+from tensorflow_ckpt_ops._versions.directory import rollback
+from tensorflow_ckpt_ops._versions.following import LiveModel, follow
+from tensorflow_ckpt_ops._versions.loading import load_model
+from tensorflow_ckpt_ops._versions.publishing import publish
+from tensorflow_ckpt_ops._versions.stats import stats
 from tensorflow_ckpt_ops._vocabulary.vocabulary import Vocabulary
 from tensorflow_ckpt_ops._warm_start.embedding import warm_start_embedding
 from tensorflow_ckpt_ops._warm_start.variables import assign_variables
@@ -45,6 +49,7 @@ __all__ = [
     "CheckpointTensorSpec",
     "DatasetInitializer",
     "DiskVariable",
+    "LiveModel",
     "MutableEmbedding",
     "StaticHashTable",
     "TextFileInitializer",
@@ -54,19 +59,25 @@ __all__ = [
     "add_rows",
     "add_tokens",
     "assign_variables",
+    "callbacks",
     "copy_handle_shape_and_type",
     "export_stock",
     "extract",
+    "follow",
     "get_handle_shape_and_type",
     "layers",
     "load_checkpoint",
     "load_model",
     "load_table",
     "on_disk",
+    "optimizers",
     "pack",
+    "publish",
     "read_text_literal",
+    "rollback",
     "saved_layers",
     "set_handle_shape_and_type",
+    "stats",
     "tables",
     "warm_start_embedding",
     "write_text_literal",

@@ -1,6 +1,7 @@
 #include "python/tfckpt/committing.h"
 
 #include "cc/io/commit.h"
+#include "cc/io/directory.h"
 #include "cc/io/local_file.h"
 #include "pybind11/stl.h"
 
@@ -63,6 +64,32 @@ void DefineCommits(py::module_& module) {
       .def_property_readonly(
           "path", [](Scratch& self) { return Text(self.held().path()); })
       .def("close", &Scratch::Close);
+
+  module.def("names_in", [](const std::string& folder) {
+    std::vector<std::string> paths;
+    RunReleased([&](const Workers&) -> Status {
+      TF_ASSIGN_OR_RETURN(const std::string path, AbsolutePath(folder));
+      TF_ASSIGN_OR_RETURN(paths, Children(path));
+      return OkStatus();
+    });
+    py::list names;
+    for (const std::string& path : paths) names.append(Text(Basename(path)));
+    return names;
+  });
+  // Its size, and as many bytes as it has from `offset`, up to `count`.
+  module.def("read_part", [](const std::string& path, uint64_t offset,
+                             uint64_t count) {
+    uint64_t size;
+    std::string bytes;
+    RunReleased([&](const Workers&) -> Status {
+      TF_ASSIGN_OR_RETURN(const FilePtr file, OpenFile(path, false, false));
+      offset = std::min(offset, size = file->size());
+      TF_ASSIGN_OR_RETURN(
+          bytes, file->ReadString(offset, std::min(count, size - offset)));
+      return OkStatus();
+    });
+    return py::make_tuple(size, py::bytes(bytes));
+  });
 
   module.attr("DRAFT_PREFIX") = kDraftPrefix;
   module.def("is_being_served", IsBeingServed);

@@ -4,6 +4,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "cc/checkpoint/candidates.h"
+#include "cc/checkpoint/delta.h"
 #include "cc/io/directory.h"
 #include "cc/read/scan.h"
 #include "cc/read/stored_rows.h"
@@ -152,6 +153,27 @@ class PyCheckpoint {
   void CheckReadable(size_t position) const { Check(At(position).error); }
 
   std::string_view FormatName() const { return Open()->format().name; }
+  // None unless it is one.
+  py::object Delta() const {
+    const CheckpointPtr checkpoint = Open();
+    const DeltaLayout* delta = DeltaOf(checkpoint.get());
+    if (delta == nullptr) return py::none();
+    uint64_t bytes = 0;
+    for (const auto& [path, file] : checkpoint->files()) {
+      if (!delta->base || delta->base->files().count(path) == 0)
+        bytes += file->size();
+    }
+    py::dict facts;
+    facts["base"] =
+        delta->base ? py::object(Text(delta->base->path())) : py::none();
+    facts["deltas_below"] = DeltasIn(*checkpoint) - 1;
+    facts["changed"] = delta->changed;
+    facts["added"] = delta->parts.keys->shape[0] - delta->changed;
+    facts["removed"] = delta->removed.size();
+    facts["bytes"] = bytes;
+    return facts;
+  }
+
   bool HasChecksums() const { return Open()->format().has_checksums; }
 
   py::tuple SliceShape(size_t position, const std::string& kinds,
@@ -329,6 +351,7 @@ PYBIND11_MODULE(_native, module) {
       .def("variable_name", &PyCheckpoint::VariableName)
       .def("check_readable", &PyCheckpoint::CheckReadable)
       .def("format_name", &PyCheckpoint::FormatName)
+      .def("delta", &PyCheckpoint::Delta)
       .def("has_checksums", &PyCheckpoint::HasChecksums)
       .def("slice_shape", &PyCheckpoint::SliceShape)
       .def("slice", &PyCheckpoint::Slice)

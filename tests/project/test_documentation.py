@@ -7,8 +7,8 @@ import pkgutil
 import re
 import shlex
 import subprocess
-import zipfile
 import sys
+import zipfile
 
 import numpy as np
 import pytest
@@ -87,7 +87,7 @@ def reference_rows():
 
 def test_the_reference_names_everything():
     hooks = r"_.*|compute_.*|build|call|(get|from)_config|value_type|variable_dtype"
-    hooks += r"|(load|save)_(assets|own_variables)"
+    hooks += r"|(load|save)_(assets|own_variables)|update_step|on_\w+_(begin|end)"
     rows, missing = reference_rows(), []
     for name in signatures():
         name = name.replace("load_checkpoint()", "tensorflow_ckpt_ops.load_checkpoint")
@@ -149,3 +149,13 @@ def test_movielens(tmp_path):
         seen = re.findall(r"(?m)^1\t(\d+)", wheel.read(name + ".inter").decode())
         of_genre = re.findall(r"(?m)^(\d+)\t.*Sci-Fi", wheel.read(name + ".item").decode())
     assert len(set(re.findall(r"film (\d+):", result.stdout)) & set(of_genre) - set(seen)) == 5
+
+
+def test_movielens_live(tmp_path):
+    result = example("movielens_live.py", tmp_path)
+    if "No matching distribution" in result.stderr:
+        pytest.skip("the ratings cannot be fetched")
+    assert result.stdout.endswith(" 0 failed reloads\n"), result.stderr[-2000:]
+    new_films = [int(count) for count in re.findall(r"(\d+) films", result.stdout)]
+    assert len(new_films) == 8
+    assert min(new_films) > 0

@@ -87,6 +87,9 @@ def valid_calls(prefix):
         ops.ckpt_save_columns(embedding(), "delta", "", "{}", columns=[0, 1, 2], rule=4)
         return ["delta"]
 
+    def published():
+        return ops.ckpt_publish_columns(embedding(), "chain", [""], *int64([])).tops
+
     def delta_over_base():
         ckpt.MutableEmbedding(dim=4, optimizer="sgd").save("first")
         return [ckpt.MutableEmbedding("first", optimizer="sgd").save("second")]
@@ -173,6 +176,13 @@ def valid_calls(prefix):
             ids,
         ),
         "EmbeddingAssign": lambda: ([embedding(), *int64([1]), [[1.0] * 4]], ids),
+        "EmbeddingAdmit": lambda: ([embedding(), *int64([1, 99])], ids),
+        "PublishColumns": lambda: ([embedding(), "out", [""], *int64([1])], {"columns": [0, 1]}),
+        "AdoptColumns": lambda: (
+            [embedding(), published(), *int64([1, 0, 0, 7], 3, [5, 1])],
+            {"warms_up": True},
+        ),
+        "Stats": lambda: ([embedding()], {}),
         "EmbeddingCounts": lambda: ([embedding()], {}),
         "EmbeddingLookup": lambda: ([embedding(), *int64([1, 99])], {**ids, "dim": 4}),
         "EmbeddingRemove": lambda: ([embedding(), *int64([1, 99])], ids),

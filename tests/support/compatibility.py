@@ -48,7 +48,7 @@ def signatures():
     """Each public name's parameters, where "name = default" is a keyword-only one."""
     public = {
         f"{module.__name__}.{name}": getattr(module, name)
-        for module in (ckpt, ckpt.layers, tfckpt)
+        for module in (ckpt, ckpt.callbacks, ckpt.layers, ckpt.optimizers, tfckpt)
         for name in module.__all__
     }
     found = {}

@@ -1,0 +1,1 @@
+"""Publishing the versions of a model, and following them."""
