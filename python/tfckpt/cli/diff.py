@@ -1,6 +1,7 @@
-"""List the tensors that were added, removed, reshaped or changed."""
+"""List the tensors, or the keys of two tables, that were added, removed or changed."""
 
 import argparse
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -31,12 +32,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     inputs.add_json(parser)
 
 
-def _compare(a: NDArray[Any], b: NDArray[Any], atol: float, rtol: float) -> tuple[int, float]:
-    """How many elements differ, and the largest difference. NaN equals NaN."""
+def _compare(
+    a: NDArray[Any], b: NDArray[Any], atol: float, rtol: float
+) -> tuple[NDArray[np.bool_], float]:
+    """Which elements differ, and the largest difference. NaN equals NaN."""
     if a.dtype == object:
-        return int(np.count_nonzero(a != b)), 0.0
-    if a.dtype == b.dtype and np.array_equal(a.view(np.uint8), b.view(np.uint8)):
-        return 0, 0.0
+        return a != b, 0.0
+    if not a.size or (a.dtype == b.dtype and np.array_equal(a.view(np.uint8), b.view(np.uint8))):
+        return np.zeros(a.shape, bool), 0.0
     a, b = inputs.native_numbers(a), inputs.native_numbers(b)
     # float64 would round large 64-bit integers.
     exact = (
@@ -47,9 +50,7 @@ def _compare(a: NDArray[Any], b: NDArray[Any], atol: float, rtol: float) -> tupl
         gaps = np.abs(a - b)
         gaps[np.isnan(gaps)] = np.inf
         gaps[(a == b) | (np.isnan(a) & np.isnan(b))] = 0
-        return int(np.count_nonzero((gaps > atol + rtol * np.abs(b)) | np.isinf(gaps))), float(
-            gaps.max()
-        )
+        return (gaps > atol + rtol * np.abs(b)) | np.isinf(gaps), float(gaps.max())
 
 
 def _in_step(a: tfckpt.Array, b: tfckpt.Array) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
@@ -77,8 +78,8 @@ def _changes(
         return record
     differing, largest = 0, 0.0
     for first, second in _in_step(a, b):
-        count, gap = _compare(first, second, options.atol, options.rtol)
-        differing, largest = differing + count, max(largest, gap)
+        differs, gap = _compare(first, second, options.atol, options.rtol)
+        differing, largest = differing + int(np.count_nonzero(differs)), max(largest, gap)
         advance(first.size)
     # With a tolerance, the question is only whether the values are close.
     if not differing and (a.dtype_name == b.dtype_name or options.atol or options.rtol):
@@ -90,7 +91,61 @@ def _changes(
     }
 
 
+def _as_table(checkpoint: tfckpt.Checkpoint) -> tfckpt.Table | None:
+    try:
+        return tfckpt.Table(checkpoint)
+    except ValueError:
+        return None
+
+
+def _by_key(
+    old: tfckpt.Table, new: tfckpt.Table, options: argparse.Namespace
+) -> Iterator[tuple[str, _Record]]:
+    """Each kind of change that some keys have, with their number and the first few."""
+    counts, largest = dict.fromkeys(["added", "removed", "changed"], 0), 0.0
+    examples: dict[str, list[Any]] = {kind: [] for kind in counts}
+
+    def note(kind: str, keys: NDArray[Any]) -> None:
+        counts[kind] += len(keys)
+        examples[kind] += [
+            key.decode(errors="backslashreplace") if isinstance(key, bytes) else key
+            for key in keys[: 3 - len(examples[kind])].tolist()
+        ]
+
+    keys, values = new.checkpoint["keys"], new.checkpoint["values"]
+    step = (1 << 19) // max(math.prod(values.shape[1:]), 8) + 1
+    for start in range(0, len(new), step):
+        rows = old._rows(some := keys[start : start + step])
+        note("added", some[rows < 0])
+        before, after = old.checkpoint["values"][rows[rows >= 0]], values[start : start + step]
+        differs, gap = _compare(before, after[rows >= 0], options.atol, options.rtol)
+        note("changed", some[rows >= 0][differs.any(tuple(range(1, differs.ndim)))])
+        largest = max(largest, gap)
+    for some in old.checkpoint["keys"].chunks():
+        note("removed", some[new._rows(some) < 0])
+    for kind, count in counts.items():
+        record = {"name": "values", "keys": count, "examples": examples[kind]}
+        if kind == "changed":
+            is_number = largest < math.inf and values.dtype != object
+            record["max_difference"] = largest if is_number else None
+        if count:
+            yield kind, record
+
+
+def _have_like_keys(old: tfckpt.Table, new: tfckpt.Table) -> bool:
+    def kinds(table: tfckpt.Table) -> tuple[Any, ...]:
+        keys, values = table.checkpoint["keys"], table.checkpoint["values"]
+        return keys.dtype == object, values.dtype == object, values.shape[1:]
+
+    return kinds(old) == kinds(new)
+
+
 def _detail(kind: str, record: _Record) -> str:
+    if "keys" in record:
+        examples = ", ".join(map(repr, record["examples"]))
+        text = f"{output.count_text(record['keys'], 'key')}, such as {examples}"
+        largest = record.get("max_difference")
+        return text if largest is None else f"{text}; largest difference {largest:.6g}"
     if kind == "changed":
         old, new = record["dtypes"]
         parts = [f"{old} -> {new}"] * (old != new) + [
@@ -108,14 +163,20 @@ def _detail(kind: str, record: _Record) -> str:
 
 
 def run(options: argparse.Namespace) -> int:
-    old, new = (
-        dict(inputs.open_checkpoint(path, options.verify)) for path in (options.a, options.b)
-    )
+    sides = [inputs.open_checkpoint(path, options.verify) for path in (options.a, options.b)]
+    old, new = map(dict, sides)
     found: dict[str, list[_Record]] = {
         kind: [] for kind in ("added", "removed", "reshaped", "changed", "unreadable")
     }
+    first, second = map(_as_table, sides)
+    is_keyed = first is not None and second is not None and _have_like_keys(first, second)
+    if first is not None and second is not None and is_keyed:
+        for kind, change in _by_key(first, second, options):
+            found[kind].append(change)
+        for name, side in itertools.product(["keys", "values", "rows"], [old, new]):
+            side.pop(name, None)
     for kind, here, there in [("added", new, old), ("removed", old, new)]:
-        found[kind] = [
+        found[kind] += [
             {**output.names_of(a), "dtype": a.dtype_name, "shape": a.shape}
             for name, a in here.items()
             if name not in there
@@ -145,6 +206,11 @@ def run(options: argparse.Namespace) -> int:
             for record in records
         ]
         output.print_table(["change", "name", "detail", "variable"], rows)
-        counts = ", ".join(f"{len(records):,} {kind}" for kind, records in found.items() if records)
-        print(counts or f"No differences in {output.count_text(len(common), 'tensor')}")
+        counts = ", ".join(
+            f"{sum(each.get('keys', 1) for each in records):,} {kind}"
+            for kind, records in found.items()
+            if records
+        )
+        size = (len(sides[1]["keys"]), "key") if is_keyed else (len(common), "tensor")
+        print(counts or f"No differences in {output.count_text(*size)}")
     return int(different)

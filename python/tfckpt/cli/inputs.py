@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import tfckpt
+from tfckpt._versions import Directory
 
 
 def add_path(parser: argparse.ArgumentParser, name: str = "PATH") -> None:
@@ -35,7 +36,14 @@ def add_no_verify(parser: argparse.ArgumentParser) -> None:
 
 def open_checkpoint(path: str, verify: bool = True) -> tfckpt.Checkpoint:
     # Commands read in order, where a mapping only swells the process.
-    return tfckpt.open(path, verify, mmap=False)
+    try:
+        return tfckpt.open(path, verify, mmap=False)
+    except (FileNotFoundError, ValueError):
+        if Directory.holds_versions(path):
+            raise ValueError(
+                f"{path!r} holds the versions of a model; `tfckpt versions` lists them"
+            ) from None
+        raise
 
 
 def parse_index(text: str) -> tuple[Any, ...]:

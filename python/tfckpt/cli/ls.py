@@ -33,6 +33,7 @@ def run(options: argparse.Namespace) -> int:
     checkpoint = inputs.open_checkpoint(options.path)
     arrays = [array for array in checkpoint.values() if _matches(array, options.pattern or "")]
     elements, size = sum(array.size for array in arrays), sum(array.nbytes for array in arrays)
+    delta = checkpoint._native.delta()
     if options.json:
         tensors = [
             {
@@ -45,7 +46,8 @@ def run(options: argparse.Namespace) -> int:
             for a in arrays
         ]
         totals = {"tensors": len(arrays), "elements": elements, "bytes": size}
-        output.print_json({"path": checkpoint.path, "tensors": tensors, "total": totals})
+        listing = {"path": checkpoint.path, "tensors": tensors, "total": totals}
+        output.print_json(listing | ({"delta": delta} if delta else {}))
         return 0
     rows = [
         [
@@ -62,4 +64,10 @@ def run(options: argparse.Namespace) -> int:
         f"{output.count_text(len(arrays), 'tensor')}, "
         f"{output.count_text(elements, 'element')}, {output.size_text(size)}"
     )
+    if delta:
+        base = "no base" if delta["base"] is None else output.printable(delta["base"])
+        print(
+            f"A delta of {output.size_text(delta['bytes'])} over {base}: {delta['changed']:,} "
+            f"changed, {delta['added']:,} added and {delta['removed']:,} removed rows"
+        )
     return 0

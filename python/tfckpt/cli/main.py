@@ -10,7 +10,7 @@ from typing import NoReturn
 
 import tfckpt
 from tfckpt._loader import native_module
-from tfckpt.cli import average, diff, dump, extract, inputs, ls, pack, show, verify
+from tfckpt.cli import average, diff, dump, extract, inputs, ls, pack, show, verify, versions
 from tfckpt.cli.output import complain
 
 _EXIT_CODES = "Exits with 0 for success, 1 for damage or differences, and 2 for a bad call or path."
@@ -25,7 +25,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="tfckpt", description=__doc__, epilog=_EXIT_CODES)
     parser.add_argument("--version", action="version", version=tfckpt.__version__)
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for module in (ls, show, dump, extract, pack, average, verify, diff):
+    for module in (ls, show, dump, extract, pack, average, verify, diff, versions):
         name = module.__name__.rpartition(".")[2]
         command = commands.add_parser(
             name,
@@ -35,7 +35,7 @@ def _parser() -> argparse.ArgumentParser:
             formatter_class=argparse.RawDescriptionHelpFormatter,
         )
         module.add_arguments(command)
-        if module not in (ls, verify):
+        if module not in (ls, verify, versions):
             inputs.add_no_verify(command)
         command.set_defaults(run=module.run)
     return parser

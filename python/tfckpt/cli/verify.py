@@ -10,6 +10,7 @@ import numpy as np
 
 import tfckpt
 from tfckpt._loader import native_module
+from tfckpt._versions import DATA, Directory, Manifest, check_digest
 from tfckpt.cli import inputs, output
 from tfckpt.cli.statistics import non_finite_counts
 
@@ -97,10 +98,55 @@ def _print(checkpoint: tfckpt.Checkpoint, report: _Report, heading: str) -> None
     print(heading + (f"{failed:,} failed of {total}" if failed else f"OK: {total}"))
 
 
+def _problem_in(directory: Directory, manifest: Manifest, name: str, finite: bool) -> str | None:
+    try:
+        if "digest" in manifest.files[name]:
+            check_digest(manifest, directory.data, name)
+        elif name.endswith(".index"):
+            with inputs.open_checkpoint(f"{directory.data}/{name}") as checkpoint:
+                # Each link of a chain has its turn, so a delta's merged rows need none.
+                is_delta = checkpoint._native.delta() is not None and not finite
+                if is_delta:
+                    return next(iter(checkpoint._native.damaged_parts().values()), None)
+                report = _report(checkpoint, finite)
+            for item in report["damaged"] + report["non_finite"]:
+                return str(item.get("error") or f"{DATA}/{name} has values that are not finite")
+    except (OSError, ValueError) as error:
+        return str(error)
+    return None
+
+
+def _versions_report(path: str, finite: bool) -> _Report:
+    """A file that several versions share is read once."""
+    directory, damaged = Directory.at(path), []
+    problems: dict[str, str | None] = {}
+    for number in directory.numbers or [0]:
+        try:
+            directory.check_sizes(manifest := directory.manifest(number))
+        except tfckpt.DataLossError as error:
+            damaged.append({"name": f"version {number}", "error": str(error)})
+            continue
+        for name in sorted(manifest.files.keys() - problems.keys()):
+            problems[name] = _problem_in(directory, manifest, name, finite)
+        if problem := next(filter(None, map(problems.get, sorted(manifest.files))), None):
+            damaged.append({"name": f"version {number}", "error": problem})
+    report = {"path": path, "ok": not damaged, "versions": len(directory.numbers)}
+    return report | {kind: [] for kind in _KINDS} | {"damaged": damaged}
+
+
+def _print_versions(report: _Report, heading: str) -> None:
+    rows = [["damaged", item["name"], item["error"]] for item in report["damaged"]]
+    output.print_table(["problem", "name", "detail"], rows)
+    total = output.count_text(report["versions"], "version")
+    print(heading + (f"{len(rows):,} failed of {total}" if rows else f"OK: {total}"))
+
+
 def _steps_in(directory: str) -> list[str]:
     def by_number(path: str) -> list[Any]:
         return [int(part) if i % 2 else part for i, part in enumerate(re.split("([0-9]+)", path))]
 
+    if Directory.holds_versions(directory):
+        return [directory]
     if not (found := native_module().checkpoints_in(os.fsencode(directory))):
         raise FileNotFoundError(f"the directory {directory!r} holds no checkpoint")
     return sorted(found, key=by_number)
@@ -114,6 +160,12 @@ def run(options: argparse.Namespace) -> int:
     reports: list[dict[str, Any]] = []
     code = 0
     for path in paths:
+        if Directory.holds_versions(path):
+            reports.append(report := _versions_report(path, options.finite))
+            code = max(code, not report["ok"])
+            if not options.json:
+                _print_versions(report, f"{output.printable(path)}: " * several)
+            continue
         try:
             checkpoint = inputs.open_checkpoint(path)
         except (OSError, ValueError, NotImplementedError) as error:
