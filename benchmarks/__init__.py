@@ -22,6 +22,7 @@ SUITES = [
     "search",
     "training",
     "models",
+    "versions",
     "tools",
 ]
 

@@ -112,6 +112,16 @@ def _field(file: str, name: str) -> int:
     return int(Path(file).read_text().split(name)[1].split()[0])
 
 
+def private_bytes() -> int:
+    return _field("/proc/self/status", "RssAnon:") * 1024
+
+
+def timed(job: Job) -> tuple[float, Any]:
+    """Its seconds and its result."""
+    start, result = time.perf_counter(), job()
+    return time.perf_counter() - start, result
+
+
 class MemoryPeak:
     """The peak of private memory that a `with` block adds, in `bytes`. Mapped files are free."""
 
@@ -124,7 +134,7 @@ class MemoryPeak:
         with contextlib.suppress(ValueError):
             tf.config.experimental.reset_memory_stats("CPU:0")
             self._tensors = tf.config.experimental.get_memory_info("CPU:0")["current"]
-        self.bytes, self._before, self._done = 0, self._now(), threading.Event()
+        self.bytes, self._before, self._done = 0, private_bytes(), threading.Event()
         self._sampler = threading.Thread(target=self._sample)
         self._sampler.start()
         return self
@@ -136,15 +146,11 @@ class MemoryPeak:
             peak = tf.config.experimental.get_memory_info("CPU:0")["peak"]
             self.bytes = max(self.bytes, peak - self._tensors)
 
-    @staticmethod
-    def _now() -> int:
-        return _field("/proc/self/status", "RssAnon:") * 1024
-
     def _sample(self) -> None:
         ended = False
         while not ended:
             ended = self._done.wait(0.002)
-            self.bytes = max(self.bytes, self._now() - self._before)
+            self.bytes = max(self.bytes, private_bytes() - self._before)
 
 
 def added_memory(job: Job) -> int:

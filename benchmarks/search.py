@@ -14,7 +14,7 @@ import numpy as np
 import tensorflow_ckpt_ops as ckpt
 import tfckpt
 from benchmarks import data, in_new_process, report, search_peers, vectors
-from benchmarks.measure import MemoryPeak, Near, relay
+from benchmarks.measure import MemoryPeak, Near, relay, timed
 from benchmarks.report import Row
 from benchmarks.search_peers import Index, K, Search
 
@@ -26,15 +26,10 @@ def _unit(values: np.ndarray) -> np.ndarray:
     return values / np.linalg.norm(values, axis=1, keepdims=True)
 
 
-def _timed(job: Callable[[], object]) -> tuple[float, object]:
-    start, result = time.perf_counter(), job()
-    return time.perf_counter() - start, result
-
-
 def _pack(rows: np.ndarray, prefix: str, metric: str, sample: np.ndarray | None) -> float:
     np.save(prefix + "-source.npy", rows)
     source = ckpt.CheckpointReader(prefix + "-source.npy").tensor()
-    return _timed(lambda: ckpt.pack(source, prefix, index=metric, sample_queries=sample))[0]
+    return timed(lambda: ckpt.pack(source, prefix, index=metric, sample_queries=sample))[0]
 
 
 def _judge(
@@ -82,7 +77,7 @@ def _rates(
         for factor in (1 / 8, 1 / 4, 1 / 2, 1, 2, 4):
             deeper = max(K, round(depth * factor**0.5))
             search = index.at(max(1, round(effort * factor)), deeper)
-            seconds, found = _timed(partial(_one_at_a_time, search, queries))
+            seconds, found = timed(partial(_one_at_a_time, search, queries))
             curves.setdefault(label, []).append((recall_of(found), len(queries) / seconds))
         index.at(*setting)
     singly = {label: partial(_one_at_a_time, job, queries) for label, job in jobs.items()}
@@ -176,7 +171,7 @@ def _real_set(name: str, count: int, folder: str, curves: Curves) -> Iterator[Ro
     rows, queries, sample = vectors.real(name, count)
     prefix, unit_rows = f"{folder}/{name}", _unit(rows)
     seconds = _pack(rows, prefix, "cosine", sample)
-    theirs, plain = _timed(lambda: search_peers.build_ivf_pq(unit_rows))
+    theirs, plain = timed(lambda: search_peers.build_ivf_pq(unit_rows))
     indexes = {
         "ours": _ours(prefix),
         "FAISS IVF-PQ": search_peers.ivf_pq(plain),
