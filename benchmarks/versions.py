@@ -71,7 +71,13 @@ def _load_by_hand(model: Any, path: str) -> None:
 
 def _stock(source: str, folder: str) -> dict[str, Any]:
     model, times = keras.models.load_model(source), []
-    serve = tf.function(model)
+
+    @tf.function
+    def serve(pairs: tf.Tensor) -> tf.Tensor:
+        # Keras's own call would copy each table, once that has been scattered to.
+        rows = [tf.gather(model.get_layer(f"t{n}").embeddings.value, pairs[:, n]) for n in range(2)]
+        return model.layers[-1](model.layers[-2](tf.concat(rows, 1)))
+
     for version in range(1, 4):
         pairs = _change(model, version)
         saving = timed(functools.partial(_save_by_hand, model, pairs, f"{folder}/hand"))[0]

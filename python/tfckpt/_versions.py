@@ -90,7 +90,12 @@ class Manifest:
     """By Keras's path of a layer or an optimizer, and its key for each weight: where that is."""
     assets: dict[str, dict[str, str]]
     """By the same path, and the name of each file that the layer wrote."""
-    random_states: list[list[int]]
+    builds: dict[str, Any]
+    """By the same path: the layer's build config."""
+    weights: int
+    """How many the model has."""
+    unsaved: dict[str, Any]
+    """The values of the small variables that Keras saves nowhere."""
     files: dict[str, dict[str, Any]]
     """Each has its "size", and "trains" if a server does without it. Some have a "digest"."""
 

@@ -174,6 +174,19 @@ class PyCheckpoint {
     return facts;
   }
 
+  // Of a delta, without its base.
+  void VerifyOwnParts() const {
+    const CheckpointPtr checkpoint = Open();
+    RunReleased([&](const Workers& workers) {
+      for (size_t i = 0;
+           DeltaOf(checkpoint.get()) && i < checkpoint->packed()->parts.size();
+           ++i)
+        TF_RETURN_IF_ERROR(
+            ckpt::Verify(checkpoint->packed()->parts[i], workers));
+      return OkStatus();
+    });
+  }
+
   bool HasChecksums() const { return Open()->format().has_checksums; }
 
   py::tuple SliceShape(size_t position, const std::string& kinds,
@@ -352,6 +365,7 @@ PYBIND11_MODULE(_native, module) {
       .def("check_readable", &PyCheckpoint::CheckReadable)
       .def("format_name", &PyCheckpoint::FormatName)
       .def("delta", &PyCheckpoint::Delta)
+      .def("verify_own_parts", &PyCheckpoint::VerifyOwnParts)
       .def("has_checksums", &PyCheckpoint::HasChecksums)
       .def("slice_shape", &PyCheckpoint::SliceShape)
       .def("slice", &PyCheckpoint::Slice)

@@ -2,6 +2,7 @@
 
 import contextlib
 import contextvars
+import functools
 import math
 import re
 import weakref
@@ -76,6 +77,19 @@ def _may_be_table(shape: Any, dtype: str, name: str, scope: Scope) -> bool:
     )
 
 
+def _top_k_of(layer: Any, variable: DiskVariable) -> Any:
+    @functools.wraps(variable.top_k)
+    def top_k(*args: Any, **kwargs: Any) -> Any:
+        if (own := layer()) is not None and (own.lora_enabled or own.quantization_mode):
+            raise ValueError(
+                f"layer {own.name!r} is quantized or has LoRA, so its vectors are not the rows of "
+                "its table. Write them with tfckpt.create, and search those."
+            )
+        return variable.top_k(*args, **kwargs)
+
+    return top_k
+
+
 def equip(layer: Any, variable: DiskVariable) -> None:
     """For a table that stays on disk."""
     layer.supports_jit = False
@@ -84,7 +98,7 @@ def equip(layer: Any, variable: DiskVariable) -> None:
         offered = {
             "reload": variable.reload,
             "prefetch": variable.prefetch,
-            "top_k": variable.top_k,
+            "top_k": _top_k_of(weakref.ref(layer), variable),
             "embedding": embedding,
         }
         vars(layer).update(

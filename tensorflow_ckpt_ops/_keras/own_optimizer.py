@@ -81,7 +81,8 @@ class OwnOptimizer:
     def numbers(self) -> list[keras.Variable]:
         """The state that belongs to no row, but for the count of steps."""
         calls = keras_training.calls_of(self._copy)
-        return [v for v in self._copy.variables if not (isinstance(v, DiskVariable) or v is calls)]
+        variables = *self._copy.variables, *keras_training.unlisted_variables(self._copy).values()
+        return [v for v in variables if not (isinstance(v, DiskVariable) or v is calls)]
 
     def json(self) -> dict[str, Any]:
         numbers = [number.numpy().tolist() for number in self.numbers()]

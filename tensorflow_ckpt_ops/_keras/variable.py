@@ -86,6 +86,9 @@ class DiskVariable(Searchable, Scatters, LazyRows, Checkpointed, HollowVariable)
         anchor = Anchor(cls._take_over(empty)._hollow, empty.path, store.shape, lazy)
         return cls._of(empty, Table(store, anchor))
 
+    def _be_slot(self, optimizer: Any, role: str, column: int) -> None:
+        self._optimizer, self._role, self._column = weakref.ref(optimizer), role, column
+
     def _add_slot(self, optimizer: Any, role: str, initializer: Any, width: int) -> Self:
         """It has a row of that width for each of the table's."""
         table, initializer = self._table, keras.initializers.get(initializer)
@@ -95,12 +98,12 @@ class DiskVariable(Searchable, Scatters, LazyRows, Checkpointed, HollowVariable)
             empty = optimizer.add_variable((0, width), dtype=self._stored_dtype, name=name)
             if role == ACCUMULATOR:
                 # It is emptied at each update, which must not cost what the other rows do.
-                slot = self._of(empty, table, table.store.blank(based=False))
+                slot, column = self._of(empty, table, table.store.blank(based=False)), VALUES
             else:
                 slot, is_copy = self._of(empty, table), role == AVERAGE and table.anchor.lazy
                 first = {"like": VALUES} if is_copy else (start or {}) | {"width": width}
-                slot._column = table.store.add_column(slot, first)
-            slot._optimizer, slot._role = weakref.ref(optimizer), role
+                column = table.store.add_column(slot, first)
+            slot._be_slot(optimizer, role, column)
             if start is None:
                 slot.assign(initializer(slot.shape, dtype=slot.dtype))
         if self._own is None:

@@ -8,7 +8,7 @@ import h5py
 import keras
 from keras.src.legacy.saving import legacy_h5_format
 from keras.src.saving import saving_lib
-from keras.src.saving.serialization_lib import ObjectSharingScope
+from keras.src.saving.serialization_lib import ObjectSharingScope, SafeModeScope
 
 load_legacy = legacy_h5_format.load_model_from_hdf5
 """The public loader takes no open file."""
@@ -21,6 +21,15 @@ def build_model(
     config = config if compile else config | {"compile_config": None}
     with ObjectSharingScope():
         return keras.saving.deserialize_keras_object(config, custom_objects, safe_mode)
+
+
+def compile_model(model: Any, config: Any, options: Mapping[str, Any]) -> None:
+    """What `build_model` leaves out without `compile`."""
+    if config.get("compile_config"):
+        safe_mode = SafeModeScope(options.get("safe_mode", True))
+        with keras.saving.CustomObjectScope(options.get("custom_objects")), safe_mode:
+            model.compile_from_config(config["compile_config"])
+        model.compiled = True
 
 
 def refuse_bombs(archive: zipfile.ZipFile) -> None:

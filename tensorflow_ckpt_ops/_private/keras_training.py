@@ -34,6 +34,15 @@ def place_of(optimizer: Optimizer, variable: Any) -> int:
     return int(optimizer._get_variable_index(variable))
 
 
+def unlisted_variables(optimizer: Optimizer) -> dict[str, keras.Variable]:
+    """By attribute. Nadam has one, which is missing from its `variables` and so from any file."""
+    return {
+        name: value
+        for name, value in vars(optimizer).items()
+        if isinstance(value, keras.Variable) and not any(value is v for v in optimizer.variables)
+    }
+
+
 def calls_of(optimizer: Optimizer) -> keras.Variable:
     """The public `iterations` leaves out those that only accumulated a gradient."""
     return optimizer._iterations

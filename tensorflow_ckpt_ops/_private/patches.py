@@ -46,6 +46,8 @@ PATCHED: dict[str, tuple[Any, str]] = {
     "loss_scale.apply": (keras.optimizers.LossScaleOptimizer, "apply"),
     # At the end of `fit`, only the model's optimizer is told to put its averages in place.
     "optimizer.finalize": (BaseOptimizer, "finalize_variable_values"),
+    # A callback that is listed after Publish may still change the weights, as EarlyStopping does.
+    "callbacks.end": (keras.callbacks.CallbackList, "on_train_end"),
     # A strategy updates only variables that it has made itself.
     "strategy.update": (StrategyExtendedV2, "update"),
     # XLA is chosen at `compile`, when the layers that `build` makes do not exist yet.

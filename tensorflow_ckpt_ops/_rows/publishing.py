@@ -1,6 +1,6 @@
 """Columns of a store as chains of files in a directory of versions, and back.
 
-cc/training/publishing.h has the contracts.
+cc/training/publishing.h and adopting.h have the contracts.
 """
 
 import os

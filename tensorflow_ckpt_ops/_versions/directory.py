@@ -1,18 +1,16 @@
 """Changes a directory of versions: a new one, a rollback, and what no kept version needs."""
 
 import contextlib
-import errno
-import fcntl
 import operator
 import os
-import weakref
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import Any
 
 import tensorflow as tf
 
 import tfckpt
 from tensorflow_ckpt_ops._runtime.graphs import Path, path_argument
+from tensorflow_ckpt_ops._versions.lock import second_publisher
 from tfckpt._drafts import commit_to
 from tfckpt._versions import (
     DATA_FILE,
@@ -23,9 +21,6 @@ from tfckpt._versions import (
     names_in,
     sealed,
 )
-
-_LOCK = "publisher.lock"
-_locks: "weakref.WeakSet[IO[bytes]]" = weakref.WeakSet()
 
 
 def absolute(directory: Path) -> str:
@@ -45,40 +40,6 @@ def tensorflow_errors() -> Iterator[None]:
         raise tf.errors.ResourceExhaustedError(None, None, str(error)) from None
     except FileNotFoundError as error:
         raise tf.errors.NotFoundError(None, None, str(error)) from None
-
-
-def second_publisher(path: str, cause: str) -> Exception:
-    message = f"{path!r} has another publisher: {cause}. Publish to another directory, or stop "
-    message += "that one and go on from ckpt.load_model(directory)."
-    error: Exception = tf.errors.FailedPreconditionError(None, None, message)
-    return error
-
-
-def lock(path: str, held: IO[bytes] | None) -> IO[bytes] | None:
-    """Keeps other processes from publishing there, until the result is closed or dropped."""
-    tf.io.gfile.makedirs(path)
-    if "://" in path:
-        return None
-    with contextlib.suppress(FileNotFoundError):
-        if (
-            held
-            and not held.closed
-            and os.path.samestat(os.fstat(held.fileno()), os.stat(f"{path}/{_LOCK}"))
-        ):
-            return held
-    file = open(f"{path}/{_LOCK}", "ab", 0)  # noqa: SIM115
-    try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError as error:
-        if error.errno == errno.EWOULDBLOCK:
-            file.close()
-            raise second_publisher(path, "a process that is still running") from None
-    _locks.add(file)
-    return file
-
-
-# A child would keep the lock after its parent had ended.
-os.register_at_fork(after_in_child=lambda: [file.close() for file in list(_locks)])
 
 
 def _write(folder: str, name: str, contents: Any) -> None:

@@ -48,7 +48,7 @@ class LiveModel:
         self, path: str, interval: float | None, verify: bool, options: dict[str, Any]
     ) -> None:
         self.last_error: Exception | None = None
-        self._path, self._verify, self._options = path, verify, {"compile": False} | options
+        self._path, self._verify, self._load_options = path, verify, {"compile": False} | options
         self._copies, self._closed = LocalCopies(), threading.Event()
         self._preparing, self._switching = threading.RLock(), threading.Condition(threading.Lock())
         self._serving: Replica | None = None
@@ -173,7 +173,7 @@ class LiveModel:
         ):
             return
         files = VersionFiles(
-            directory, manifest, self._copies, not self._options["compile"], self._verify
+            directory, manifest, self._copies, not self._load_options["compile"], self._verify
         )
         spare = self._spare
         with self._switching:
@@ -202,7 +202,7 @@ class LiveModel:
         if retired is not None:
             counters = counters_of(retired.model)
             self._counted.update({name: counters[name] for name in ADDING})
-        return Replica(files, self._options)
+        return Replica(files, self._load_options)
 
     def _stats(self) -> tuple[Manifest, collections.Counter[str]]:
         with self._switching:

@@ -3,13 +3,14 @@
 import os
 import weakref
 from dataclasses import dataclass, field
-from typing import IO, Any
+from typing import Any
 
 import keras
 
 from tensorflow_ckpt_ops._keras_files.lookups import LOOKUPS
 from tensorflow_ckpt_ops._private.keras_loading import lookup_within
 from tensorflow_ckpt_ops._rows.publishing import Mark
+from tensorflow_ckpt_ops._versions.lock import Lock
 from tensorflow_ckpt_ops.layers._base import StoredLayer
 from tfckpt._versions import Manifest
 
@@ -25,7 +26,7 @@ class Standing:
     """By the id of a store, and a column. A mark knows its own columns, so a stale id is safe."""
     assets: dict[str, object] = field(default_factory=dict)
     """By a layer's path: its `asset_token`."""
-    lock: IO[bytes] | None = None
+    lock: Lock | None = None
     files: object = None
     """Keeps the local copies of a remote version."""
 

@@ -19,6 +19,7 @@ from tensorflow_ckpt_ops._serving.search import METRICS
 from tensorflow_ckpt_ops._versions import directory as changes
 from tensorflow_ckpt_ops._versions import history
 from tensorflow_ckpt_ops._versions.history import Standing
+from tensorflow_ckpt_ops._versions.lock import Lock, second_publisher
 from tensorflow_ckpt_ops._versions.writing import VersionWriter
 from tfckpt._versions import Directory
 
@@ -49,20 +50,18 @@ def _indexes(model: Any, index: Mapping[str, str] | None) -> dict[int, str]:
 
 def _take_turn(model: Any, path: str) -> tuple[Standing, Directory]:
     """A model that was loaded from the directory takes over from its publisher in this process."""
-    standing = history.standings(model).get(path) or Standing()
+    standing = history.standings(model).setdefault(path, Standing())
     if standing.manifest is None and _publishers.get(path, standing) is not standing:
         gc.collect()
         if path in _publishers and Directory.at(path).numbers:
-            raise changes.second_publisher(path, "another model of this process")
+            raise second_publisher(path, "another model of this process")
     holder = _publishers.get(path, standing)
-    holder.lock = changes.lock(path, holder.lock)
-    directory = Directory.at(path)
+    lock, directory = Lock.on(path, holder.lock), Directory.at(path)
     if standing.manifest is not None and directory.newest > standing.newest:
-        if holder is standing and path not in _publishers:
-            standing.lock = None
-        raise changes.second_publisher(path, f"it has written version {directory.newest} since")
-    held, holder.lock = holder.lock, None
-    standing.lock = held
+        del lock
+        raise second_publisher(path, f"it has written version {directory.newest} since")
+    holder.lock, standing.lock = None, lock
+    _publishers[path] = standing
     return standing, directory
 
 
@@ -107,11 +106,14 @@ def publish(
     """
     if not isinstance(model, keras.Layer):
         raise TypeError(f"publish takes a Keras model, not {type(model).__name__}")
-    if not (model.built and tf.executing_eagerly()):
-        raise ValueError("publish runs eagerly, on a model that has been built or called")
+    if not tf.executing_eagerly():
+        raise ValueError("publish runs eagerly, not in a tf.function")
+    if not (model.built or model.weights):
+        raise ValueError("the model has no weights yet; call it or train it first")
     check_keep(keep)
     path, indexes = history.key_of(changes.absolute(directory)), _indexes(model, index)
     with _turn, gate.saving(), changes.tensorflow_errors():
+        is_first = path not in _publishers
         before, found = _take_turn(model, path)
         earlier = before if _can_build_on(before, found) else Standing()
         number = found.newest + 1
@@ -119,12 +121,13 @@ def publish(
         unfinished = number if before.lock is not None else number - 1
         writer = VersionWriter(path, number, earlier, indexes)
         try:
-            if earlier is not before or path not in _publishers:
+            if is_first:
                 changes.clear(path, None, unfinished)
             changes.commit(path, writer.write(model))
         except BaseException:
             with contextlib.suppress(OSError, tf.errors.OpError):
                 changes.clear(path, None, unfinished)
+                # The error may have come just after the commit.
                 if Directory.at(path).manifest(number).token == writer.token:
                     before.newest = number
             raise

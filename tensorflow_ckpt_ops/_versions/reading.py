@@ -1,8 +1,10 @@
 """Gives a model the weights of a version. Its tables stay where they lie."""
 
+import contextlib
 import functools
 import json
 import pathlib
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -20,11 +22,12 @@ from tensorflow_ckpt_ops._keras.vocabularies import given_tables
 from tensorflow_ckpt_ops._keras_files import skeleton
 from tensorflow_ckpt_ops._keras_files.archive import LayerWeights
 from tensorflow_ckpt_ops._private import keras_loading
-from tensorflow_ckpt_ops._private.keras_names import layers_within, random_states
+from tensorflow_ckpt_ops._private.keras_names import layers_within
 from tensorflow_ckpt_ops._rows.publishing import Chains, adopt_columns
 from tensorflow_ckpt_ops._rows.store import Saved, reader_for_binding
 from tensorflow_ckpt_ops._versions.files import VersionFiles
 from tensorflow_ckpt_ops._versions.history import Standing, asset_token
+from tensorflow_ckpt_ops._versions.rest import build_the_rest, unsaved_variables
 from tfckpt._drafts import ScratchDirectory
 
 
@@ -42,7 +45,8 @@ class _Placed(Stored):
         return tf.cast(array := tf.constant(np.asarray(self)), dtype or array.dtype)
 
     def load_into(self, variable: Any) -> None:
-        self._reader.bind(variable, self._place)
+        with self._reader._noting_errors():
+            self._reader.bind(variable, self._place)
 
 
 class VersionReader:
@@ -54,17 +58,27 @@ class VersionReader:
         )
         self._on_disk: list[DiskVariable] = []
         self._widths: set[int] = set()
+        self._file_errors: list[Exception] = []
         self._paths = {
             path[:end]
             for path in self._manifest.layers | self._manifest.assets
             for end in [*(i for i, letter in enumerate(path) if letter == "/"), None]
         }
 
+    @contextlib.contextmanager
+    def _noting_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, tf.errors.OpError) as error:
+            self._file_errors.append(error)
+            raise
+
     def array(self, place: dict[str, Any]) -> Any:
-        if "tops" in place:
-            top = self._open(place["tops"][0])
-            return np.asarray(top["rows" if "rows" in top else "values"])
-        return np.asarray(self._open(place["file"])[place["tensor"]])
+        with self._noting_errors():
+            if "tops" in place:
+                top = self._open(place["tops"][0])
+                return np.asarray(top["rows" if "rows" in top else "values"])
+            return np.asarray(self._open(place["file"])[place["tensor"]])
 
     def bind(self, variable: Any, place: dict[str, Any]) -> None:
         store, files = variable._store, self._files
@@ -110,10 +124,16 @@ class VersionReader:
         """Without `assets`, the model must have this version's structure already."""
         members = (each for table in disk_variables(model) for each in table._table.members())
         self._widths = {each.shape[1] for each in members}
-        keras_loading.load_state(model, self._layer, assets, self._paths.__contains__)
-        if len(states := random_states(model)) == len(self._manifest.random_states):
-            for state, numbers in zip(states, self._manifest.random_states, strict=True):
-                state.assign(numbers)
+        try:
+            keras_loading.load_state(model, self._layer, assets, self._paths.__contains__)
+        except ValueError:
+            # Keras turns every error into its own long one.
+            if self._file_errors:
+                raise self._file_errors[0] from None
+            raise
+        for name, variable in unsaved_variables(model).items():
+            if name in self._manifest.unsaved:
+                variable.assign(self._manifest.unsaved[name])
 
     def _load_with_assets(self, model: Any, lookups: list[Any]) -> None:
         layers = {id(layer): layer for layer in layers_within(model)}
@@ -149,7 +169,13 @@ class VersionReader:
         # An optimizer's slots are made with the model, and depend on whether its table is lazy.
         is_lazy = lazy or (bool(tables) and all(place["lazy"] for place in tables))
         with creating.within(creating.Scope(is_lazy, is_loading=True)):
-            model = keras_loading.build_model(config, **keras_options)
+            model = keras_loading.build_model(config, **keras_options | {"compile": False})
+            build_the_rest(model, self._manifest)
+            if keras_options.get("compile", True):
+                keras_loading.compile_model(model, config, keras_options)
+                is_built = len(self._manifest.layers.get("optimizer", ())) > 2
+                if is_built and not getattr(getattr(model, "optimizer", None), "built", True):
+                    model.optimizer.build(model.trainable_variables)
         (choice := Choice(True if on_disk is None else on_disk)).check(model)
         with creating.within(None):
             self._load_with_assets(model, choice.lookups(model))

@@ -1,5 +1,7 @@
 """One copy of a followed model, which takes later versions without being traced again."""
 
+import collections
+import contextlib
 from typing import Any
 
 import keras
@@ -25,15 +27,17 @@ def _is_same(old: Any, new: Any) -> bool:
     return isinstance(old, int | float | str | bytes) and type(old) is type(new) and old == new
 
 
-def _as_tensors(given: Any) -> Any:
+def _as_tensors(given: Any, is_structure: bool = False) -> Any:
     """A tf.function would take each list of Python's numbers or strings for a new constant."""
     if isinstance(given, dict):
         return {key: _as_tensors(value) for key, value in given.items()}
-    if isinstance(given, list | tuple):
-        if all(isinstance(leaf, int | float | str | bytes) for leaf in tf.nest.flatten(given)):
+    if type(given) not in (list, tuple):
+        return given
+    leaves = () if is_structure else tf.nest.flatten(given)
+    if not is_structure and all(isinstance(leaf, int | float | str | bytes) for leaf in leaves):
+        with contextlib.suppress(ValueError):
             return tf.constant(given)
-        return type(given)(map(_as_tensors, given)) if type(given) in (list, tuple) else given
-    return given
+    return type(given)(map(_as_tensors, given))
 
 
 class Replica:
@@ -43,7 +47,7 @@ class Replica:
         reader = VersionReader(files)
         self.model: keras.Model = (model := reader.load_model(**options))
         self._note(files, reader)
-        self.users = 0
+        self.users, self._is_spoilt = 0, False
         self.signatures: list[Signature] = (signatures := [])
 
         def call(*args: Any, **kwargs: Any) -> Any:
@@ -51,33 +55,43 @@ class Replica:
             signatures.append(tf.nest.map_structure(_spec_of, (args, kwargs)))
             return result
 
-        self._function = tf.function(call, reduce_retracing=True)
+        # One function cannot generalise over calls with different arguments.
+        self._by_arguments: dict[object, Any] = collections.defaultdict(
+            lambda: tf.function(call, reduce_retracing=True)
+        )
+        self._takes_several = len(getattr(model, "inputs", None) or ()) > 1
 
     def _note(self, files: VersionFiles, reader: VersionReader) -> None:
         self.manifest = files.manifest
         history.note(self.model, history.key_of(files.path), reader.standing)
 
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
-        return self._function(_as_tensors(inputs), *args, **kwargs)
+        function = self._by_arguments[1 + len(args), frozenset(kwargs)]
+        return function(_as_tensors(inputs, self._takes_several), *args, **kwargs)
 
     def trace_like(self, other: "Replica") -> None:
         for args, kwargs in list(other.signatures):
             if not any(repr((args, kwargs)) == repr(own) for own in self.signatures):
-                self._function.get_concrete_function(*args, **kwargs)
+                self._by_arguments[len(args), frozenset(kwargs)].get_concrete_function(
+                    *args, **kwargs
+                )
 
     def take(self, files: VersionFiles) -> bool:
         """False if what has been traced would not see all of it. The replica is then spoilt."""
-        if files.manifest.structure != self.manifest.structure:
+        if files.manifest.structure != self.manifest.structure or self._is_spoilt:
             return False
         # A layer such as Normalization turns its weights into constants.
         before = [(layer, dict(vars(layer))) for layer in layers_within(self.model)]
-        (reader := VersionReader(files)).load_weights(self.model)
+        try:
+            (reader := VersionReader(files)).load_weights(self.model)
+        finally:
+            self._is_spoilt = not all(
+                _is_same(value, vars(layer).get(name))
+                for layer, attributes in before
+                for name, value in attributes.items()
+            )
         self._note(files, reader)
-        return all(
-            _is_same(value, vars(layer).get(name))
-            for layer, attributes in before
-            for name, value in attributes.items()
-        )
+        return not self._is_spoilt
 
 
 def _spec_of(value: Any) -> Any:

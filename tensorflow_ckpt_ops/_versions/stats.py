@@ -32,7 +32,7 @@ def stats(subject: Any) -> dict[str, Any]:
         for standing in (
             history.standings(subject).values() if isinstance(subject, keras.Layer) else ()
         ):
-            manifest = standing.manifest
+            manifest = standing.manifest or manifest
     return {
         "version": manifest and manifest.number,
         "age_seconds": manifest and max(time.time() - manifest.time, 0),

@@ -20,12 +20,13 @@ from tensorflow_ckpt_ops._keras.variable import DiskVariable
 from tensorflow_ckpt_ops._keras.views import LazyRows
 from tensorflow_ckpt_ops._keras_files import skeleton
 from tensorflow_ckpt_ops._private import keras_saving
-from tensorflow_ckpt_ops._private.keras_names import layers_within, random_states
+from tensorflow_ckpt_ops._private.keras_names import layers_within
 from tensorflow_ckpt_ops._rows.publishing import publish_columns
 from tensorflow_ckpt_ops._rows.store import Saved
 from tensorflow_ckpt_ops._saving.files import SUFFIXES
 from tensorflow_ckpt_ops._versions import configs
 from tensorflow_ckpt_ops._versions.history import Standing, asset_token
+from tensorflow_ckpt_ops._versions.rest import unsaved_variables
 from tensorflow_ckpt_ops.layers._trainable import TrainableEmbedding
 from tfckpt._drafts import ScratchDirectory, commit_to
 from tfckpt._keras_vocabularies import VOCABULARY_FILE
@@ -63,6 +64,7 @@ class VersionWriter:
         self._number, self.token = number, secrets.token_hex(4)
         self._known = earlier.manifest.files if earlier.manifest else {}
         self._files: dict[str, dict[str, Any]] = {}
+        self._builds: dict[str, Any] = {}
         self._small: dict[str, Any] = {}
         self._tables: dict[int, dict[str, Any]] = {}
         self._changed_rows = self._steps = 0
@@ -85,7 +87,7 @@ class VersionWriter:
                 for key, value in group.items():
                     if isinstance(value, DiskVariable) == on_disk:
                         layers[path][key] = self._weight(f"{path}/{key}", value, _trains_only(path))
-        self._write_tensors(self._name("weights"), self._small)
+        self._write_tensors(self._new_name("weights"), self._small)
         served = {
             path: [place.get("shape") for place in group.values()]
             for path, group in layers.items()
@@ -107,12 +109,16 @@ class VersionWriter:
             ),
             layers=layers,
             assets=assets,
-            random_states=[state.numpy().tolist() for state in random_states(model)],
+            builds=self._builds,
+            weights=len(model.weights),
+            unsaved={
+                name: each.numpy().tolist() for name, each in unsaved_variables(model).items()
+            },
             files=self._files,
         )
         return self.standing.manifest
 
-    def _name(self, ending: str) -> str:
+    def _new_name(self, ending: str) -> str:
         return f"{self._number:08}-{self.token}-{ending}"
 
     def _need(self, name: str, trains: bool = False, **facts: Any) -> None:
@@ -148,12 +154,23 @@ class VersionWriter:
                 type(layer).save_assets(layer, folder)
                 _check_vocabulary(layer, f"{folder}/{VOCABULARY_FILE}")
 
+        def save_variables(layer: Any, store: dict[str, Any]) -> None:
+            # Keras has just asked for this store.
+            if layer.built and (build := layer.get_build_config()):
+                self._builds[next(reversed(weights))] = keras.saving.serialize_keras_object(build)
+            savers[id(layer)](store)
+
+        savers = {id(layer): layer.save_own_variables for layer in layers_within(model)}
         ours = [
             layer
             for layer in layers_within(model)
             if isinstance(layer, TrainableEmbedding) or asset_token(layer) is not None
         ]
-        with writing.tables_as_they_are(), skeleton.replaced(ours, "save_assets", save_assets):
+        with (
+            writing.tables_as_they_are(),
+            skeleton.replaced(ours, "save_assets", save_assets),
+            skeleton.replaced(layers_within(model), "save_own_variables", save_variables),
+        ):
             keras_saving.save_state(model, lambda path: weights.setdefault(path, {}), folder_for)
         for folder, path in paths.items():
             for inner, _, names in sorted(os.walk(folder)):
@@ -167,7 +184,7 @@ class VersionWriter:
         """Moves a local file among the version's, unless one there has the same bytes."""
         digest = digest_of(chunks_of(path))
         ending = f"{digest}-{re.sub(r'[^a-zA-Z0-9._-]', '_', os.path.basename(path))[-60:]}"
-        name = self._earlier_name(ending) or self._name(ending)
+        name = self._earlier_name(ending) or self._new_name(ending)
         if name not in self._known and name not in self._files:
             with commit_to(self._data) as draft:
                 move = tf.io.gfile.copy if "://" in self._data else os.rename
@@ -198,7 +215,7 @@ class VersionWriter:
                 self._tables[id(value)] = self._table(name, value)
             return self._tables[id(value)]
         if isinstance(value, LazyRows):
-            prefix = self._name(f"matrix{len(self._files)}")
+            prefix = self._new_name(f"matrix{len(self._files)}")
             self._write_tensors(prefix, {name: value}, trains)
             return {"file": prefix, "tensor": name, "shape": list(value.shape), "on_disk": True}
         array = np.asarray(value.numpy() if hasattr(value, "numpy") else value)
@@ -208,11 +225,11 @@ class VersionWriter:
             raise _not_finite(value.path, "some of its values are not finite")
         if array.nbytes < _LEAST_BYTES_APART or array.dtype.kind in "OSU":
             self._small[name] = array
-            return {"file": self._name("weights"), "tensor": name, "shape": list(array.shape)}
+            return {"file": self._new_name("weights"), "tensor": name, "shape": list(array.shape)}
         flat = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
         ending = digest_of([f"{array.dtype}{array.shape}".encode(), flat]) + "-weight"
         found = self._earlier_name(ending + SUFFIXES["index"])
-        prefix = found.removesuffix(SUFFIXES["index"]) if found else self._name(ending)
+        prefix = found.removesuffix(SUFFIXES["index"]) if found else self._new_name(ending)
         self._write_tensors(prefix, {"values": array}, trains)
         return {"file": prefix, "tensor": "values", "shape": list(array.shape)}
 
@@ -225,7 +242,10 @@ class VersionWriter:
         if is_keyed and is_slot:
             return {}  # It is the model's optimizer's, which never trains such a table.
         saved = deltas.with_state(variable) if is_keyed else Saved((variable._column,))
-        key, prefix = (id(store), variable._column), self._name(f"table{len(self.standing.marks)}")
+        key, prefix = (
+            (id(store), variable._column),
+            self._new_name(f"table{len(self.standing.marks)}"),
+        )
         try:
             done = publish_columns(
                 store,

@@ -188,3 +188,12 @@ def test_a_server_without_the_plugin_searches(tmp_path):
     answers, _ = served(tmp_path / "e", inputs)
     assert answers["rows"].reshape(2, 5).tolist() == [[0, 2, 4, 1, -1], [0, 2, 3, 4, 1]]
     np.testing.assert_equal(answers["scores"], Searcher().call(inputs)["scores"].numpy().ravel())
+
+
+@pytest.mark.parametrize("change", ["enable_lora", "quantize"])
+def test_a_layer_whose_vectors_are_not_its_rows_refuses(change):
+    with ckpt.on_disk():
+        (layer := keras.layers.Embedding(9, 4)).build()
+    getattr(layer, change)(2 if change == "enable_lora" else "int8")
+    with pytest.raises(ValueError, match="quantized or has LoRA"):
+        layer.top_k(np.ones(4), 1)

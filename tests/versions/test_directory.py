@@ -154,6 +154,9 @@ def test_a_flipped_bit_in_any_file_is_never_served(tmp_path):
             path.write_bytes(bytes(byte ^ 1 for byte in whole))
             assert live.refresh() == 1
             assert live.last_error is not None
+            if "table0" in path.name:
+                assert isinstance(live.last_error, tf.errors.DataLossError)
+                assert ckpt.follow(tmp_path, None).version == 1
             assert_answers_as(live, before)
             path.write_bytes(whole)
         flip(tmp_path / "version-00000002.json", whole.index(b'"step": ') + 8)

@@ -168,3 +168,11 @@ def test_stats(tmp_path, prefix):
     spilling = ckpt.MutableEmbedding(dim=64, optimizer="sgd", memory_limit=0)
     spilling.assign(range(1000), np.ones((1000, 64)))
     assert ckpt.stats(spilling)["spilled_bytes"] > 256_000
+
+
+def test_calls_take_any_form_that_keras_does(tmp_path):
+    first, second = keras.Input([]), keras.Input([])
+    ckpt.publish(keras.Model([first, second], first + 2 * second), tmp_path)
+    with ckpt.follow(tmp_path) as live:
+        assert live([[1.0], [2.0]]) == live([[1.0], [2.0]], training=False) == 5
+        assert live([np.ones(3), np.ones(3)]).numpy().tolist() == [3, 3, 3]

@@ -1,5 +1,6 @@
 """A version is the whole model, and training goes on from it as if it had never stopped."""
 
+import contextlib
 import shutil
 
 import keras
@@ -65,6 +66,47 @@ def test_training_on_equals_a_run_that_never_stopped(name, lazy, tmp_path):
     assert {*resumed.users.embedding.keys().numpy()} == {*whole.users.embedding.keys().numpy()}
     assert_answers_as(ckpt.load_model(tmp_path), whole, 1e-4)
     zoo.assert_same_state(resumed, whole, 1e-4)
+
+
+@zoo.saveable
+class Towers(keras.Model):
+    """Nothing but training uses its second tower."""
+
+    def __init__(self, **kwargs):
+        super().__init__(**kwargs)
+        self.towers = [
+            keras.Sequential([keras.layers.Embedding(50, 4), keras.layers.Dense(4)])
+            for _ in range(2)
+        ]
+
+    def train_step(self, ids):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_sum((self.towers[0](ids) * self.towers[1](ids) - 1) ** 2)
+        self.optimizer.apply(tape.gradient(loss, self.trainable_weights), self.trainable_weights)
+        return {"loss": loss}
+
+
+@zoo.saveable
+class CalledTowers(Towers):
+    def call(self, ids):
+        return self.towers[0](ids)
+
+
+@pytest.mark.filterwarnings("ignore:.*build")
+@pytest.mark.parametrize("kind", [Towers, CalledTowers])
+@pytest.mark.parametrize("on_disk", [False, True])
+def test_a_tower_that_no_call_builds_comes_back(kind, on_disk, tmp_path):
+    with ckpt.on_disk() if on_disk else contextlib.nullcontext():
+        (model := kind()).compile("adam")
+    model.fit(ids := np.arange(16), verbose=0)
+    if kind is CalledTowers:
+        model(ids)
+    ckpt.publish(model, tmp_path)
+    with ckpt.follow(tmp_path) as live, live.pinned() as served:
+        np.testing.assert_allclose(served.towers[1](ids), model.towers[1](ids), 1e-5)
+    loaded = ckpt.load_model(tmp_path)
+    loaded.fit(ids, verbose=0), model.fit(ids, verbose=0)
+    zoo.assert_same_state(loaded, model)
 
 
 def test_a_version_writes_what_changed(tmp_path):
@@ -205,7 +247,8 @@ def test_two_directories_each_get_what_they_lack(tmp_path):
 
 @pytest.mark.parametrize("spoilt", ["users", "items", "head"])
 def test_values_that_are_not_finite_are_refused(spoilt, tmp_path):
-    ckpt.publish(model := train(shop(), 1), tmp_path)
+    ckpt.publish(first := train(shop(), 1), tmp_path)
+    model = first if spoilt == "items" else ckpt.load_model(tmp_path)
     listing, layer, good = sorted(tmp_path.rglob("*")), getattr(model, spoilt), np.ones((1, 8))
     assign = {
         "users": lambda rows: layer.embedding.assign(["u7"], rows),
@@ -250,9 +293,18 @@ def test_the_callback(every, steps, tmp_path):
     np.testing.assert_allclose(ckpt.load_model(tmp_path)(EVERYONE), model(EVERYONE), atol=1e-5)
 
 
+@pytest.mark.parametrize("averages", [False, True])
+def test_the_callback_publishes_what_fit_ends_with(averages, tmp_path):
+    model = shop(optimizers.Adam(0.3, use_ema=averages, ema_momentum=0.9), lazy=True)
+    stopping = keras.callbacks.EarlyStopping("loss", 1e9, 1, restore_best_weights=not averages)
+    callbacks = [ckpt.callbacks.Publish(tmp_path), stopping]
+    model.fit(*batch(1, 20), 4, epochs=5, callbacks=callbacks, verbose=0)
+    assert_answers_as(ckpt.load_model(tmp_path), model)
+
+
 def test_bad_calls(tmp_path):
     for call, error, message in [
-        (lambda: ckpt.publish(keras.Sequential(), tmp_path), ValueError, "has been built"),
+        (lambda: ckpt.publish(keras.Sequential(), tmp_path), ValueError, "no weights yet"),
         (lambda: ckpt.publish("m.keras", tmp_path), TypeError, "Keras model"),
         (lambda: ckpt.publish(shop(), tmp_path, keep=0), ValueError, "at least 1"),
         (lambda: ckpt.publish(shop(), tmp_path, index="dot"), TypeError, "metric for each table"),

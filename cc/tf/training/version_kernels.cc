@@ -1,5 +1,6 @@
 #include "cc/tf/table/table_resource.h"
 #include "cc/tf/training/embedding_resource.h"
+#include "cc/training/adopting.h"
 #include "cc/training/publishing.h"
 
 namespace ckpt {

@@ -81,7 +81,8 @@ def _write_table(checkpoints: Sequence[tfckpt.Checkpoint], prefix: str) -> None:
     with ScratchDirectory(folder) as scratch:
         _write(checkpoints, plain := f"{scratch}/mean")
         paths = os.fsencode(plain), os.fsencode(prefix)
-        native_module().pack(*paths, b"values", b"keys", None, None, None, 0, "error", False, True)
+        as_it_is = None, None, None, 0, "error", False, True, None
+        native_module().pack(*paths, b"values", b"keys", *as_it_is)
 
 
 def run(options: argparse.Namespace) -> int:

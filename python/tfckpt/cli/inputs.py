@@ -38,8 +38,8 @@ def open_checkpoint(path: str, verify: bool = True) -> tfckpt.Checkpoint:
     # Commands read in order, where a mapping only swells the process.
     try:
         return tfckpt.open(path, verify, mmap=False)
-    except (FileNotFoundError, ValueError):
-        if Directory.holds_versions(path):
+    except (OSError, ValueError):
+        if Directory.holds_versions(re.sub(r"version-[0-9]+\.json$", ".", path)):
             raise ValueError(
                 f"{path!r} holds the versions of a model; `tfckpt versions` lists them"
             ) from None

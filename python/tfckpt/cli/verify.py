@@ -105,9 +105,9 @@ def _problem_in(directory: Directory, manifest: Manifest, name: str, finite: boo
         elif name.endswith(".index"):
             with inputs.open_checkpoint(f"{directory.data}/{name}") as checkpoint:
                 # Each link of a chain has its turn, so a delta's merged rows need none.
-                is_delta = checkpoint._native.delta() is not None and not finite
-                if is_delta:
-                    return next(iter(checkpoint._native.damaged_parts().values()), None)
+                if checkpoint._native.delta() is not None and not finite:
+                    checkpoint._native.verify_own_parts()
+                    return None
                 report = _report(checkpoint, finite)
             for item in report["damaged"] + report["non_finite"]:
                 return str(item.get("error") or f"{DATA}/{name} has values that are not finite")
