@@ -60,18 +60,20 @@ class KerasWeights(saving_lib.H5IOStore):
 
 
 class _Store:
-    def __init__(self, get: Callable[[str], Any], has_path: Callable[[str], bool]) -> None:
-        self.get, self.has_path = get, has_path
+    """Passes for one of Keras's stores, with just these methods."""
+
+    def __init__(self, **methods: Callable[..., Any]) -> None:
+        vars(self).update(methods)
 
     def __bool__(self) -> bool:
         return True
 
 
-class _WeightStore(_Store, saving_lib.H5IOStore):
+class WeightStore(_Store, saving_lib.H5IOStore):
     pass
 
 
-class _AssetStore(_Store, saving_lib.DiskIOStore):
+class AssetStore(_Store, saving_lib.DiskIOStore):
     pass
 
 
@@ -98,8 +100,8 @@ def load_state(
     errors = _FirstErrors()
     saving_lib._load_state(
         model,
-        weights_store=_WeightStore(weights, has_path),
-        assets_store=assets and _AssetStore(assets, has_path),
+        weights_store=WeightStore(get=weights, has_path=has_path),
+        assets_store=assets and AssetStore(get=assets, has_path=has_path),
         inner_path="",
         visited_saveables=set(map(id, skipped)),
         failed_saveables=failed,

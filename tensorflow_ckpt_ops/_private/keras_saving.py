@@ -7,6 +7,8 @@ from typing import Any
 
 from keras.src.saving import saving_lib
 
+from tensorflow_ckpt_ops._private.keras_loading import AssetStore, WeightStore
+
 
 def group_being_written(store: Any) -> Any:
     """The HDF5 group that `store[key] = ...` would write to."""
@@ -31,25 +33,9 @@ def config_of(model: Any) -> str:
     return str(saving_lib._serialize_model_as_json(model)[0])
 
 
-class _Store:
-    def __init__(self, make: Callable[[str], Any]) -> None:
-        self.make = lambda path, **_: make(path)
-
-    def __bool__(self) -> bool:
-        return True
-
-
-class _WeightStore(_Store, saving_lib.H5IOStore):
-    pass
-
-
-class _AssetStore(_Store, saving_lib.DiskIOStore):
-    pass
-
-
 def save_state(
     model: Any, weights: Callable[[str], dict[str, Any]], assets: Callable[[str], str]
 ) -> None:
     """Has each layer fill weights(path), and then the folder assets(path)."""
-    stores = _WeightStore(weights), _AssetStore(assets)
+    stores = WeightStore(make=lambda path, **_: weights(path)), AssetStore(make=assets)
     saving_lib._save_state(model, *stores, inner_path="", visited_saveables=set())
