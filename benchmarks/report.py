@@ -172,7 +172,7 @@ def draw_recalls(sets: Mapping[str, Mapping[str, list[tuple[float, float]]]], pa
             style = {"color": "black", "linewidth": 2.5} if label == "ours" else {}
             axes.plot(*zip(*points, strict=True), marker=".", label=label, **style)
         axes.set(title=name, xlabel="Recall of the 10 nearest", xlim=(0.8, 1), yscale="log")
-        axes.set_ylabel("Queries a second, one at a time")
+        axes.set(ylabel="Queries a second, one at a time", xticks=[0.8, 0.85, 0.9, 0.95, 1])
         axes.yaxis.set_major_formatter("{x:,.0f}")
         axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False, fontsize="small")
