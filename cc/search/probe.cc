@@ -39,14 +39,12 @@ void Probe::Start(const float* query, int64_t k, float scale) {
   step_ = kernels_.make_table(query_.data(), layout_.width, table_.data());
   kernels_.dot_rows(query_.data(), layout_.width, index_.centres(),
                     header.partitions, products_.data());
-  unranked_.resize(header.partitions);
-  for (int32_t number = 0; number < header.partitions; ++number) {
+  unranked_.Reset(header.partitions, [&](int32_t number) {
     const float promise = is_distance_
                               ? 2 * products_[number] - index_.SquareOf(number)
                               : products_[number] * index_.WeightOf(number);
-    unranked_[number] = {std::isnan(promise) ? -INFINITY : promise, number};
-  }
-  absl::c_make_heap(unranked_);
+    return std::isnan(promise) ? -INFINITY : promise;
+  });
 
   k_ = std::min(k, header.rows);
   order_.clear(), requested_ = 0;
@@ -84,9 +82,8 @@ bool Probe::Widen() {
 
 Status Probe::RankUpTo(size_t count) {
   while (order_.size() < count && !unranked_.empty()) {
-    absl::c_pop_heap(unranked_);
-    const int32_t number = unranked_.back().second;
-    unranked_.pop_back();
+    const int32_t number = unranked_.winner();
+    unranked_.RemoveWinner();
     TF_ASSIGN_OR_RETURN(const std::string_view blocks, index_.BlocksOf(number));
     order_.push_back({number, blocks});
   }
@@ -169,18 +166,18 @@ Status Probe::Scan(const Partition& partition, std::string_view next,
 void Probe::Admit(const Candidate& candidate, int64_t position) {
   candidates_.push_back(candidate);
   if (!(candidate.estimate > floor_)) return;
-  const auto later = [](const auto& a, const auto& b) {
-    return a.first > b.first;
-  };
-  if (window_.size() == window_size_) {
-    absl::c_pop_heap(window_, later);
-    position_sum_ -= window_.back().second;
-    window_.pop_back();
-  }
-  window_.emplace_back(candidate.estimate, position);
-  absl::c_push_heap(window_, later);
   position_sum_ += position;
-  if (window_.size() == window_size_) floor_ = window_[0].first;
+  if (window_.size() < window_size_) {
+    window_.emplace_back(candidate.estimate, position);
+    if (window_.size() < window_size_) return;
+    weakest_.Reset(window_size_, [&](size_t i) { return -window_[i].first; });
+  } else {
+    auto& weakest = window_[weakest_.winner()];
+    position_sum_ -= weakest.second;
+    weakest = {candidate.estimate, position};
+    weakest_.ReplaceWinner(-candidate.estimate);
+  }
+  floor_ = window_[weakest_.winner()].first;
 }
 
 Status Probe::Rescore(

@@ -4,6 +4,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "cc/search/leaders.h"
 #include "cc/search/search_index.h"
+#include "cc/search/tournament.h"
 
 namespace ckpt {
 
@@ -70,16 +71,18 @@ class Probe {
   // With each centre.
   std::vector<float> products_;
 
-  // A heap of the promise and number of each partition that is not in `order_`.
-  std::vector<std::pair<float, int32_t>> unranked_;
+  // The promise of each partition that is not in `order_`.
+  Tournament unranked_;
   std::vector<Partition> order_;
   size_t next_, requested_;
   std::optional<ColdCacheDetector> detector_;
   int64_t scanned_;
 
   int64_t k_;
-  // A heap of estimates, the least first, with how far the scan was at each.
+  // Estimates, with how far the scan was at each. Once it is full, `weakest_`
+  // has them negated.
   std::vector<std::pair<float, int64_t>> window_;
+  Tournament weakest_;
   size_t window_size_;
   int64_t position_sum_;
   float floor_;
