@@ -16,7 +16,7 @@ constexpr int64_t kSamplesForCentre = 64;
 // What is larger goes to scratch files.
 constexpr int64_t kLargestInMemory = 96 << 20;
 // Where the build's second and third stages start, for its progress.
-constexpr double kTrained = 0.4, kCoded = 0.75;
+constexpr double kTrained = 0.3, kCoded = 0.7;
 
 template <typename T>
 std::string_view BytesOf(const std::vector<T>& numbers) {

@@ -11,7 +11,9 @@
 namespace ckpt {
 namespace {
 
-constexpr int kKMeansRounds = 10;
+// How many eighths of the sample each round of k-means takes. The first rounds
+// only find the rough places, for which a part does as well as the whole.
+constexpr int kEighthsInRound[] = {2, 2, 2, 3, 3, 4, 4, 6, 8, 8};
 constexpr int64_t kMostUngrouped = 2048, kGroupSize = 256;
 constexpr int kGroupsMet = 4;
 
@@ -53,13 +55,15 @@ StatusOr<std::vector<int64_t>> Partitions::Assign(
 }
 
 StatusOr<std::vector<float>> Partitions::KMeans(
-    const RowSource& sample, absl::Span<const int64_t> rows, int64_t count,
+    const RowSource& sample, absl::Span<const int64_t> all, int64_t count,
     uint64_t seed, absl::FunctionRef<void(double)> progress,
     const Workers& workers) const {
   std::vector<float> centres(count * width_);
-  TF_RETURN_IF_ERROR(sample.Gather(rows.first(count), centres.data(), workers));
+  TF_RETURN_IF_ERROR(sample.Gather(all.first(count), centres.data(), workers));
   std::mt19937_64 random(seed);
-  for (int round = 1; round <= kKMeansRounds; ++round) {
+  double done = 0;
+  for (const int eighths : kEighthsInRound) {
+    const auto rows = all.first(RoundUp(all.size() * eighths, 8) / 8);
     TF_ASSIGN_OR_RETURN(const auto nearest,
                         Assign(centres, sample, rows, workers));
     std::vector<std::vector<int64_t>> members(count);
@@ -78,7 +82,7 @@ StatusOr<std::vector<float>> Partitions::KMeans(
       if (metric_ == Metric::kDot) NormalizeCarefully(centre, width_);
       return OkStatus();
     }));
-    progress(static_cast<double>(round) / kKMeansRounds);
+    progress((done += eighths) / absl::c_accumulate(kEighthsInRound, 0));
   }
   return centres;
 }
