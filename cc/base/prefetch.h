@@ -11,7 +11,7 @@ namespace ckpt {
 [[gnu::always_inline]] inline void PrefetchRow(const void* row, int64_t bytes) {
   if (row == nullptr) return;
   const uintptr_t start = reinterpret_cast<uintptr_t>(row);
-  // Each line needs an instruction of its own. In a loop, AMD's CPUs see a
+  // Each line needs an instruction of its own. In a loop, some CPUs see a
   // stride and fetch on past the row, which takes up to twice the time.
 #pragma GCC unroll 8
   for (uintptr_t offset = 0; offset < 512; offset += 64) {

@@ -7,18 +7,6 @@
 
 namespace ckpt {
 
-// AMD's CPUs since Zen 5, which take up to a third longer if a long row is
-// asked for twice. The answer changes no result.
-inline const bool kOnePrefetchIsBest = [] {
-#if defined(__x86_64__)
-  __builtin_cpu_init();
-  return __builtin_cpu_is("amd") &&
-         __builtin_cpu_supports("avx512vp2intersect");
-#else
-  return false;
-#endif
-}();
-
 // Row i lies at base + ids[i] * stride, and is null if its id is not below
 // `limit`. By default, the ids are thus addresses.
 struct ScatteredRows {
@@ -51,11 +39,12 @@ struct ScatteredRows {
     __builtin_prefetch(reinterpret_cast<const void*>(
         reinterpret_cast<uintptr_t>(ids + i) + 1024));
     // Rows of two lines are short, so their loop is spared this branch.
-    if (kLines != 2 && kOnePrefetchIsBest && bytes > kShortBytes)
+    if (kLines != 2 && bytes > kShortBytes)
       return Prefetch<3>(i + kLongAhead, bytes, lines);
-    Prefetch<2>(i + Ahead(bytes), bytes, lines);
-    // Some CPUs drop requests while the TLB is busy, most of all for the
-    // shortest rows. So a row is asked for again, at last into the first level.
+    Prefetch<2>(i + kShortAhead, bytes, lines);
+    // Some CPUs drop requests for short rows while the TLB is busy. So such a
+    // row is asked for again, at last into the first level. A long row would
+    // take a third longer that way.
     if (kLines == 2) Prefetch<2>(i + 16, bytes, lines);
     Prefetch<3>(i + 8, bytes, lines);
   }

@@ -237,8 +237,9 @@ HWY_INLINE hn::Vec<Four> SumsOf(const Vector* terms) {
 
 // The CPU fetches ahead only a little in each page. So the rows are cut into
 // stretches that advance together, which takes a third less time than one pass.
-template <bool kDistance, int kStretches, int kBytesAhead>
+template <bool kDistance>
 int ScoreEachPair(const Scoring<float>& job, Hit* hits) {
+  constexpr int kStretches = 12, kBytesAhead = 512;
   using FloatRow = Row<RowCoding::kFloat32>;
   const int64_t width = job.width, rest = width % kLanes, whole = width - rest;
   const int32_t length = (job.row_count + kStretches - 1) / kStretches;
@@ -292,20 +293,9 @@ int ScoreEachPair(const Scoring<float>& job, Hit* hits) {
   return found;
 }
 
-// AMD's CPUs reach the memory's rate with fewer stretches, and lose by more.
-// Their number changes no score.
-template <bool kDistance>
-int ScoreStretches(const Scoring<float>& job, Hit* hits) {
-#if defined(__x86_64__)
-  if (__builtin_cpu_is("amd"))
-    return ScoreEachPair<kDistance, 4, 1024>(job, hits);
-#endif
-  return ScoreEachPair<kDistance, 12, 512>(job, hits);
-}
-
 int ScoreFew(const Scoring<float>& job, Hit* hits) {
-  return job.distance ? ScoreStretches<true>(job, hits)
-                      : ScoreStretches<false>(job, hits);
+  return job.distance ? ScoreEachPair<true>(job, hits)
+                      : ScoreEachPair<false>(job, hits);
 }
 
 // A matrix product whose result stays in registers, unless it has a hit.
