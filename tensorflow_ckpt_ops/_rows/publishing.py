@@ -103,6 +103,5 @@ def adopt_columns(
         with ScratchDirectory(folder) as scratch:
             here.save(prefix := os.fsencode(f"{scratch}/all"), saved)
             store.restore([prefix], saved)
-            for part in store.counts():
-                part.steps.numpy()  # Waits for the server.
+            store.await_servers()
     return Mark(chains.tops, numbers)

@@ -303,6 +303,11 @@ class RowStore(Packable):
         store._slots = dict(self._slots)
         return store
 
+    def await_servers(self) -> None:
+        """An op on a remote device returns before it has run."""
+        for part in self.counts():
+            part.steps.numpy()
+
     def in_one_piece(self, saved: Saved, folder: bytes) -> "RowStore":
         """Itself, or a copy of its shards. Every server must be able to reach the folder."""
         if len(self.handles) == 1:
@@ -311,8 +316,7 @@ class RowStore(Packable):
         with ScratchDirectory(folder) as parts:
             written = [os.fsencode(f"{parts}/{n}") for n in range(len(self.handles))]
             self.save_shards(written, saved, "")
-            for part in self.counts():
-                part.steps.numpy()  # Waits for the server.
+            self.await_servers()
             (store := self.blank_here(saved)).restore(written, saved)
         return store
 
