@@ -9,14 +9,6 @@
 namespace ckpt {
 namespace {
 
-std::string KeyText(DataType dtype, const void* key) {
-  if (dtype == tensorflow::DT_STRING)
-    return Quote(*static_cast<const tstring*>(key));
-  return absl::StrCat(dtype == tensorflow::DT_INT32
-                          ? *static_cast<const int32_t*>(key)
-                          : *static_cast<const int64_t*>(key));
-}
-
 bool HalvesEqual(DataType dtype, const void* elements, int64_t half) {
   const auto equal = [](const auto* first, int64_t size) {
     return std::equal(first, first + size, first + size);
@@ -27,6 +19,14 @@ bool HalvesEqual(DataType dtype, const void* elements, int64_t half) {
 }
 
 }  // namespace
+
+std::string KeyText(DataType dtype, const void* key) {
+  if (dtype == tensorflow::DT_STRING)
+    return Quote(*static_cast<const tstring*>(key));
+  return absl::StrCat(dtype == tensorflow::DT_INT32
+                          ? *static_cast<const int32_t*>(key)
+                          : *static_cast<const int64_t*>(key));
+}
 
 Status InvertRows(TableRows& rows, const Workers& workers) {
   Column ids(tensorflow::DT_INT64);
@@ -76,9 +76,9 @@ Status Table::CheckDuplicatesAgree(const TableRows& rows,
           " has different values in ", rows.unit, " ", rows.number(first),
           " and ", rows.unit, " ", rows.number(row),
           "; on_duplicate=\"first\" or \"last\" chooses one",
-          rows.unit == "row"
-              ? ", and ignore_keys drops a DenseHashTable's markers"
-              : "");
+          rows.unit == "row" ? ", and an initializer's ignore_keys drops a "
+                               "DenseHashTable's markers"
+                             : "");
     }
   }
   return OkStatus();
@@ -105,6 +105,7 @@ Status Table::FindInIndex(const void* keys, int64_t count, const void* fallback,
                 rows);
     if (misses != nullptr) {
       uint64_t negative = 0;
+#pragma GCC unroll 8
       for (int64_t i = 0; i < end - begin; ++i)
         negative += uint64_t(rows[i]) >> 63;
       *misses += negative;

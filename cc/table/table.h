@@ -29,6 +29,9 @@ struct TableRows {
   std::optional<std::string> oov_token;
 };
 
+// One element of a key type, for a message.
+std::string KeyText(DataType dtype, const void* key);
+
 // Swaps the keys with the values, which are int64 scalars.
 Status InvertRows(TableRows& rows, const Workers& workers);
 
