@@ -38,14 +38,37 @@ Status VisitPiecesNear(const Entry& entry, const Dims& low, const Dims& high,
 }
 
 Dims StridesOf(const Piece& piece) {
-  const size_t rank = piece.extent.size();
-  Dims strides(rank);
+  if (piece.strides) return *piece.strides;
+  Dims strides(piece.extent.size());
   int64_t stride = 1;
-  for (size_t i = 0; i < rank; ++i) {
-    const size_t axis = piece.column_major ? i : rank - 1 - i;
+  for (size_t axis = strides.size(); axis-- > 0;)
     strides[axis] = std::exchange(stride, stride * piece.extent[axis]);
-  }
   return strides;
+}
+
+Strides StridesUnlessRowMajor(const Dims& extent, Dims strides) {
+  const Dims usual = StridesOf({{}, extent});
+  for (size_t axis = 0; axis < extent.size(); ++axis) {
+    if (extent[axis] == 1) strides[axis] = usual[axis];
+  }
+  return strides == usual ? nullptr : std::make_shared<const Dims>(strides);
+}
+
+Strides ColumnMajor(const Dims& extent) {
+  if (extent.size() < 2) return nullptr;
+  const Dims reversed = StridesOf({{}, {extent.rbegin(), extent.rend()}});
+  return std::make_shared<const Dims>(reversed.rbegin(), reversed.rend());
+}
+
+uint64_t ElementsSpanned(const Dims& extent, const Strides& strides) {
+  if (!strides || NumElements(extent) == 0) return NumElements(extent);
+  uint64_t span = 1, reach;
+  for (size_t axis = 0; axis < extent.size(); ++axis) {
+    if (__builtin_mul_overflow(extent[axis] - 1, (*strides)[axis], &reach) ||
+        __builtin_add_overflow(span, reach, &span))
+      return UINT64_MAX;
+  }
+  return span;
 }
 
 int64_t StoredBytes(const Entry& entry) {

@@ -47,7 +47,18 @@ struct DigestLink : std::atomic<const Digest*> {
   void operator=(const DigestLink& other) noexcept { store(other.load()); }
 };
 
-// A box of a tensor, stored row-major in one range of a file. Strings and
+// How many elements apart the neighbours on each axis are stored. They may be
+// 0, or overlap. Null stands for row-major order without gaps.
+using Strides = std::shared_ptr<const Dims>;
+
+// Takes strides of at least 0.
+Strides StridesUnlessRowMajor(const Dims& extent, Dims strides);
+// With the first axis varying fastest, as in Fortran.
+Strides ColumnMajor(const Dims& extent);
+// From the first element to the last, or UINT64_MAX if that is more.
+uint64_t ElementsSpanned(const Dims& extent, const Strides& strides);
+
+// A box of a tensor, stored in one range of a file. Strings and
 // variants are laid out as in a V2 bundle.
 struct Piece {
   Dims start;
@@ -57,8 +68,7 @@ struct Piece {
   uint64_t offset = 0;
   uint64_t size = 0;
   bool big_endian = false;
-  // Whether the first axis varies fastest instead, as in Fortran.
-  bool column_major = false;
+  Strides strides;
   // Unmasked. Absent where the format has none for the planner to check.
   std::optional<uint32_t> crc;
   // For strings; set by Validate.
@@ -116,7 +126,7 @@ struct Entry {
   std::string_view source;
 };
 
-// How many elements apart the neighbours on each axis are stored.
+// Also where it is row-major.
 Dims StridesOf(const Piece& piece);
 
 // Elements in one index of the first axis.

@@ -87,7 +87,10 @@ StatusOr<std::string> FingerprintOf(const Catalog& catalog,
     add(catalog.members[i]->crc);
   }
   for (const FilePtr& file : catalog.files_without_checksums) {
-    if (every_byte && !catalog.members.empty()) break;
+    const auto is_in_file = [&](const auto& each) {
+      return each->archive == file;
+    };
+    if (every_byte && absl::c_any_of(catalog.members, is_in_file)) continue;
     StatusOr<uint64_t> stamp = file->modified_nanos() / 1'000'000'000;
     if (every_byte || file->size() <= kMaxHashedBytes) {
       stamp = HashContents(catalog, *file, workers);
@@ -107,7 +110,7 @@ StatusOr<std::string> FingerprintOf(
   Catalog alone{{entry}};
   Entry& own = alone.entries[0];
   const auto is_plain = [](const Piece& piece) {
-    return piece.file && !piece.big_endian && !piece.column_major;
+    return piece.file && !piece.big_endian && !piece.strides;
   };
   if (catalog.files_without_checksums.empty()) {
     own.name.clear();

@@ -107,7 +107,7 @@ Status SetTypeAndShape(Entry& entry, int dtype,
 }
 
 Status ValidateStorage(DataType dtype, Piece& piece) {
-  const uint64_t count = NumElements(piece.extent),
+  const uint64_t count = ElementsSpanned(piece.extent, piece.strides),
                  file_size = piece.file->size();
   if (piece.offset > file_size || piece.size > file_size - piece.offset) {
     return DataLoss("it needs ", piece.size, " bytes at offset ", piece.offset,

@@ -57,6 +57,13 @@ class Checkpoint {
   // Null unless it is a packed table.
   const PackedLayout* packed() const { return catalog_.packed.get(); }
 
+  const Metadata& metadata() const { return catalog_.metadata; }
+  // Whether its files have checksums of their own.
+  bool has_checksums() const {
+    return format().has_checksums &&
+           !(catalog_.members.empty() && fingerprint_reads_files());
+  }
+
   // Sorted by stored key.
   const std::vector<Entry>& entries() const { return catalog_.entries; }
 

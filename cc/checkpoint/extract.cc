@@ -26,7 +26,8 @@ StatusOr<std::vector<std::string>> Extract(
     }
     streams.push_back(WithProgress(std::move(stream), progress));
   }
-  TF_RETURN_IF_ERROR(WriteCheckpoint(destination, std::move(streams)));
+  TF_RETURN_IF_ERROR(
+      WriteCheckpoint(destination, std::move(streams), checkpoint.metadata()));
   std::vector<std::string> warnings;
   for (size_t i = 0; i < tensors.size(); ++i) {
     if (const std::string lost = losses[i].Text(); !lost.empty())

@@ -1,4 +1,5 @@
-// What the formats that NumPy and Keras write share in being recognised.
+// What the formats that NumPy, Keras and PyTorch write share in being
+// recognised.
 #ifndef CC_FORMATS_ARCHIVE_H_
 #define CC_FORMATS_ARCHIVE_H_
 

@@ -9,11 +9,8 @@ namespace ckpt {
 // and do not read.
 Status RefuseForeign(const FileHead& file);
 
-// The same, but only for another framework's model.
+// The same, but only for a model or a pickle.
 Status RefuseForeignModel(const FileHead& file);
-
-// That error for a file of PyTorch's.
-Status RefusePyTorch(const std::string& path);
 
 }  // namespace ckpt
 

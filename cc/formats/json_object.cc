@@ -14,7 +14,6 @@ class Outline {
  public:
   // Takes the next character of the text.
   Status Add(char c) {
-    constexpr int64_t kMaxDepth = 100, kMaxValues = 16'000'000;
     ++position_;
     if (std::exchange(escaped_, false)) return OkStatus();
     if (c == '"') {

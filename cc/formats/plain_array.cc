@@ -32,9 +32,9 @@ class DecodedOnce : public Decoder {
   Lazy<std::shared_ptr<const Piece>> piece_;
 };
 
-Piece WholeBox(const Entry& entry, bool column_major) {
+Piece WholeBox(const Entry& entry, const Strides& strides) {
   Piece box{Dims(entry.shape.size()), entry.shape};
-  box.column_major = column_major && entry.shape.size() > 1;
+  box.strides = strides;
   return box;
 }
 
@@ -69,8 +69,37 @@ Status AddPadded(std::string_view stored, const ElementCoding& coding,
     text.append(bytes, absl::strings_internal::EncodeUTF8Char(bytes, code));
   }
   if (coding.wide_text) stored = text;
+  if (coding.ends_at_nul) stored = stored.substr(0, stored.find('\0'));
   strings.Add(stored.substr(0, stored.find_last_not_of('\0') + 1));
   return OkStatus();
+}
+
+// As PlaceArray, for `size` bytes that take work to get, which the first read
+// does.
+Status PlaceArrayLater(Entry& entry, const ElementCoding& coding,
+                       const Strides& strides, uint64_t size,
+                       std::function<StatusOr<FileRange>(const Workers&)> get) {
+  if (coding.size == 0 || size % coding.size != 0 ||
+      size / coding.size != ElementsSpanned(entry.shape, strides))
+    return DataLoss("shape ", ShapeText(entry.shape), " with elements of ",
+                    coding.size, " bytes does not fit its ", size, " bytes");
+  if (entry.dtype == tensorflow::DT_STRING) {
+    return PlaceStringsLater(
+        entry, strides, size,
+        [=](StringsEncoder& strings, const Workers& workers) -> Status {
+          TF_ASSIGN_OR_RETURN(const FileRange bytes, get(workers));
+          return VisitElements(bytes, coding.size, workers,
+                               [&](std::string_view stored) {
+                                 return AddPadded(stored, coding, strings);
+                               });
+        });
+  }
+  const Piece box = WholeBox(entry, strides);
+  return PlaceDecoder(
+      entry, box, size, [=](const Workers& workers) -> StatusOr<Piece> {
+        TF_ASSIGN_OR_RETURN(const FileRange bytes, get(workers));
+        return StoredIn(box, bytes, coding.big_endian);
+      });
 }
 
 }  // namespace
@@ -101,48 +130,35 @@ Status VisitElements(const FileRange& bytes, uint64_t size,
   return digest.Check(workers);
 }
 
-Status PlaceArray(Entry& entry, const ElementCoding& coding, bool column_major,
-                  const FileRange& bytes) {
+Status PlaceArray(Entry& entry, const ElementCoding& coding,
+                  const Strides& strides, const FileRange& bytes) {
   if (entry.dtype == tensorflow::DT_STRING)
-    return PlaceArrayLater(entry, coding, column_major, bytes.size,
+    return PlaceArrayLater(entry, coding, strides, bytes.size,
                            [bytes](const Workers&) { return bytes; });
   TF_RETURN_IF_ERROR(ValidateStorage(
-      entry.dtype,
-      entry.pieces.emplace_back(
-          StoredIn(WholeBox(entry, column_major), bytes, coding.big_endian))));
+      entry.dtype, entry.pieces.emplace_back(StoredIn(
+                       WholeBox(entry, strides), bytes, coding.big_endian))));
   return ValidatePieces(entry);
 }
 
-Status PlaceArrayLater(Entry& entry, const ElementCoding& coding,
-                       bool column_major, uint64_t size,
-                       std::function<StatusOr<FileRange>(const Workers&)> get) {
-  if (coding.size == 0 || size % coding.size != 0 ||
-      size / coding.size != static_cast<uint64_t>(NumElements(entry.shape)))
-    return DataLoss("shape ", ShapeText(entry.shape), " with elements of ",
-                    coding.size, " bytes does not fit its ", size, " bytes");
-  if (entry.dtype == tensorflow::DT_STRING) {
-    return PlaceStringsLater(
-        entry, column_major, size,
-        [=](StringsEncoder& strings, const Workers& workers) -> Status {
-          TF_ASSIGN_OR_RETURN(const FileRange bytes, get(workers));
-          return VisitElements(bytes, coding.size, workers,
-                               [&](std::string_view stored) {
-                                 return AddPadded(stored, coding, strings);
-                               });
-        });
-  }
-  const Piece box = WholeBox(entry, column_major);
-  return PlaceDecoder(
-      entry, box, size, [=](const Workers& workers) -> StatusOr<Piece> {
-        TF_ASSIGN_OR_RETURN(const FileRange bytes, get(workers));
-        return StoredIn(box, bytes, coding.big_endian);
-      });
+Status PlaceMemberArray(Entry& entry, const ElementCoding& coding,
+                        const Strides& strides,
+                        std::shared_ptr<const ZipMember> member,
+                        uint64_t offset, uint64_t size) {
+  const auto get = [=](const Workers& workers) -> StatusOr<FileRange> {
+    TF_ASSIGN_OR_RETURN(const FileRange whole, member->Contents(workers));
+    return FileRange{whole.file, whole.offset + offset, size, whole.digest};
+  };
+  if (member->deflated)
+    return PlaceArrayLater(entry, coding, strides, size, get);
+  TF_ASSIGN_OR_RETURN(const FileRange bytes, get(Workers()));
+  return PlaceArray(entry, coding, strides, bytes);
 }
 
 Status PlaceStringsLater(
-    Entry& entry, bool column_major, uint64_t size,
+    Entry& entry, const Strides& strides, uint64_t size,
     std::function<Status(StringsEncoder&, const Workers&)> add) {
-  const Piece box = WholeBox(entry, column_major);
+  const Piece box = WholeBox(entry, strides);
   return PlaceDecoder(
       entry, box, size, [=](const Workers& workers) -> StatusOr<Piece> {
         StringsEncoder strings;

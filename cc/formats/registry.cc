@@ -13,8 +13,10 @@ Formats RegisteredFormats() {
   static const Format* const kFormats[] = {
       CKPT_FORMAT(NewV2Format),
       CKPT_FORMAT(NewShardedKerasFormat),
+      CKPT_FORMAT(NewShardedPyTorchFormat),
       CKPT_FORMAT(NewShardedSafetensorsFormat),
       CKPT_FORMAT(NewV1Format),
+      CKPT_FORMAT(NewPyTorchFormat),
       CKPT_FORMAT(NewSafetensorsFormat),
       CKPT_FORMAT(NewHdf5Format),
       CKPT_FORMAT(NewNpyFormat),

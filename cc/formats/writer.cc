@@ -63,9 +63,9 @@ Status ClaimName(const std::string& name, std::set<std::string>& names) {
 }
 
 StatusOr<std::unique_ptr<CheckpointWriter>> CheckpointWriter::Create(
-    std::string_view path) {
+    std::string_view path, const Metadata& metadata) {
   TF_RETURN_IF_ERROR(CheckPlainPrefix(path));
-  return IsSafetensorsPath(path) ? NewSafetensorsWriter(path)
+  return IsSafetensorsPath(path) ? NewSafetensorsWriter(path, metadata)
                                  : NewBundleWriter(path);
 }
 
@@ -85,10 +85,11 @@ Status CheckpointWriter::Commit() {
              : Finish();
 }
 
-Status WriteCheckpoint(std::string_view path,
-                       std::vector<TensorStream> tensors) {
-  return IsSafetensorsPath(path) ? WriteSafetensors(path, std::move(tensors))
-                                 : WriteBundle(path, std::move(tensors));
+Status WriteCheckpoint(std::string_view path, std::vector<TensorStream> tensors,
+                       const Metadata& metadata) {
+  return IsSafetensorsPath(path)
+             ? WriteSafetensors(path, std::move(tensors), metadata)
+             : WriteBundle(path, std::move(tensors));
 }
 
 }  // namespace ckpt

@@ -5,6 +5,7 @@
 #include <set>
 #include <vector>
 
+#include "cc/catalog/catalog.h"
 #include "cc/io/atomic_file.h"
 #include "cc/read/tensor_stream.h"
 
@@ -15,9 +16,9 @@ namespace ckpt {
 class CheckpointWriter {
  public:
   // A path that ends in .safetensors gives that format, and any other is the
-  // prefix of a V2 checkpoint.
+  // prefix of a V2 checkpoint, which has no place for metadata.
   static StatusOr<std::unique_ptr<CheckpointWriter>> Create(
-      std::string_view path);
+      std::string_view path, const Metadata& metadata = {});
   virtual ~CheckpointWriter() = default;
 
   // Streams the tensor now. After an error, Commit fails too.
@@ -36,8 +37,8 @@ class CheckpointWriter {
 bool IsSafetensorsPath(std::string_view path);
 
 // The same for tensors that are all known, which spares safetensors a copy.
-Status WriteCheckpoint(std::string_view path,
-                       std::vector<TensorStream> tensors);
+Status WriteCheckpoint(std::string_view path, std::vector<TensorStream> tensors,
+                       const Metadata& metadata);
 
 // An error if a V2 checkpoint under this prefix would be taken for another
 // file, or would hide one.

@@ -19,7 +19,7 @@ case $mode in
   tsan) $BAZEL run --config=tsan //cc/fuzz:stress -- "$work" ;;
   fuzz)
     $BAZEL build --config=asan //cc/fuzz:fuzzer
-    for target in bundle v1 safetensors hdf5 numpy zip state text vocabulary vectors literal; do
+    for target in bundle v1 safetensors hdf5 numpy zip pytorch state text vocabulary vectors literal; do
       echo "Fuzzing $target; the log is $work/$target.log"
       FUZZ_TARGET=$target FUZZ_SCRATCH=$work bazel-bin/cc/fuzz/fuzzer "$work/$target" \
         -max_total_time="${FUZZ_SECONDS:-60}" -max_len=16384 -timeout=10 -artifact_prefix="$work/" \

@@ -11,7 +11,7 @@ import tensorflow as tf
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "tests"))
 
 import tensorflow_ckpt_ops as ckpt
-from support import handmade, writers
+from support import handmade, torch_files, writers
 from support.values import DTYPES, random_values
 
 
@@ -92,10 +92,17 @@ def seeds(scratch: Path) -> dict[str, list[bytes]]:
             read(write(scratch / "z", values, compressed))
             for write in (writers.write_npz, writers.write_keras)
             for compressed in (False, True)
+        ]
+        + [read(torch_files.write_torch(scratch / "t", numbers))],
+        "pytorch": [
+            torch_files.pickled({"a": [numbers["m"][1:, ::2]], 1: np.uint16([1]), "b": {2.0}}, n)[0]
+            for n in (1, 2, 5)
         ],
         "vocabulary": [
             b'\2\0{"b": 2, "a": 1}',
             b'\2\0{"model": {"vocab": [["a", -1.5]]}, "added_tokens": [{"content": "b"}]}',
+            b'\2\0{"class_name": "Tokenizer", "config": {"num_words": 2, "oov_token": "a", '
+            b'"word_index": "{\\"a\\": 1, \\"b\\": 2}"}}',
             b'\x0c\0"a,""b\nc",1\r\n\nd,2',
             b"\x13\0-1\r\n7",
             b"\2\0" + read(writers.write_records(scratch / "r", [b"a", b""])),

@@ -55,6 +55,30 @@ std::string SealAsTable(std::string_view input) {
   return table + footer;
 }
 
+// Wraps a pickle in an archive without checksums, beside two storages.
+std::string SealAsTorchArchive(std::string_view pickle) {
+  using tensorflow::core::PutFixed16;
+  using tensorflow::core::PutFixed32;
+  std::string archive, list;
+  for (const auto& [name, bytes] :
+       {std::pair<std::string, std::string>("c/data.pkl", pickle),
+        {"c/data/0", std::string(256, 1)},
+        {"c/data/1", "0123456789abcdefghijklmnopqrstuvwxyz"}}) {
+    // What a member's header and its place in the list have in common.
+    std::string shared(14, '\0');
+    PutFixed32(&shared, bytes.size()), PutFixed32(&shared, bytes.size());
+    PutFixed32(&shared, name.size());
+    absl::StrAppend(&list, "PK\1\2vv", shared, std::string(10, '\0'));
+    PutFixed32(&list, archive.size());
+    list += name;
+    absl::StrAppend(&archive, "PK\3\4", shared, name, bytes);
+  }
+  std::string end = "PK\5\6" + std::string(8, '\0');
+  PutFixed32(&end, list.size()), PutFixed32(&end, archive.size());
+  PutFixed16(&end, 0);
+  return archive + list + end;
+}
+
 std::string TableBytes(std::string_view input) {
   return !input.empty() && (input[0] == 0 || input[0] == 1)
              ? SealAsTable(input)
@@ -154,15 +178,20 @@ Status SearchThroughIndex(const Entry& values, const Workers& workers) {
   });
 }
 
-// Opens `path` by the format that its name says. Every other file holds `data`.
+// Opens `path` by the format that its name or its bytes say. Every other file
+// holds `data`.
 bool ReadAll(const std::string& path, std::string_view contents,
              std::string_view data, const Workers& workers) {
   const Formats formats = RegisteredFormats();
-  const Format* format = *std::find_if(
-      formats.begin(), formats.end(),
-      [&](const Format* format) { return format->ListedAs(path); });
   const FilePtr main_file = MemoryFile(path, std::string(contents)),
                 other = MemoryFile("/data", std::string(data));
+  const auto listed = std::find_if(
+      formats.begin(), formats.end(),
+      [&](const Format* format) { return format->ListedAs(path); });
+  const Format* format = listed != formats.end()
+                             ? *listed
+                             : FormatOf(*FileHead::Of(main_file), formats);
+  if (format == nullptr) return false;
   StatusOr<Catalog> catalog = format->Open(
       path,
       [&](const std::string& name, FileRole) {
@@ -259,8 +288,9 @@ bool RunLiteral(DataType dtype, const std::string& path,
 }  // namespace
 
 std::vector<std::string> TargetNames() {
-  return {"bundle", "v1",   "safetensors", "hdf5",    "numpy",  "zip",
-          "state",  "text", "vocabulary",  "vectors", "literal"};
+  return {"bundle", "v1",         "safetensors", "hdf5",
+          "numpy",  "zip",        "pytorch",     "state",
+          "text",   "vocabulary", "vectors",     "literal"};
 }
 
 bool RunTarget(std::string_view name, std::string_view input,
@@ -277,7 +307,10 @@ bool RunTarget(std::string_view name, std::string_view input,
   if (name == "numpy") return ReadAll("/c.npy", input, "", workers);
   if (name == "zip")
     return ReadAll("/c.keras", input, "", workers) ||
-           ReadAll("/c.npz", input, "", workers);
+           ReadAll("/c.npz", input, "", workers) ||
+           ReadAll("/c.pt", input, "", workers);
+  if (name == "pytorch")
+    return ReadAll("/c.pt", SealAsTorchArchive(input), "", workers);
   if (name == "state") {
     const FileHead head =
         *FileHead::Of(MemoryFile("/file", std::string(input)));

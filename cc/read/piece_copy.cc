@@ -35,7 +35,8 @@ class Pattern {
       }
     }
     // A run is read as one range, so elements far apart get a run each.
-    if (!axes_.empty() && axes_.back().step.source <= widest_step) {
+    if (!axes_.empty() && axes_.back().step.source > 0 &&
+        axes_.back().step.source <= widest_step) {
       inner_ = axes_.back();
       axes_.pop_back();
     }
@@ -271,8 +272,7 @@ Status CopyFromPiece(const Entry& entry, const Piece& piece,
     return CopyVariants(stored, Pattern(origins, axes, 1),
                         static_cast<tstring*>(out));
   const Digest& digest = DigestOf(stored);
-  if (decoded || stored.column_major || !digest.WantsWholeReads())
-    sums = nullptr;
+  if (decoded || stored.strides || !digest.WantsWholeReads()) sums = nullptr;
   const size_t earlier_sums = sums != nullptr ? sums->size() : 0;
   std::optional<Piece> uncached;
   if (origins.size() == 1 && !stored.file->remote() && IsBeyondMemory(entry))

@@ -18,7 +18,7 @@ struct Offsets {
   int64_t target;
 };
 
-// One loop of the pattern. The source step is positive.
+// One loop of the pattern. The source step is at least 0.
 struct Axis {
   int64_t count;
   Offsets step;

@@ -74,7 +74,12 @@ bool Intersect(const Entry& entry, const Selection& selection,
     targets *= range.count;
   }
   // The innermost loop follows the file.
-  if (piece.column_major) std::reverse(axes.begin(), axes.end());
+  if (piece.strides)
+    std::sort(axes.begin(), axes.end(), [](const Axis& a, const Axis& b) {
+      // An axis that repeats its elements goes first.
+      return static_cast<uint64_t>(a.step.source - 1) >
+             static_cast<uint64_t>(b.step.source - 1);
+    });
   return true;
 }
 

@@ -94,7 +94,7 @@ std::optional<RowMap> StoredRows::Map(size_t count) const {
   for (const Piece& piece : entry_.pieces) {
     const bool whole_rows =
         NumElements(piece.extent) == piece.extent[0] * width();
-    if (!piece.file || piece.big_endian || piece.column_major || !whole_rows ||
+    if (!piece.file || piece.big_endian || piece.strides || !whole_rows ||
         !piece.file->MappingPays())
       return std::nullopt;
     const std::optional<Revision> revision = DigestOf(piece).PassedRevision();
@@ -131,7 +131,7 @@ Status StoredRows::Prefetch(absl::Span<const int64_t> ids) const {
                   Workers());
   const SortedIds sorted = Sorted(entry_, ids);
   for (const Piece& piece : entry_.pieces) {
-    if (!piece.file || piece.column_major) continue;
+    if (!piece.file || piece.strides) continue;
     const uint64_t bytes = piece.size / piece.extent[0];
     for (const auto& [id, position] : IdsIn(piece, sorted))
       piece.file->WillNeed(piece.offset + (id - piece.start[0]) * bytes, bytes);

@@ -27,6 +27,11 @@ class Checkpoint(Mapping[str, Array]):
         """The file that the given path resolved to."""
         return self._path
 
+    @property
+    def metadata(self) -> dict[str, str]:
+        """The text that a safetensors file carries. A PyTorch file has {"format": "pt"}."""
+        return self._native.metadata()
+
     def __getitem__(self, name: _names.Name) -> Array:
         return Array(self._native, self._native.find(_names.encode(name)))
 
@@ -80,7 +85,7 @@ def open(path: Path, verify: bool = True, mmap: bool = True) -> Checkpoint:
     """Opens a checkpoint without reading its tensors.
 
     Args:
-        path: A prefix, file or directory: TensorFlow, Keras, HDF5, NumPy or safetensors.
+        path: A prefix, file or directory: TensorFlow, Keras, HDF5, NumPy, safetensors or PyTorch.
         verify: Whether the first use of each tensor checks its bytes, in one pass whose result
             is remembered.
         mmap: Whether to map the files, which makes scattered rows much faster to read.

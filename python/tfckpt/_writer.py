@@ -2,7 +2,7 @@
 
 import operator
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -68,8 +68,9 @@ def _checked(
 class Writer:
     """A checkpoint that appears whole when its `with` block ends, or after an error not at all."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, metadata: Mapping[str, str] | None = None) -> None:
         self._path = os.fsencode(path)
+        self._notes = dict(metadata or {})
         self._native: Any = None
         self._whole = True
 
@@ -103,7 +104,7 @@ class Writer:
             self.write(name, array.shape, array.dtype, [array])
 
     def __enter__(self) -> Self:
-        self._native, self._whole = native_module().Writer(self._path), True
+        self._native, self._whole = native_module().Writer(self._path, self._notes), True
         return self
 
     def __exit__(self, kind: object, *details: object) -> None:
@@ -117,11 +118,12 @@ class Writer:
             native.close()
 
 
-def create(path: Path) -> Writer:
+def create(path: Path, metadata: Mapping[str, str] | None = None) -> Writer:
     """Writes a checkpoint in bounded memory, inside a `with` block.
 
     Args:
         path: A V2 checkpoint's prefix, or a name that ends in `.safetensors`.
+        metadata: Text for a safetensors file to carry. A V2 checkpoint has no place for it.
 
     >>> with tfckpt.create("doubled") as out, tfckpt.open("model") as model:
     ...     rows = model["embedding"]
@@ -129,4 +131,4 @@ def create(path: Path) -> Writer:
     >>> tfckpt.open("doubled")["embedding"][1].tolist()
     [8.0, 10.0, 12.0, 14.0]
     """
-    return Writer(path)
+    return Writer(path, metadata)

@@ -12,10 +12,10 @@ namespace {
 
 class PyWriter {
  public:
-  explicit PyWriter(const std::string& path) {
+  PyWriter(const std::string& path, const Metadata& metadata) {
     RunReleased([&](const Workers&) -> Status {
       TF_ASSIGN_OR_RETURN(path_, AbsolutePath(path));
-      TF_ASSIGN_OR_RETURN(writer_, CheckpointWriter::Create(path_));
+      TF_ASSIGN_OR_RETURN(writer_, CheckpointWriter::Create(path_, metadata));
       return OkStatus();
     });
   }
@@ -117,7 +117,7 @@ DataType DtypeFromName(const std::string& name) {
 
 void DefineWriter(py::module_& module) {
   py::class_<PyWriter>(module, "Writer", py::module_local())
-      .def(py::init<const std::string&>())
+      .def(py::init<const std::string&, const Metadata&>())
       .def("write", &PyWriter::Write)
       .def("commit", &PyWriter::Commit)
       .def("close", &PyWriter::Close);

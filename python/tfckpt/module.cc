@@ -187,7 +187,8 @@ class PyCheckpoint {
     });
   }
 
-  bool HasChecksums() const { return Open()->format().has_checksums; }
+  Metadata GetMetadata() const { return Open()->metadata(); }
+  bool HasChecksums() const { return Open()->has_checksums(); }
 
   py::tuple SliceShape(size_t position, const std::string& kinds,
                        const Bounds& bounds) const {
@@ -366,6 +367,7 @@ PYBIND11_MODULE(_native, module) {
       .def("format_name", &PyCheckpoint::FormatName)
       .def("delta", &PyCheckpoint::Delta)
       .def("verify_own_parts", &PyCheckpoint::VerifyOwnParts)
+      .def("metadata", &PyCheckpoint::GetMetadata)
       .def("has_checksums", &PyCheckpoint::HasChecksums)
       .def("slice_shape", &PyCheckpoint::SliceShape)
       .def("slice", &PyCheckpoint::Slice)

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 import tensorflow_ckpt_ops as ckpt
 import tfckpt
-from support import handmade, writers
+from support import handmade, torch_files, writers
 from support.faces import both_faces
 from support.values import COMMON_NUMBERS, DTYPES, NEWER_NUMBERS, assert_same, random_values
 
@@ -32,6 +32,10 @@ FORMATS = [
     "npz",
     "npz_fortran_swapped",
     "npz_fortran_deflated",
+    "pytorch",
+    "pytorch_sharded",
+    "pytorch_strided_swapped",
+    "pytorch_strided_deflated",
 ]
 SHAPES = {"cube": (7, 5, 6), "vector": (150,), "scalar": (), "empty": (0, 3), "hollow": (3, 0)}
 
@@ -39,7 +43,8 @@ SHAPES = {"cube": (7, 5, 6), "vector": (150,), "scalar": (), "empty": (0, 3), "h
 def dtypes_of(format):
     if format == "big_endian":
         return [dtype for dtype in DTYPES if not dtype.is_quantized]
-    names = {"v1": V1_DTYPES, "v2": None, "sa": SAFETENSORS_DTYPES}.get(format[:2], NUMPY_DTYPES)
+    by_start = {"v1": V1_DTYPES, "v2": None, "sa": SAFETENSORS_DTYPES, "py": torch_files.DTYPES}
+    names = by_start.get(format[:2], NUMPY_DTYPES)
     return [dtype for dtype in DTYPES if names is None or dtype.name in names]
 
 
@@ -55,6 +60,15 @@ def write_arrays(prefix, values, format):
         return writers.write_hdf5(prefix, arrays)
     write = writers.write_keras if format.startswith("keras") else writers.write_npz
     return write(prefix, arrays, "deflated" in format)
+
+
+def write_pytorch(prefix, values, format):
+    arrange = torch_files.scattered if "strided" in format else np.copy
+    tensors = {name: arrange(np.asarray(value)) for name, value in values.items()}
+    if "sharded" in format:
+        return torch_files.write_sharded_torch(prefix, tensors, 3)
+    order = "big" if "swapped" in format else "little"
+    return torch_files.write_torch(prefix, tensors, deflated="deflated" in format, order=order)
 
 
 @pytest.fixture(scope="module", params=FORMATS)
@@ -80,6 +94,8 @@ def stored(request, tmp_path_factory):
         path = handmade.write_big_endian(prefix, values)
     elif format.startswith("safetensors"):
         path = writers.write_safetensors(prefix, values, shards)
+    elif format.startswith("pytorch"):
+        path = write_pytorch(prefix, values, format)
     else:
         path = write_arrays(prefix, values, format)
     return path, {"mmap": format != "v2_unmapped"}, values

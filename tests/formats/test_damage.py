@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 
 import tfckpt
-from support import handmade, writers
+from support import handmade, torch_files, writers
 from support.faces import both_faces
 from support.handmade import entry, masked_crc, write_index, write_safetensors_bytes
 from support.values import assert_same
@@ -30,6 +30,8 @@ WRITERS = {
     "npy": lambda prefix: (writers.write_npy(prefix, SMALL["m"]), {"array": SMALL["m"]}),
     "npz": lambda prefix: (writers.write_npz(prefix, STRINGS), STRINGS),
     "npz_deflated": lambda prefix: (writers.write_npz(prefix, STRINGS, True), STRINGS),
+    "pytorch": lambda prefix: (torch_files.write_torch(prefix, SMALL), SMALL),
+    "pytorch_sharded": lambda prefix: (torch_files.write_sharded_torch(prefix, SMALL), SMALL),
 }
 WITHOUT_CHECKSUMS = ("safetensors", "safetensors_sharded", "hdf5", "npy")
 

@@ -1,6 +1,5 @@
 """A healthy file that we do not read is named for what it is, with advice."""
 
-import json
 import pickle
 import re
 import tarfile
@@ -19,20 +18,22 @@ from support.writers import write_hdf5, write_npy
 
 @both_faces
 def test_each_kind_is_named(face, tmp_path):
-    (tmp_path / "torch").mkdir()
-    with zipfile.ZipFile(tmp_path / "torch/pytorch_model.bin", "w") as archive:
-        archive.writestr("archive/data.pkl", pickle.dumps({}))
+    (tmp_path / "script").mkdir()
+    with zipfile.ZipFile(tmp_path / "script/model.pt", "w") as archive:
+        for member in ("archive/constants.pkl", "archive/data.pkl"):
+            archive.writestr(member, pickle.dumps(()))
     with zipfile.ZipFile(tmp_path / "notes.zip", "w") as archive:
         archive.writestr("notes.txt", "")
     with tarfile.open(tmp_path / "m.tar", "w") as archive:
         archive.add(tmp_path / "notes.zip")
-    index = json.dumps({"weight_map": {"a": "pytorch_model-00001-of-00002.bin"}}).encode()
     for name, contents, kind in [
-        ("torch", None, "PyTorch"),
+        ("script", None, "TorchScript"),
         ("notes.zip", None, "zip archive"),
         ("m.tar", None, "tar archive"),
-        ("old.pt", pickle.dumps({}, protocol=2), "PyTorch"),
-        ("pytorch_model.bin.index.json", index, "PyTorch"),
+        ("m.pkl", pickle.dumps({}, protocol=2), "is a pickle"),
+        ("m.parquet", b"PAR1" + bytes(8) + b"PAR1", "Parquet file.*tfckpt pack"),
+        ("m.feather", b"ARROW1" + bytes(8), "Arrow file.*tfckpt pack"),
+        ("m.CSV", b"id,x\n1,0.5\n", "CSV file.*tfckpt pack"),
         ("m.gguf", b"GGUF\3\0\0\0" + bytes(16), "GGUF"),
         ("m.onnx", b"\x08\x08\x12\x07pytorch\x3a\0", "ONNX"),
         ("glove.txt", b"the 0.1 -0.2\nof 0.3 0.4\n", "word vectors"),
@@ -47,8 +48,10 @@ def test_each_kind_is_named(face, tmp_path):
 @needs_corpus
 @pytest.mark.parametrize("item", corpus_items("foreign") + corpus_items("word_vectors"))
 def test_real_files_are_named(item):
-    kind = {"pt": "PyTorch", "gguf": "GGUF"}.get(item["path"].rpartition(".")[2], "word vectors")
-    with pytest.raises(ValueError, match=kind):
+    if item["path"].endswith(".pt"):
+        assert tfckpt.open(CORPUS / item["path"])["fc1.weight"].shape == (10, 5)
+        return
+    with pytest.raises(ValueError, match="GGUF" if ".gguf" in item["path"] else "word vectors"):
         tfckpt.open(CORPUS / item["path"])
 
 

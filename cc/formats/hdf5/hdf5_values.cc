@@ -66,7 +66,9 @@ StatusOr<Hdf5Type> TakeHdf5Type(Fields& fields, bool nested = false) {
     }
   }
   if (nested) return UnknownHdf5Type();
-  if (kind == kText && (bits & 15) != 2) return Hdf5Type{{DT_STRING, size}};
+  if (const uint64_t padding = bits & 15; kind == kText && padding != 2)
+    return Hdf5Type{{DT_STRING, size, /*big_endian=*/false, /*wide_text=*/false,
+                     /*ends_at_nul=*/padding == 0}};
   if (kind == kVariable && (bits & 15) == 1 && size == 16)
     return Hdf5Type{{DT_STRING, size}, /*in_heap=*/true};
   if (kind == kOpaque && size == 2) return Hdf5Type{{DT_BFLOAT16, size}};
@@ -201,13 +203,12 @@ Status ReadHdf5Dataset(Hdf5File& file, const std::vector<Hdf5Message>& header,
   TF_RETURN_IF_ERROR(SetTypeAndShape(entry, type.dtype, shape));
   TF_ASSIGN_OR_RETURN(const FileRange data,
                       Hdf5Data(file, header, NumElements(shape) == 0));
-  if (!type.in_heap)
-    return PlaceArray(entry, type, /*column_major=*/false, data);
+  if (!type.in_heap) return PlaceArray(entry, type, /*strides=*/nullptr, data);
   if (data.size != NumElements(shape) * type.size)
     return DataLoss("shape ", ShapeText(shape), " does not fit its ", data.size,
                     " bytes");
   return PlaceStringsLater(
-      entry, /*column_major=*/false, data.size,
+      entry, /*strides=*/nullptr, data.size,
       [data, size = type.size, bytes = file.bytes()](StringsEncoder& strings,
                                                      const Workers& workers) {
         Hdf5File heaps(bytes);
@@ -215,7 +216,7 @@ Status ReadHdf5Dataset(Hdf5File& file, const std::vector<Hdf5Message>& header,
                              [&](std::string_view element) -> Status {
                                TF_ASSIGN_OR_RETURN(const std::string_view text,
                                                    heaps.HeapText(element));
-                               strings.Add(text);
+                               strings.Add(text.substr(0, text.find('\0')));
                                return OkStatus();
                              });
       });

@@ -1,6 +1,5 @@
 // What Keras writes: an HDF5 file, several with a JSON map, or one in a zip
 // archive. A key is a dataset's path.
-#include <map>
 #include <set>
 
 #include "absl/algorithm/container.h"
@@ -11,13 +10,15 @@
 #include "cc/formats/archive.h"
 #include "cc/formats/format.h"
 #include "cc/formats/hdf5/hdf5_values.h"
+#include "cc/formats/hdf5/layer_names.h"
 #include "cc/formats/json_object.h"
 #include "cc/io/directory.h"
 
 namespace ckpt {
 namespace {
 
-constexpr std::string_view kKerasWeights = "model.weights.h5";
+constexpr std::string_view kKerasWeights = "model.weights.h5",
+                           kKerasConfig = "config.json";
 
 // Collects the datasets of one or more HDF5 files, and their layers' names.
 class Hdf5Walker {
@@ -31,6 +32,15 @@ class Hdf5Walker {
       return dataset ? DataLoss("its root is not a group") : OkStatus();
     };
     return WithContext(walk(), Quote(bytes.file->path()));
+  }
+
+  // Where the weights name no layer, takes the names from open_config(). A
+  // missing or damaged config only leaves them without.
+  Status NameLayers(absl::FunctionRef<StatusOr<FilePtr>()> open_config) {
+    if (!layers_.empty()) return OkStatus();
+    const StatusOr<FilePtr> config = open_config();
+    if (config.ok()) layers_ = LayerNamesInConfig(**config);
+    return IsPassing(config.status()) ? config.status() : OkStatus();
   }
 
   StatusOr<Catalog> Finish(const std::string& path,
@@ -61,8 +71,9 @@ class Hdf5Walker {
     if (address == kNoAddress) return Hdf5Lacks("an HDF5 link");
     if (absl::c_linear_search(ancestors_, address))
       return DataLoss("its HDF5 groups form a cycle");
-    if (ancestors_.size() == 100)
-      return PastLimit("its HDF5 groups nest past the limit of 100 levels");
+    if (ancestors_.size() == kMaxDepth)
+      return PastLimit("its HDF5 groups nest past the limit of ", kMaxDepth,
+                       " levels");
     TF_ASSIGN_OR_RETURN(const auto header, file.Header(address));
     TF_ASSIGN_OR_RETURN(const auto links, file.Links(header));
     if (!links) {
@@ -117,7 +128,7 @@ class Hdf5Walker {
 
   std::vector<Entry> entries_;
   Aliases aliases_;
-  std::map<std::string, std::string> layers_;
+  LayerNames layers_;
   std::vector<uint64_t> ancestors_;
 };
 
@@ -133,6 +144,10 @@ StatusOr<Catalog> OpenHdf5Files(const std::string& path,
     TF_ASSIGN_OR_RETURN(files.emplace_back(), open(part, FileRole::kData));
     TF_RETURN_IF_ERROR(walker.Add({files.back(), 0, files.back()->size()}));
   }
+  // It may be part of a model that was saved as a directory.
+  if (Basename(path) == kKerasWeights)
+    TF_RETURN_IF_ERROR(walker.NameLayers(
+        [&] { return OpenFile(JoinPath(Parent(path), kKerasConfig)); }));
   return std::move(walker).Finish(path, std::move(files));
 }
 
@@ -207,6 +222,16 @@ class ShardedKerasFormat : public Format {
   }
 };
 
+StatusOr<FilePtr> InMemory(const ZipMembers& members, const std::string& name) {
+  for (const auto& member : members) {
+    if (member->name != name || member->size > kMaxJsonBytes) continue;
+    TF_ASSIGN_OR_RETURN(const auto stream, member->Stream());
+    TF_ASSIGN_OR_RETURN(std::string text, stream->ReadString(member->size + 1));
+    return MemoryFile(name, std::move(text));
+  }
+  return NotFound(name);
+}
+
 class KerasArchiveFormat : public Format {
  public:
   KerasArchiveFormat()
@@ -237,6 +262,11 @@ class KerasArchiveFormat : public Format {
     TF_ASSIGN_OR_RETURN(const FileRange bytes, weights->Contents(workers));
     Hdf5Walker walker;
     TF_RETURN_IF_ERROR(walker.Add(bytes));
+    TF_RETURN_IF_ERROR(walker.NameLayers([&] {
+      return InMemory(
+          members, absl::StrCat(absl::StripSuffix(weights->name, kKerasWeights),
+                                kKerasConfig));
+    }));
     TF_ASSIGN_OR_RETURN(Catalog catalog,
                         std::move(walker).Finish(path, {file}));
     for (Entry& entry : catalog.entries) entry.member = weights;

@@ -18,55 +18,68 @@ constexpr std::string_view kNpyMagic = "\x93NUMPY";
 
 struct NpyHeader {
   ElementCoding coding;
-  bool fortran_order;
+  Strides strides;
   uint64_t data_offset;
 };
 
 // What follows `'key':` in the header.
 std::string_view NpyValue(std::string_view header, std::string_view key) {
-  const size_t at = header.find(absl::StrCat("'", key, "':"));
-  return at == header.npos ? ""
-                           : absl::StripLeadingAsciiWhitespace(
-                                 header.substr(at + key.size() + 3));
+  for (const char* quote : {"'", "\""}) {
+    const size_t at = header.find(absl::StrCat(quote, key, quote));
+    if (at == header.npos) continue;
+    std::string_view rest =
+        absl::StripLeadingAsciiWhitespace(header.substr(at + key.size() + 2));
+    if (absl::ConsumePrefix(&rest, ":"))
+      return absl::StripLeadingAsciiWhitespace(rest);
+  }
+  return "";
+}
+
+// NumPy takes a number's type by its code, its letter or its name.
+DataType NpyNumberType(std::string_view type) {
+  using namespace tensorflow;
+  for (const auto& [code, letter, dtype] : {std::tuple("b1", "?", DT_BOOL),
+                                            {"i1", "b", DT_INT8},
+                                            {"i2", "h", DT_INT16},
+                                            {"i4", "i", DT_INT32},
+                                            {"i8", "q", DT_INT64},
+                                            {"u1", "B", DT_UINT8},
+                                            {"u2", "H", DT_UINT16},
+                                            {"u4", "I", DT_UINT32},
+                                            {"u8", "Q", DT_UINT64},
+                                            {"f2", "e", DT_HALF},
+                                            {"f4", "f", DT_FLOAT},
+                                            {"f8", "d", DT_DOUBLE},
+                                            {"c8", "F", DT_COMPLEX64},
+                                            {"c16", "D", DT_COMPLEX128}}) {
+    if (type == code || type == letter || type == DtypeName(dtype))
+      return dtype;
+  }
+  return DT_INVALID;
 }
 
 StatusOr<ElementCoding> NpyCoding(std::string_view value) {
   using namespace tensorflow;
-  const bool quoted = absl::ConsumePrefix(&value, "'");
-  const std::string_view descr = value.substr(0, value.find('\''));
+  const bool quoted = value.find_first_of("'\"") == 0;
+  const std::string_view descr =
+      quoted ? value.substr(1, value.find(value[0], 1) - 1) : "";
   if (descr == "|O")
     return absl::UnimplementedError(
         "it is an array of pickled objects, which is never loaded. If you "
         "trust it and it holds text, convert it with "
         "`numpy.save(\"plain.npy\", array.astype(str))`, where `array` comes "
         "from numpy.load with allow_pickle=True");
-  uint32_t size;
-  if (quoted && descr.size() >= 3 && absl::StrContains("<>|", descr[0]) &&
-      absl::SimpleAtoi(descr.substr(2), &size)) {
-    const bool big_endian = descr[0] == '>';
-    if (descr[1] == 'S') return ElementCoding{DT_STRING, size};
-    if (descr[1] == 'U')
+  const bool big_endian = absl::StartsWith(descr, ">");
+  const std::string_view type = descr.substr(descr.find_first_of("<>|=") == 0);
+  if (const DataType dtype = NpyNumberType(type); dtype != DT_INVALID)
+    return ElementCoding{dtype, ElementSize(dtype), big_endian};
+  // Opaque bytes have no order. Only ml_dtypes' bfloat16 is saved with one.
+  if (descr == "<V2") return ElementCoding{DT_BFLOAT16, 2};
+  if (uint32_t size; !type.empty() && absl::SimpleAtoi(type.substr(1), &size)) {
+    if (type[0] == 'S') return ElementCoding{DT_STRING, size};
+    if (type[0] == 'U')
       return ElementCoding{DT_STRING, uint64_t{4} * size, big_endian,
                            /*wide_text=*/true};
-    // Opaque bytes have no order. Only ml_dtypes' bfloat16 is saved with one.
-    if (descr == "<V2") return ElementCoding{DT_BFLOAT16, size};
-    for (const auto& [code, dtype] : {std::pair("b1", DT_BOOL),
-                                      {"i1", DT_INT8},
-                                      {"i2", DT_INT16},
-                                      {"i4", DT_INT32},
-                                      {"i8", DT_INT64},
-                                      {"u1", DT_UINT8},
-                                      {"u2", DT_UINT16},
-                                      {"u4", DT_UINT32},
-                                      {"u8", DT_UINT64},
-                                      {"f2", DT_HALF},
-                                      {"f4", DT_FLOAT},
-                                      {"f8", DT_DOUBLE},
-                                      {"c8", DT_COMPLEX64},
-                                      {"c16", DT_COMPLEX128}}) {
-      if (descr.substr(1) == code)
-        return ElementCoding{dtype, size, big_endian};
-    }
   }
   return absl::UnimplementedError(absl::StrCat(
       "TensorFlow has no dtype for NumPy's ", quoted ? Quote(descr) : "records",
@@ -103,7 +116,8 @@ StatusOr<NpyHeader> ReadNpyHeader(ByteStream& stream, Entry& entry) {
   TF_ASSIGN_OR_RETURN(const ElementCoding coding,
                       NpyCoding(NpyValue(header, "descr")));
   TF_RETURN_IF_ERROR(SetTypeAndShape(entry, coding.dtype, shape));
-  return NpyHeader{coding, fortran_order, start.size() + length.size() + size};
+  return NpyHeader{coding, fortran_order ? ColumnMajor(shape) : nullptr,
+                   start.size() + length.size() + size};
 }
 
 Status ReadNpy(const FilePtr& file, Entry& entry) {
@@ -114,7 +128,7 @@ Status ReadNpy(const FilePtr& file, Entry& entry) {
       absl::uint128(NumElements(entry.shape)) * header.coding.size;
   const uint64_t stored = static_cast<uint64_t>(
       std::min<absl::uint128>(size, file->size() - header.data_offset));
-  return PlaceArray(entry, header.coding, header.fortran_order,
+  return PlaceArray(entry, header.coding, header.strides,
                     {file, header.data_offset, stored});
 }
 
@@ -125,18 +139,9 @@ Status ReadNpzMember(const std::shared_ptr<const ZipMember>& member,
     return absl::UnimplementedError("it is not an array");
   TF_ASSIGN_OR_RETURN(const NpyHeader header, ReadNpyHeader(*stream, entry));
   entry.member = member.get();
-  const uint64_t size = member->size - header.data_offset;
-  const auto data = [member, header,
-                     size](const Workers& workers) -> StatusOr<FileRange> {
-    TF_ASSIGN_OR_RETURN(const FileRange whole, member->Contents(workers));
-    return FileRange{whole.file, whole.offset + header.data_offset, size,
-                     whole.digest};
-  };
-  if (member->deflated)
-    return PlaceArrayLater(entry, header.coding, header.fortran_order, size,
-                           data);
-  return PlaceArray(entry, header.coding, header.fortran_order,
-                    *data(Workers()));
+  return PlaceMemberArray(entry, header.coding, header.strides, member,
+                          header.data_offset,
+                          member->size - header.data_offset);
 }
 
 class NpyFormat : public Format {

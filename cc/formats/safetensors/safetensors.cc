@@ -8,6 +8,7 @@
 #include "cc/catalog/validate.h"
 #include "cc/formats/archive.h"
 #include "cc/formats/json_object.h"
+#include "cc/formats/sharded.h"
 
 namespace ckpt {
 namespace {
@@ -112,7 +113,15 @@ Status CheckClaims(std::vector<Claim> claims, uint64_t data_size,
                   " follow the header");
 }
 
-StatusOr<std::vector<Entry>> ReadEntries(const FilePtr& file) {
+void AddMetadata(const Json::Value& object, Metadata& metadata) {
+  for (auto item = object.begin(); object.isObject() && item != object.end();
+       ++item) {
+    if (item->isString()) metadata[item.name()] = item->asString();
+  }
+}
+
+StatusOr<std::vector<Entry>> ReadEntries(const FilePtr& file,
+                                         Metadata& metadata) {
   uint64_t json_size = 0;
   if (file->size() < sizeof json_size)
     return DataLoss("it has only ", file->size(), " bytes");
@@ -131,7 +140,10 @@ StatusOr<std::vector<Entry>> ReadEntries(const FilePtr& file) {
   TF_RETURN_IF_ERROR(VisitJsonObject(
       *file, sizeof json_size, json_size, [&](const Json::Value& members) {
         for (auto member = members.begin(); member != members.end(); ++member) {
-          if (member.name() == "__metadata__") continue;
+          if (member.name() == "__metadata__") {
+            AddMetadata(*member, metadata);
+            continue;
+          }
           if (entries.size() == kMaxEntries)
             return PastLimit("it passes the limit of ", kMaxEntries,
                              " tensors");
@@ -184,6 +196,16 @@ class SafetensorsFormat : public Format {
   }
 };
 
+class ShardedSafetensorsFormat : public ShardedFormat {
+ public:
+  ShardedSafetensorsFormat()
+      : ShardedFormat(kSafetensorsTraits, {".safetensors"}, ReadSafetensors) {}
+
+  StatusOr<MainFile> NamedAs(const std::string& path) const override {
+    return absl::EndsWith(path, ".json") ? MainFile(path) : std::nullopt;
+  }
+};
+
 }  // namespace
 
 std::string_view SafetensorsName(DataType dtype) {
@@ -194,11 +216,16 @@ std::string_view SafetensorsName(DataType dtype) {
 }
 
 StatusOr<Catalog> ReadSafetensors(const FilePtr& file) {
-  StatusOr<std::vector<Entry>> entries = ReadEntries(file);
+  Catalog catalog{{}, {file}};
+  StatusOr<std::vector<Entry>> entries = ReadEntries(file, catalog.metadata);
   if (!entries.ok()) return WithContext(entries.status(), Quote(file->path()));
-  return Catalog{*std::move(entries), {file}};
+  catalog.entries = *std::move(entries);
+  return catalog;
 }
 
 const Format* NewSafetensorsFormat() { return new SafetensorsFormat; }
+const Format* NewShardedSafetensorsFormat() {
+  return new ShardedSafetensorsFormat;
+}
 
 }  // namespace ckpt

@@ -26,16 +26,28 @@ Status CheckSafetensorsHolds(const TensorStream& tensor) {
                                Quote(tensor.name));
 }
 
-std::string SafetensorsHeader(const std::vector<TensorStream>& tensors) {
+std::string JsonString(std::string_view text) {
+  std::string json = "\"";
+  for (const unsigned char c : text)
+    json += c < ' ' || c == '"' || c == '\\' ? absl::StrFormat("\\u%04x", c)
+                                             : std::string(1, c);
+  return json + '"';
+}
+
+std::string SafetensorsHeader(const std::vector<TensorStream>& tensors,
+                              const Metadata& metadata) {
+  std::vector<std::string> pairs;
+  for (const auto& [key, value] : metadata)
+    pairs.push_back(JsonString(key) + ":" + JsonString(value));
   std::string json = "{";
+  if (!pairs.empty())
+    absl::StrAppend(&json, "\"__metadata__\":{", absl::StrJoin(pairs, ","),
+                    "}");
   uint64_t offset = 0;
   for (const TensorStream& tensor : tensors) {
-    json += json.size() > 1 ? ",\"" : "\"";
-    for (const unsigned char c : tensor.name)
-      json += c < ' ' || c == '"' || c == '\\' ? absl::StrFormat("\\u%04x", c)
-                                               : std::string(1, c);
+    absl::StrAppend(&json, json.size() > 1 ? "," : "", JsonString(tensor.name));
     const uint64_t begin = std::exchange(offset, offset + BytesOf(tensor));
-    absl::StrAppend(&json, "\":{\"dtype\":\"", SafetensorsName(tensor.dtype),
+    absl::StrAppend(&json, ":{\"dtype\":\"", SafetensorsName(tensor.dtype),
                     "\",\"shape\":[", absl::StrJoin(tensor.shape, ","),
                     "],\"data_offsets\":[", begin, ",", offset, "]}");
   }
@@ -48,8 +60,10 @@ std::string SafetensorsHeader(const std::vector<TensorStream>& tensors) {
 
 class SafetensorsWriter : public CheckpointWriter {
  public:
-  explicit SafetensorsWriter(const std::string& path)
-      : path_(path), scratch_(path, ScratchDirectoryFor(path)) {}
+  SafetensorsWriter(const std::string& path, const Metadata& metadata)
+      : path_(path),
+        metadata_(metadata),
+        scratch_(path, ScratchDirectoryFor(path)) {}
 
  private:
   Status Write(const TensorStream& tensor) override {
@@ -75,10 +89,11 @@ class SafetensorsWriter : public CheckpointWriter {
 
   Status Finish() override {
     TF_ASSIGN_OR_RETURN(kept_, scratch_.Finish());
-    return WriteSafetensors(path_, tensors_);
+    return WriteSafetensors(path_, tensors_, metadata_);
   }
 
   const std::string path_;
+  const Metadata metadata_;
   ScratchFile scratch_;
   uint64_t size_ = 0;
   FilePtr kept_;
@@ -88,7 +103,8 @@ class SafetensorsWriter : public CheckpointWriter {
 }  // namespace
 
 Status WriteSafetensors(std::string_view given,
-                        std::vector<TensorStream> tensors) {
+                        std::vector<TensorStream> tensors,
+                        const Metadata& metadata) {
   std::set<std::string> names;
   for (const TensorStream& tensor : tensors) {
     TF_RETURN_IF_ERROR(ClaimName(tensor.name, names));
@@ -101,7 +117,7 @@ Status WriteSafetensors(std::string_view given,
                    });
   TF_ASSIGN_OR_RETURN(const std::string path, PrepareDestination(given));
   TF_ASSIGN_OR_RETURN(const auto file, AtomicFile::Create(path));
-  TF_RETURN_IF_ERROR(file->Append(SafetensorsHeader(tensors)));
+  TF_RETURN_IF_ERROR(file->Append(SafetensorsHeader(tensors, metadata)));
   for (const TensorStream& tensor : tensors)
     TF_RETURN_IF_ERROR(AppendNumbers(tensor, *file).status());
   TF_RETURN_IF_ERROR(file->Commit());
@@ -110,9 +126,9 @@ Status WriteSafetensors(std::string_view given,
 }
 
 StatusOr<std::unique_ptr<CheckpointWriter>> NewSafetensorsWriter(
-    std::string_view given) {
+    std::string_view given, const Metadata& metadata) {
   TF_ASSIGN_OR_RETURN(const std::string path, PrepareDestination(given));
-  return std::make_unique<SafetensorsWriter>(path);
+  return std::make_unique<SafetensorsWriter>(path, metadata);
 }
 
 }  // namespace ckpt
