@@ -1,6 +1,7 @@
 #ifndef CC_TEXT_JSON_VOCABULARY_H_
 #define CC_TEXT_JSON_VOCABULARY_H_
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -12,9 +13,12 @@ namespace ckpt {
 // may well start with a brace.
 bool IsJsonVocabulary(std::string_view path, std::string_view start);
 
-// Reads an object from token to id, a tokenizer.json, or a list of tokens.
-Status ReadJsonVocabulary(const std::string& path, std::string_view text,
-                          TokenList& tokens);
+// Reads an object from token to id, a tokenizer.json, what Keras's legacy
+// Tokenizer wrote, or a list of tokens. Returns the token that unknown ones
+// stand for, if the file names one and has it.
+StatusOr<std::optional<std::string>> ReadJsonVocabulary(const std::string& path,
+                                                        std::string_view text,
+                                                        TokenList& tokens);
 
 }  // namespace ckpt
 

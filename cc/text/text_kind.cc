@@ -16,6 +16,14 @@ bool StartsAsTfRecord(std::string_view start) {
              tensorflow::crc32c::Mask(ExtendCrc(0, start.substr(0, 8)));
 }
 
+bool IsNamedLike(std::string_view path, std::string_view ending) {
+  for (const char* packed : {"", ".gz", ".zip"}) {
+    if (absl::EndsWithIgnoreCase(path, absl::StrCat(ending, packed)))
+      return true;
+  }
+  return false;
+}
+
 std::string LineOf(const std::string& path, int64_t line) {
   return absl::StrCat(Quote(path), ", line ", line);
 }

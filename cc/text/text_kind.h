@@ -23,6 +23,9 @@ std::string LineOf(const std::string& path, int64_t line);
 // The error of a blank line among numbered ones.
 Status BlankLineError(const std::string& path, int64_t line);
 
+// Whether the path has this ending, in any case, before that of a compression.
+bool IsNamedLike(std::string_view path, std::string_view ending);
+
 }  // namespace ckpt
 
 #endif  // CC_TEXT_TEXT_KIND_H_

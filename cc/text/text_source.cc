@@ -8,6 +8,7 @@
 #include "cc/io/line_blocks.h"
 #include "cc/text/parsed_lines.h"
 #include "cc/text/text_kind.h"
+#include "cc/text/token_patterns.h"
 
 namespace ckpt {
 namespace {
@@ -81,6 +82,8 @@ class TextReader {
     while (options_.vocab_size > 0 && rows > 0 &&
            NumberOf(rows - 1) >= options_.vocab_size)
       --rows;
+    if (options_.drops_blank_end && all_.error.ok())
+      rows = TokensBeforeBlankEnd(all_.keys);
 
     if (format_.numbers_lines() && options_.on_blank == OnBlank::kError &&
         all_.blanks.first_row() < rows) {

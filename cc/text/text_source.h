@@ -13,6 +13,13 @@ namespace ckpt {
 // What a blank line does to line numbers.
 enum class OnBlank { kError, kSkip, kKeep };
 
+// From "error", "skip" or "keep".
+inline OnBlank OnBlankNamed(std::string_view name) {
+  return name == "skip"   ? OnBlank::kSkip
+         : name == "keep" ? OnBlank::kKeep
+                          : OnBlank::kError;
+}
+
 struct TextOptions {
   LineFormat format;
   // How many entries to read; -1 for all.
@@ -23,6 +30,8 @@ struct TextOptions {
   OnBlank on_blank = OnBlank::kError;
   bool validate_utf8 = true;
   std::string spill_directory;
+  // Whether whole lines of spaces at the end count as blank.
+  bool drops_blank_end = false;
 };
 
 struct TextSummary {

@@ -23,6 +23,7 @@ class TokenList {
   Status Add(std::string_view token, int64_t id, int64_t place);
   // One more than the highest id.
   int64_t numbers() const { return numbers_; }
+  bool holds_strings() const { return tokens_.holds_strings(); }
   TableRows Finish() &&;
 
  private:

@@ -1,5 +1,7 @@
 #include "cc/text/token_patterns.h"
 
+#include "absl/algorithm/container.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "cc/base/number_text.h"
 
@@ -37,6 +39,22 @@ bool AllEndInScores(const Column& tokens) {
   });
 }
 
+int64_t TokensBeforeBlankEnd(const Column& tokens) {
+  int64_t count = tokens.size();
+  while (tokens.holds_strings() && count > 0 &&
+         absl::StripAsciiWhitespace(tokens[count - 1]).empty())
+    --count;
+  if (count == tokens.size() || tokens[count].size() > 1) return count;
+  int64_t characters = 0;
+  for (int64_t row = 0; row < count; ++row)
+    characters += absl::c_count_if(tokens[row], [](char byte) {
+                    return (byte & 0xc0) != 0x80;
+                  }) == 1;
+  if (2 * characters <= count) return count;
+  while (count < tokens.size() && tokens[count].size() == 1) ++count;
+  return count;
+}
+
 std::string SuspicionOf(const TableRows& tokens, bool has_column, bool quoted) {
   if (!quoted && EveryToken(tokens.keys, 0, [](std::string_view token) {
         return token.size() > 1 && token[0] == '"';
@@ -58,8 +76,8 @@ std::string SuspicionOf(const TableRows& tokens, bool has_column, bool quoted) {
     return absl::StrCat(
         "the lines of ", tokens.source,
         " seem to have a column of numbers, but each whole line is "
-        "one token; ckpt.Vocabulary takes `column`, `delimiter` and, for a "
-        "header, `skip_lines`");
+        "one token; choose a column, as in ckpt.Vocabulary(path, column=0, "
+        "delimiter=\",\"), and pass skip_lines=1 for a header");
   return "";
 }
 

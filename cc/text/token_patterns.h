@@ -14,6 +14,10 @@ bool AllEndInScores(const Column& tokens);
 // A warning that says how else to read the file, or else empty.
 std::string SuspicionOf(const TableRows& tokens, bool has_column, bool quoted);
 
+// How many tokens there are without those at the end that are only spaces. In a
+// vocabulary of characters, one space is a token like any other.
+int64_t TokensBeforeBlankEnd(const Column& tokens);
+
 }  // namespace ckpt
 
 #endif  // CC_TEXT_TOKEN_PATTERNS_H_

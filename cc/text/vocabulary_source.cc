@@ -1,7 +1,6 @@
 #include "cc/text/vocabulary_source.h"
 
-#include "absl/strings/match.h"
-#include "absl/strings/strip.h"
+#include "absl/strings/ascii.h"
 #include "cc/base/crc32c.h"
 #include "cc/base/fields.h"
 #include "cc/catalog/limits.h"
@@ -44,7 +43,8 @@ class VocabularyReader {
                              kMaxJsonBytes, " bytes of JSON")
                  : OkStatus();
     }));
-    TF_RETURN_IF_ERROR(ReadJsonVocabulary(path_, text, tokens));
+    TF_ASSIGN_OR_RETURN(summary_.oov_token,
+                        ReadJsonVocabulary(path_, text, tokens));
     summary_.fixed_ids = true;
     return Finish(tokens);
   }
@@ -122,7 +122,7 @@ class VocabularyReader {
         if (++line <= options_.skip_lines) continue;
         if (options_.validate_utf8 && !IsUtf8(text))
           return WithContext(NotUtf8(), LineOf(path_, line));
-        if (record.empty() && text.empty()) {
+        if (record.empty() && (text.empty() || IsBlankEnd(text, block))) {
           ++blanks;
           continue;
         }
@@ -155,16 +155,25 @@ class VocabularyReader {
   }
 
  private:
+  bool IsBlankEnd(std::string_view line, std::string_view rest_of_block) const {
+    return options_.drops_blank_end && options_.on_blank != OnBlank::kKeep &&
+           absl::StripAsciiWhitespace(line).empty() &&
+           absl::StripAsciiWhitespace(rest_of_block).empty() && is_last_block_;
+  }
+
   // Blocks of whole lines.
   Status VisitBlocks(absl::FunctionRef<Status(std::string_view)> visit) {
     LineBlocks blocks(std::move(stream_), 1 << 20);
-    while (true) {
+    TF_ASSIGN_OR_RETURN(std::string_view next, blocks.Next());
+    while (!next.empty()) {
       TF_RETURN_IF_ERROR(workers_.CheckStop());
-      TF_ASSIGN_OR_RETURN(const std::string_view block, blocks.Next());
-      if (block.empty()) return OkStatus();
+      const std::string_view block = next;
+      TF_ASSIGN_OR_RETURN(next, blocks.Next());
+      is_last_block_ = absl::StripAsciiWhitespace(next).empty();
       crc_ = ExtendCrc(crc_, block);
       TF_RETURN_IF_ERROR(visit(block));
     }
+    return OkStatus();
   }
 
   TableRows Finish(TokenList& tokens) {
@@ -181,6 +190,7 @@ class VocabularyReader {
   TokenColumn column_;
 
   uint32_t crc_ = 0;
+  bool is_last_block_ = false;
 };
 
 StatusOr<TableRows> ReadAnyVocabulary(std::string_view path,
@@ -203,7 +213,25 @@ StatusOr<TableRows> ReadAnyVocabulary(std::string_view path,
   lines.spill_directory = options.spill_directory;
   lines.on_blank = options.on_blank;
   lines.validate_utf8 = options.validate_utf8;
+  lines.drops_blank_end =
+      options.drops_blank_end && options.on_blank != OnBlank::kKeep;
   return ReadTextRows(path, lines, workers, summary);
+}
+
+// Each line of SentencePiece's list is a piece, which may be a tab, and a
+// score.
+Status TakeAsPieces(TableRows& lines, const VocabularyOptions& options,
+                    VocabularySummary& summary) {
+  Column pieces(tensorflow::DT_STRING, options.spill_directory);
+  for (int64_t row = 0; row < lines.keys.size(); ++row) {
+    const std::string_view line = lines.keys[row],
+                           piece = line.substr(0, line.rfind('\t'));
+    if (piece == "<unk>") summary.oov_token = piece;
+    TF_RETURN_IF_ERROR(pieces.Add(piece));
+  }
+  lines.keys = std::move(pieces);
+  summary.fixed_ids = true;
+  return OkStatus();
 }
 
 }  // namespace
@@ -227,21 +255,15 @@ StatusOr<TableRows> ReadVocabulary(std::string_view path,
                       ReadAnyVocabulary(path, options, workers, summary));
   if (options.from_keras || summary.fixed_ids) return rows;
   if (options.column == kNoColumn && AllEndInScores(rows.keys)) {
-    if (!absl::EndsWith(
-            absl::StripSuffix(absl::StripSuffix(path, ".gz"), ".zip"),
-            ".vocab"))
+    if (!IsNamedLike(path, ".vocab"))
       return InvalidArgument(
           rows.source, " has a tab and a number at the end of every ",
           rows.unit,
           ". Pass ckpt.Vocabulary(path, column=0) if the token comes before "
           "them, or column=tf.lookup.TextFileIndex.WHOLE_LINE if they belong "
           "to it");
-    // SentencePiece's list of pieces and their scores.
-    VocabularyOptions pieces = options;
-    pieces.column = 0;
-    pieces.column_stop = 1;
-    pieces.delimiter = "\t";
-    return ReadAnyVocabulary(path, pieces, workers, summary);
+    TF_RETURN_IF_ERROR(TakeAsPieces(rows, options, summary));
+    return rows;
   }
   summary.warning =
       SuspicionOf(rows, options.column != kNoColumn, options.quoted);

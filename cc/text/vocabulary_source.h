@@ -1,6 +1,7 @@
 #ifndef CC_TEXT_VOCABULARY_SOURCE_H_
 #define CC_TEXT_VOCABULARY_SOURCE_H_
 
+#include <optional>
 #include <string>
 
 #include "cc/text/text_source.h"
@@ -20,18 +21,23 @@ struct VocabularyOptions {
   bool quoted = false;
   int64_t skip_lines = 0;
   OnBlank on_blank = OnBlank::kError;
-  bool validate_utf8 = true;
+  // Whether lines of spaces at the end are no tokens, unless blank lines are
+  // kept. Stored layers of formats 1 and 2 gave them ids.
+  bool drops_blank_end = false;
   // Set for the vocabulary.txt of a Keras layer, where every line is a token
   // exactly as it stands, and skipped lines keep their ids. `member` finds it
   // in an archive.
   bool from_keras = false;
   std::string member;
+  bool validate_utf8 = true;
   std::string spill_directory;
 };
 
 struct VocabularySummary : TextSummary {
   // Whether the file states ids, as opposed to an order.
   bool fixed_ids = false;
+  // The token that unknown ones stand for, if the file names one and has it.
+  std::optional<std::string> oov_token;
   std::string warning;
 };
 

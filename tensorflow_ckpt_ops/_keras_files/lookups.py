@@ -38,6 +38,18 @@ class Vocabularies(Protocol):
     def vocabulary(self, layer_path: str) -> tuple[bytes, str] | None: ...
 
 
+def _in_outside_file(model: str, file: str, numbering: Numbering) -> ValueError:
+    """A model's config may name any file on this machine, so only the user opens it."""
+    arguments = [repr(file), f"num_oov_indices={numbering.oov_count}"]
+    arguments += [f"mask_token={to_json(numbering.mask_token)!r}"]
+    arguments += ['key_dtype="int64"'] * isinstance(numbering.oov_token, int)
+    return ValueError(
+        f"{model!r} holds no tokens of this layer, but only the path {file!r}, as Keras 3.10 and "
+        f"before saved it. `ckpt.layers.VocabularyLookup({', '.join(arguments)})` gives the same "
+        f"ids, and an embedding takes ckpt.Vocabulary({file!r}, first_row={numbering.reserved})."
+    )
+
+
 def saved_lookup(archive: Vocabularies, settings: Any, layer_path: str) -> SavedLookup | None:
     """`settings` is the layer's config. None if nothing is saved under that path."""
     settings = _TEXT_VECTORIZATION | settings
@@ -52,7 +64,11 @@ def saved_lookup(archive: Vocabularies, settings: Any, layer_path: str) -> Saved
         salt=tuple(settings.get("salt") or ()),
     )
     reserved = numbering.reserved
-    if (listed := settings["vocabulary"]) is not None:
+    listed = settings["vocabulary"]
+    if isinstance(listed, str):
+        if archive.vocabulary(layer_path) is None:
+            raise _in_outside_file(archive.path, listed, numbering)
+    elif listed is not None:
         if not (isinstance(listed, list) and all(isinstance(t, str | int) for t in listed)):
             listed = keras.saving.deserialize_keras_object(listed)
         tokens = tuple(from_json(to_json(token)) for token in listed)

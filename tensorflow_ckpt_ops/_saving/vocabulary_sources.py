@@ -20,6 +20,8 @@ class Found:
     fixed_ids: bool = False
     first: Key | None = None
     """The token with the lowest id."""
+    oov_token: bytes | None = field(default=None, repr=False)
+    """The one that the file itself names for unknown tokens."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ class FileTokenSource(TableSource):
     from_keras: bool = False
     member: str = ""
     text_crc: int = -1
+    # A stored identity is a digest of the repr.
+    drops_blank_end: bool = field(default=False, repr=False)
     found: Found = field(default=Found(), compare=False)
 
     @property
@@ -68,7 +72,8 @@ class FileTokenSource(TableSource):
         token = first[0] if len(first) else None
         if token is not None and tf.string not in (self.key_dtype, self.value_dtype):
             token = int.from_bytes(token, "little", signed=True)
-        return replace(self, text_crc=int(crc), found=Found(int(numbers), bool(fixed_ids), token))
+        found = Found(int(numbers), bool(fixed_ids), token, *first[1:])
+        return replace(self, text_crc=int(crc), found=found)
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,7 @@ from tensorflow_ckpt_ops._saving.vocabulary_sources import FileTokenSource, Foun
 from tensorflow_ckpt_ops._tables.initializer import KEY_DTYPES
 from tensorflow_ckpt_ops._tables.table import StaticHashTable
 from tensorflow_ckpt_ops._vocabulary.numbering import Numbering, as_tokens, find
+from tensorflow_ckpt_ops._vocabulary.special_tokens import starts_with
 
 _IN_CONFIG = "ckpt.Vocabulary"
 
@@ -97,16 +98,18 @@ class Vocabulary:
     which are read when it is used.
 
     Args:
-        source: A text file with a token on each line, a `vocab.json`, a `tokenizer.json`, a
-            SentencePiece `.vocab`, a TFRecord file, a list, a dict from token to row, or a
-            CheckpointTensor. A file may be gzipped, or alone in a zip archive.
+        source: A text file with a token on each line, a `vocab.json`, a `tokenizer.json`, the
+            JSON of Keras's legacy Tokenizer, a SentencePiece `.vocab`, a TFRecord file, a list, a
+            dict from token to row, or a CheckpointTensor.
+            A file may be gzipped, or alone in a zip archive.
         column: The field of each line that is its token: an index, a slice of fields with the
             delimiters between them, or `tf.lookup.TextFileIndex.WHOLE_LINE`.
         delimiter: What separates the fields.
         quoted: Whether fields may be in quotes, as in a CSV file.
         first_row: The first token's row. It must be given, if only as 0, for a tensor that has
             more rows than there are tokens.
-        oov_token: The token whose row unknown tokens take. Without it, they give zeros.
+        oov_token: The token whose row unknown tokens take. By default, it is the one that a
+            tokenizer's file names, and without one they give zeros.
         key_dtype: The type of a file's tokens; by default, string.
         skip_lines, on_blank, on_duplicate, validate_utf8: As for TextFileInitializer.
 
@@ -158,6 +161,7 @@ class Vocabulary:
                 skip_lines=int(skip_lines),
                 on_blank=on_blank,
                 validate_utf8=bool(validate_utf8),
+                drops_blank_end=True,
             )
             tokens = replace(tokens, **_column_range(column))  # type: ignore[arg-type]
         elif column is not None or quoted or skip_lines:
@@ -226,13 +230,20 @@ class Vocabulary:
         return changed
 
     def _without_leading(self, special: list[Key]) -> Self:
-        """Drops these from the start of a plain list, as Keras's lookup layers do."""
-        tokens, changed = self._tokens, copy.copy(self)
-        plain = self._numbering == Numbering() and self._keras_size is None
-        if plain and isinstance(tokens, ListedTokenSource) and tokens.ids is None:
-            skipped = len(special) * (list(tokens.tokens[: len(special)]) == special)
-            changed._tokens = replace(tokens, tokens=tokens.tokens[skipped:])
+        """Drops these from the start of a plain list or file, as `get_vocabulary` has them."""
+        tokens: Any = self._tokens
+        if not self._starts_with(special):
+            return self
+        changed = copy.copy(self)
+        if isinstance(tokens, ListedTokenSource):
+            changed._tokens = replace(tokens, tokens=tokens.tokens[len(special) :])
+        else:
+            changed._tokens = replace(tokens, skip_lines=tokens.skip_lines + len(special))
         return changed
+
+    def _starts_with(self, special: list[Key]) -> bool:
+        plain = self._numbering == Numbering() and self._keras_size is None
+        return plain and bool(special) and starts_with(self._tokens, special)
 
     def _table_source(self, invert: bool = False) -> TableSource:
         tokens: Any = self._tokens
@@ -259,6 +270,8 @@ class Vocabulary:
                 f"the saved layer had {self._keras_size} ids, but its vocabulary file gives "
                 f"{count}. Keras cannot save a token that holds a line break."
             )
+        if numbering.oov_token is None:
+            numbering = replace(numbering, oov_token=found.oov_token)
         if numbering.oov_token is not None and not from_keras and not invert:
             token = as_tokens([numbering.oov_token], self._tokens.key_dtype.name)
             if (number := int(find(table, token)[0])) < 0:

@@ -1,5 +1,6 @@
 """VocabularyLookup: the ids of Keras's StringLookup and IntegerLookup."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +14,7 @@ from tensorflow_ckpt_ops._saving.source import CheckpointTableSource, TableSourc
 from tensorflow_ckpt_ops._saving.stored_json import PACKAGE, from_json, to_json
 from tensorflow_ckpt_ops._tables.table import StaticHashTable
 from tensorflow_ckpt_ops._vocabulary.numbering import Numbering
+from tensorflow_ckpt_ops._vocabulary.special_tokens import holds
 from tensorflow_ckpt_ops._vocabulary.vocabulary import Vocabulary
 from tensorflow_ckpt_ops.layers import _stock, _vocabulary
 from tensorflow_ckpt_ops.layers._base import StoredLayer, source_path
@@ -25,9 +27,9 @@ from tensorflow_ckpt_ops.layers._successors import successor_vocabulary
 class VocabularyLookup(StoredLayer):
     """Maps tokens to ids: first the mask's, then those for unknown tokens, then the vocabulary's.
 
-    Where the vocabulary itself says which id each token has, as JSON, a dict, `first_row`,
-    `oov_token` and `from_keras` do, the layer gives exactly those ids and reserves none. Unknown
-    tokens then get the id of `oov_token`, or else -1.
+    Where the vocabulary itself says which id each token has, as JSON, SentencePiece, a dict,
+    `first_row`, `oov_token` and `from_keras` do, the layer gives exactly those ids and reserves
+    none. Unknown tokens then get the id of `oov_token`, or else -1.
 
     Args:
         vocabulary: A Vocabulary, or any source that one takes; or, with `keys`, a checkpoint.
@@ -122,6 +124,7 @@ class VocabularyLookup(StoredLayer):
         tokens = _vocabulary.checkpoint_source(reader, arguments, direction)
         data = self._open_table(self._without_special_tokens(tokens, reader[arguments["keys"]]))
         assert data.table is not None
+        self._refuse_own_oov_token(data, "the tensor of keys", f"reader[{arguments['keys']!r}]")
         count = _vocabulary.numbers_in(data.table, self.invert, arguments["on_duplicate"])
         return replace(data, source=replace(data.source, count=count))
 
@@ -136,21 +139,56 @@ class VocabularyLookup(StoredLayer):
         return replace(tokens, skip_rows=len(special) * included)
 
     def _open(self, vocabulary: Vocabulary) -> LayerData:
-        vocabulary = vocabulary._without_leading(self._special_tokens(vocabulary._tokens.key_dtype))
+        special = self._special_tokens(vocabulary._tokens.key_dtype)
+        if (
+            self.mask_token is None
+            and special == [b"[UNK]"]
+            and vocabulary._starts_with([b"", *special])
+        ):
+            raise ValueError(
+                f"{vocabulary!r} starts as get_vocabulary() does for a layer with a mask, such as "
+                'TextVectorization; pass mask_token="" for the ids of that layer'
+            )
+        vocabulary = vocabulary._without_leading(special)
         data = self._open_table(vocabulary._table_source(self.invert))
         assert data.table is not None
         rows = vocabulary._rows(data.table, data.source.table, self.invert)
         if not rows.placed and rows.numbering.oov_token is None:
+            self._refuse_own_oov_token(data, repr(vocabulary), "path")
             return replace(data, source=replace(data.source, count=rows.count))
         if self.num_oov_indices != 1 or self.mask_token is not None:
             raise ValueError(
                 f"{vocabulary!r} has its own ids, so the layer cannot reserve any for "
                 "mask_token or num_oov_indices; oov_token names the token for unknown ones"
             )
-        if rows.numbering.oov_token is None and self._state.arguments["oov_token"] is not None:
+        if (
+            vocabulary._numbering.oov_token is None
+            and self._state.arguments["oov_token"] is not None
+        ):
             vocabulary = vocabulary._with_oov_token(from_json(self._state.arguments["oov_token"]))
             rows = vocabulary._rows(data.table, data.source.table, self.invert)
+        if re.search(rb"(?i)\.vocab(\.gz|\.zip)?$", getattr(vocabulary._tokens, "path", b"")) and (
+            vocabulary._numbering == Numbering() and self._state.arguments["oov_token"] is None
+        ):
+            # Weights of formats 1 and 2 were trained on Keras's numbering of such a file.
+            data = replace(data, source=data.source.adding_to_identity("pieces", "pieces"))
         return data.numbered(rows.numbering, count=rows.count - rows.numbering.first_row)
+
+    def _refuse_own_oov_token(self, data: LayerData, name: str, source: str) -> None:
+        """A vocabulary like BERT's has its own ids, but only the user knows whether they count."""
+        token = self._own_numbering(data.source.token_dtype).oov_token
+        assert data.table is not None
+        if (
+            self.num_oov_indices
+            and isinstance(token, bytes)
+            and holds(data.table, token, self.invert)
+        ):
+            raise ValueError(
+                f"{name} has its own {to_json(token)!r}. For its own ids, as BERT has "
+                f"them, pass ckpt.Vocabulary({source}, oov_token={to_json(token)!r}). For Keras's "
+                "numbering, which reserves ids before the first token, give the layer an oov_token "
+                'that the vocabulary lacks, as in oov_token="[OOV]".'
+            )
 
     def _table(self) -> StaticHashTable:
         table = self._data().table

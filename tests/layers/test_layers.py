@@ -194,8 +194,8 @@ def test_ids_are_stocks(strings, source, oov, masked, invert, tmp_path):
     assert layer.get_vocabulary() == stock.get_vocabulary()
 
 
-def test_special_tokens_in_a_file_are_plain_tokens(tmp_path):
-    (path := tmp_path / "vocab.txt").write_text("[UNK]\nx\npad\ny\n")
+def test_a_mask_token_within_a_file_keeps_its_line(tmp_path):
+    (path := tmp_path / "vocab.txt").write_text("w\nx\npad\ny\n")
     tokens = ["[UNK]", "x", "pad", "y", "z"]
     layer = VocabularyLookup(path, mask_token="pad")
     for candidate in (layer, layer.to_stock()):

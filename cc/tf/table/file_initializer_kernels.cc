@@ -66,12 +66,6 @@ Status InitializeFromCheckpoint(OpKernelContext* ctx) {
   });
 }
 
-OnBlank OnBlankNamed(std::string_view name) {
-  return name == "skip"   ? OnBlank::kSkip
-         : name == "keep" ? OnBlank::kKeep
-                          : OnBlank::kError;
-}
-
 StatusOr<TextOptions> TextOptionsOf(OpKernelContext* ctx) {
   TextOptions options;
   LineFormat& format = options.format;
@@ -140,7 +134,8 @@ Status InitializeFromVocabulary(OpKernelContext* ctx) {
       options.skip_lines, "on_blank", on_blank));
   TF_RETURN_IF_ERROR(ReadAttrs(ctx, "validate_utf8", options.validate_utf8,
                                "from_keras", options.from_keras, "member",
-                               options.member, "invert", invert));
+                               options.member, "invert", invert,
+                               "drops_blank_end", options.drops_blank_end));
   TF_RETURN_IF_ERROR(
       ReadAttrs(ctx, invert ? "Tvalues" : "Tkeys", options.token_dtype));
   options.on_blank = OnBlankNamed(on_blank);
@@ -153,6 +148,7 @@ Status InitializeFromVocabulary(OpKernelContext* ctx) {
             TableRows rows,
             ReadVocabulary(path, options, WorkersOf(ctx), summary));
         if (rows.keys.size() > 0) first.emplace_back(rows.keys[0]);
+        if (summary.oov_token) first.push_back(*summary.oov_token);
         if (invert) TF_RETURN_IF_ERROR(InvertRows(rows, WorkersOf(ctx)));
         return rows;
       }));

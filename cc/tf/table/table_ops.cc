@@ -132,7 +132,8 @@ REGISTER_OP("Ckpt>InitializeTableFromTextFile")
 
 // From each token of a file to its id, or with `invert` back. The attributes
 // are as in cc/text/vocabulary_source.h, and `text_crc` as above. `first`
-// holds the bytes of the token with the lowest id, if there is one.
+// holds the bytes of the token with the lowest id, if there is one, and then
+// those of the token for unknown ones, if the file names one.
 REGISTER_OP("Ckpt>InitializeTableFromVocabulary")
     .Input("table: resource")
     .Input("filename: string")
@@ -155,6 +156,7 @@ REGISTER_OP("Ckpt>InitializeTableFromVocabulary")
     .Attr("member: string = ''")
     .Attr("text_crc: int = -1")
     .Attr(kOnDuplicate)
+    .Attr("drops_blank_end: bool = false")
     .SetShapeFn([](InferenceContext* c) {
       TF_RETURN_IF_ERROR(AllScalars(c));
       c->set_output(3, c->Vector(c->UnknownDim()));
