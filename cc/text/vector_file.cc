@@ -7,6 +7,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "cc/formats/foreign.h"
 #include "cc/io/buffered_bytes.h"
 #include "cc/io/line_blocks.h"
 #include "cc/io/unpacked.h"
@@ -31,6 +32,7 @@ struct VectorLayout {
 };
 
 // The commonest, since a token may end in a number and a line may be cut short.
+// Of two as common, the greater makes the shorter line an error.
 int64_t UsualWidth(std::string_view text) {
   std::map<int64_t, int> counts;
   for (int lines = 0; lines < 200 && !text.empty(); ++lines) {
@@ -39,9 +41,24 @@ int64_t UsualWidth(std::string_view text) {
       ++counts[CountTrailingNumbers(line)];
   }
   const auto most = std::max_element(
-      counts.begin(), counts.end(),
+      counts.rbegin(), counts.rend(),
       [](const auto& a, const auto& b) { return a.second < b.second; });
-  return most == counts.end() ? 0 : most->first;
+  return most == counts.rend() ? 0 : most->first;
+}
+
+// Whether most lines start with a number that is no id.
+bool LacksTokens(std::string_view text) {
+  int majority = 0;
+  for (int lines = 0; lines < 200 && !text.empty(); ++lines) {
+    const std::string_view line = absl::StripAsciiWhitespace(TakeLine(text)),
+                           first = line.substr(0, line.find_first_of(" \t"));
+    if (double number; !absl::SimpleAtod(first, &number)) {
+      majority -= !line.empty();
+    } else {
+      majority += first.find('.') != first.npos;
+    }
+  }
+  return majority > 0;
 }
 
 // `whole` says that `start` is all of the file.
@@ -84,6 +101,11 @@ StatusOr<VectorLayout> LayoutOf(std::string_view start, bool whole,
     return InvalidArgument(Quote(path),
                            " holds no word vectors: expected lines of a token "
                            "and its numbers, with spaces between them");
+  if (LacksTokens(lines_of(text)))
+    return InvalidArgument(
+        Quote(path),
+        " has numbers alone, and no tokens. `tfckpt pack PATH -o PREFIX` and "
+        "ckpt.pack take its path, with a vocabulary or without");
   return VectorLayout{width};
 }
 
@@ -146,10 +168,10 @@ StatusOr<TableRows> ReadVectorFile(std::string_view path,
   TF_ASSIGN_OR_RETURN(auto stream, OpenUnpacked(path));
   const std::string name = stream->file().path();
   TF_ASSIGN_OR_RETURN(const std::string_view start, stream->Peek(kStartBytes));
-  if (absl::StartsWith(start, "\xba\x16\x4f\x2f"))
-    return InvalidArgument(Quote(name),
-                           " is a fastText model; its vectors are in the .vec "
-                           "file of the same name");
+  TF_ASSIGN_OR_RETURN(
+      const FileHead head,
+      FileHead::Of(MemoryFile(name, std::string(start.substr(0, 512)))));
+  TF_RETURN_IF_ERROR(RefuseForeignModel(head));
   TF_ASSIGN_OR_RETURN(
       const VectorLayout layout,
       LayoutOf(start, start.size() < kStartBytes, name, options.validate_utf8));
