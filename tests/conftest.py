@@ -1,3 +1,4 @@
+import json
 import os
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
@@ -7,6 +8,7 @@ import pytest
 
 from support.remote import RemoteStore
 from support.writers import write_v2
+from tfckpt.cli.main import main
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -42,3 +44,17 @@ def remote(tmp_path):
     store = RemoteStore(tmp_path)
     yield store
     store.reset()
+
+
+@pytest.fixture
+def cli(capfd):
+    """Runs the command, checks its exit code, and returns what it printed."""
+
+    def run(*arguments, code=0):
+        capfd.readouterr()
+        assert main([str(argument) for argument in arguments]) == code
+        out, err = capfd.readouterr()
+        assert err.count("\n") <= (code != 0)
+        return json.loads(out, parse_constant=pytest.fail) if "--json" in arguments else out + err
+
+    return run

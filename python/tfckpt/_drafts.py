@@ -28,6 +28,14 @@ class ScratchDirectory:
         self.remove()
 
 
+def scratch_beside(destination: str) -> ScratchDirectory:
+    """On the same disk where that is local, since TMPDIR is often small."""
+    if "://" in destination:
+        return ScratchDirectory()
+    os.makedirs(folder := os.path.dirname(os.path.abspath(destination)), exist_ok=True)
+    return ScratchDirectory(folder)
+
+
 def is_scratch(folder: bytes) -> bool:
     """Whether a stored path names one. Those of format 2 had another prefix."""
     prefixes = native_module().DRAFT_PREFIX.encode(), b"ckpt_ops_"

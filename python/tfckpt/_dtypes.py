@@ -34,3 +34,10 @@ def dtype_name(dtype: Any) -> str:
     if known.kind in "Mm" or known.names is not None:
         raise TypeError(f"a checkpoint cannot hold {known}; cast it to numbers or strings")
     return "string" if known.kind in "OSUT" else known.name
+
+
+def native_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """One of NumPy's own types that holds the same values."""
+    if dtype.isbuiltin != 2:  # NumPy's mark of a type that another package defines.
+        return dtype
+    return np.dtype(np.int8 if "int" in dtype.name else np.float32)

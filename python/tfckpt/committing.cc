@@ -1,5 +1,6 @@
 #include "python/tfckpt/committing.h"
 
+#include "cc/formats/writer.h"
 #include "cc/io/commit.h"
 #include "cc/io/directory.h"
 #include "cc/io/local_file.h"
@@ -24,6 +25,7 @@ class Closable {
     return *held_;
   }
 
+  bool closed() const { return held_ == nullptr; }
   void Close() { held_.reset(); }
 
  private:
@@ -52,6 +54,28 @@ void DefineCommits(py::module_& module) {
              });
            })
       .def("close", &OpenCommit::Close);
+
+  using Output = Closable<AtomicFile>;
+  py::class_<Output>(module, "Output")
+      .def(py::init([](const std::string& given) {
+        return Output([&]() -> StatusOr<std::unique_ptr<AtomicFile>> {
+          TF_ASSIGN_OR_RETURN(const std::string path,
+                              PrepareDestination(given));
+          return AtomicFile::Create(path);
+        });
+      }))
+      .def("write",
+           [](Output& self, std::string_view bytes) {
+             AtomicFile& file = self.held();
+             RunReleased([&](const Workers&) { return file.Append(bytes); });
+           })
+      .def("commit",
+           [](Output& self) {
+             AtomicFile& file = self.held();
+             RunReleased([&](const Workers&) { return file.Commit(); });
+           })
+      .def_property_readonly("closed", &Output::closed)
+      .def("close", &Output::Close);
 
   using Scratch = Closable<DraftFolder>;
   py::class_<Scratch>(module, "Scratch")

@@ -14,6 +14,7 @@
 #include "python/tfckpt/committing.h"
 #include "python/tfckpt/creating.h"
 #include "python/tfckpt/interpreter.h"
+#include "python/tfckpt/packing.h"
 #include "python/tfckpt/serving.h"
 #include "python/tfckpt/tables.h"
 #include "python/tfckpt/writing.h"
@@ -347,6 +348,7 @@ PYBIND11_MODULE(_native, module) {
   DefineWriter(module);
   DefineCommits(module);
   DefineTables(module);
+  DefinePacking(module);
   py::class_<ChunkIterator>(module, "ChunkIterator", py::module_local())
       .def("__iter__", [](py::object self) { return self; })
       .def("__next__", &ChunkIterator::Next);

@@ -1,65 +1,9 @@
 #include "python/tfckpt/tables.h"
 
-#include "cc/read/stored_rows.h"
-#include "cc/search/index_builder.h"
 #include "cc/table/packed_index.h"
-#include "cc/text/pack_files.h"
-#include "pybind11/stl.h"
-#include "python/tfckpt/creating.h"
 
 namespace ckpt {
 namespace {
-
-using MaybeText = std::optional<std::string>;
-
-// The metric, the seed, the path of sample queries, and progress(share).
-using IndexArguments =
-    std::tuple<std::string, int64_t, MaybeText, py::function>;
-
-StatusOr<IndexBuilder> IndexBuilderOf(const IndexArguments& arguments,
-                                      bool verify,
-                                      std::optional<StoredRows>& queries,
-                                      const Workers& workers) {
-  const auto& [metric, seed, path, progress] = arguments;
-  if (path) {
-    TF_ASSIGN_OR_RETURN(const CheckpointPtr file,
-                        Checkpoint::Open(*path, {verify}, workers));
-    TF_ASSIGN_OR_RETURN(const Entry* entry, file->Find(""));
-    TF_RETURN_IF_ERROR(CheckHasRows(*entry));
-    queries.emplace(*entry, file);
-  }
-  return SearchIndexBuilder({MetricNamed(metric), static_cast<uint64_t>(seed),
-                             queries ? &*queries : nullptr,
-                             [&report = progress](double share) {
-                               const py::gil_scoped_acquire gil;
-                               report(share);
-                             }});
-}
-
-std::vector<std::string> Pack(const std::string& source,
-                              const std::string& destination, MaybeText values,
-                              MaybeText keys, MaybeText vocabulary,
-                              std::optional<int64_t> first_row, MaybeText dtype,
-                              int bits, const std::string& on_duplicate,
-                              bool validate_utf8, bool verify,
-                              const std::optional<IndexArguments>& index) {
-  PackRequest request{source,        values,    keys,
-                      vocabulary,    first_row, OnDuplicateNamed(on_duplicate),
-                      validate_utf8, verify};
-  request.options.bits = bits;
-  if (dtype) request.options.dtype = DtypeFromName(*dtype);
-  std::vector<std::string> warnings;
-  RunReleased([&](const Workers& workers) -> Status {
-    std::optional<StoredRows> queries;
-    if (index) {
-      TF_ASSIGN_OR_RETURN(request.options.search_index,
-                          IndexBuilderOf(*index, verify, queries, workers));
-    }
-    TF_ASSIGN_OR_RETURN(warnings, PackFiles(request, destination, workers));
-    return OkStatus();
-  });
-  return warnings;
-}
 
 // Valid while `key` lives, or else what is added to `encoded`.
 std::string_view KeyBytes(py::handle key, py::list& encoded) {
@@ -115,7 +59,6 @@ py::array_t<int64_t> PyKeyIndex::Find(const py::object& keys) const {
 void DefineTables(py::module_& module) {
   py::class_<PyKeyIndex>(module, "KeyIndex", py::module_local())
       .def("find", &PyKeyIndex::Find);
-  module.def("pack", &Pack);
 }
 
 }  // namespace ckpt

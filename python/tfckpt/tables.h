@@ -20,7 +20,7 @@ class PyKeyIndex {
   std::optional<KeyIndex> index_;
 };
 
-// Defines that class as KeyIndex, and the function pack.
+// Defines that class as KeyIndex.
 void DefineTables(py::module_& module);
 
 }  // namespace ckpt

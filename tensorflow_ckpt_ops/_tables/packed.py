@@ -1,5 +1,6 @@
 """Packed tables: writing one, and opening it in constant time."""
 
+import os
 import warnings
 from contextlib import AbstractContextManager
 from typing import Any
@@ -13,8 +14,11 @@ from tensorflow_ckpt_ops._runtime.graphs import Path, path_argument
 from tensorflow_ckpt_ops._runtime.library import ops
 from tensorflow_ckpt_ops._serving.search import METRICS
 from tensorflow_ckpt_ops._tables.initializers import CheckpointInitializer
+from tensorflow_ckpt_ops._tables.packing_paths import pack_paths
 from tensorflow_ckpt_ops._tables.table import StaticHashTable
 from tensorflow_ckpt_ops._vocabulary.vocabulary import Vocabulary, as_vocabulary
+from tfckpt._drafts import scratch_beside
+from tfckpt._pack import Request
 
 _BITS = {None: 0, "int8": 8, "int4": 4}
 
@@ -36,7 +40,7 @@ def _table_of(source: Any, destination: bytes) -> StaticHashTable:
     )
     if stock or not hasattr(source, "initialize"):
         raise TypeError(
-            "pack takes one of this package's initializers, such as VectorFileInitializer(path), a "
+            "pack takes a path, one of this package's initializers, a "
             f"StaticHashTable or a CheckpointTensor, not {type(source).__name__}"
         )
     table = StaticHashTable._for_packing(source, destination)
@@ -83,6 +87,11 @@ def pack(
     source: Any,
     destination: Path,
     *,
+    keys: str | int | None = None,
+    values: Any = None,
+    header: bool | None = None,
+    on_duplicate: str = "error",
+    validate_utf8: bool = True,
     vocabulary: Any = None,
     dtype: Any = None,
     quantize: str | None = None,
@@ -93,11 +102,16 @@ def pack(
     """Writes a table with its key index, in bounded memory. It appears whole or not at all.
 
     Args:
-        source: An initializer, a StaticHashTable, a CheckpointTensor or a MutableEmbedding.
+        source: An initializer, a StaticHashTable, a CheckpointTensor or a MutableEmbedding. Or the
+            path of a checkpoint or of word vectors. Or files of Parquet, Arrow, CSV or TSV, as a
+            path, a folder, a glob or a list.
         destination: The prefix of the new checkpoint.
-        vocabulary: For a CheckpointTensor, the Vocabulary of its rows, or any source that one
-            takes. Its unknown token is kept. Without it, the table has no keys, and its rows have
-            only numbers.
+        keys, values: For a path, the columns or tensors to take, where several could be meant.
+            `values` may name a run of columns, as "FIRST..LAST" or a list.
+        header: Whether CSV or TSV starts with names, where its first line could be a row.
+        on_duplicate, validate_utf8: For a path, as for TextFileInitializer.
+        vocabulary: For rows without keys, their Vocabulary, or any source that one takes. Its
+            unknown token is kept. Without it, such a table's rows have only numbers.
         dtype: A type to cast the values to.
         quantize: "int8" or "int4", for codes with a scale and an offset for each row.
         index: "dot", "cosine" or "l2", to add a search index that `top_k` uses for that metric
@@ -118,11 +132,31 @@ def pack(
         raise ValueError("`sample_queries` are for a search index; pass its metric as `index`")
     if not tf.executing_eagerly():
         raise ValueError("pack runs eagerly, not in a tf.function or a v1 graph")
+    options: dict[str, Any] = {"dtype": dtype, "quantize": quantize}
+    options |= {"index": index, "sample_queries": sample_queries, "seed": seed}
+    check_choice("on_duplicate", on_duplicate, ("error", "first", "last"))
+    reading = Request(
+        keys=None if keys is None else str(keys),
+        values=values,
+        header=header,
+        on_duplicate=on_duplicate,
+        validate_utf8=validate_utf8,
+    )
+    if isinstance(source, str | bytes | os.PathLike | list | tuple):
+        if vocabulary is None or isinstance(vocabulary, str | bytes | os.PathLike):
+            return pack_paths(source, destination, reading, vocabulary, **options)
+        with scratch_beside(os.fsdecode(destination)) as scratch:
+            pack_paths(source, plain := f"{scratch}/rows", reading)
+            if "keys" in (reader := CheckpointReader(plain)):
+                raise ValueError("`vocabulary` gives keys to rows; this source has its own")
+            return pack(reader["values"], destination, vocabulary=vocabulary, **options)
+    if reading != Request():
+        raise ValueError(
+            "keys, values, header, on_duplicate and validate_utf8 apply only to a source's path"
+        )
     if isinstance(source, Packable):
         with source._merged() as merged:
-            values = {"dtype": dtype, "quantize": quantize}
-            search = {"index": index, "sample_queries": sample_queries, "seed": seed}
-            return pack(merged, destination, vocabulary=vocabulary, **values | search)
+            return pack(merged, destination, vocabulary=vocabulary, **options)
     prefix = path_argument(destination)
     placing: dict[str, Any] = {}
     tables, tensors = [], []

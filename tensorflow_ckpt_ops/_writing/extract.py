@@ -1,5 +1,6 @@
 """Copies some tensors into a new checkpoint."""
 
+import os
 import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -16,6 +17,7 @@ from tensorflow_ckpt_ops._runtime.graphs import (
 )
 from tensorflow_ckpt_ops._runtime.library import ops
 from tfckpt import _names
+from tfckpt._parquet import extract_parquet, is_parquet_path
 
 
 def _name_vector(names: Any) -> tf.Tensor:
@@ -41,7 +43,8 @@ def extract(
         names: The tensors, each stored under the name given here. A mapping renames them, from
             the old name to the new. A glob, or None for all, keeps the stored keys and the object
             graph, so that the result restores through `tf.train.Checkpoint`.
-        destination: A V2 checkpoint's prefix, or a name that ends in `.safetensors`.
+        destination: A V2 checkpoint's prefix, or a name that ends in `.safetensors` or
+            `.parquet`. Parquet has a column for each tensor, and is written only eagerly.
         dtype: A type to cast them to. Values that overflow or vanish in it are a warning. With a
             glob or all tensors, a float type leaves integers and strings alone.
         exclude: Names or globs to leave out.
@@ -61,8 +64,17 @@ def extract(
         "exclude": list(map(_names.encode, excluded)),
         "without_optimizer": bool(without_optimizer),
     }
+
+    def extract_now(to: Any) -> None:
+        for warning in ops.ckpt_extract_v2(reader.handle, old, new, to, **options).numpy():
+            warnings.warn(warning.decode(), RuntimeWarning, stacklevel=3)
+
+    if isinstance(prefix, bytes) and is_parquet_path(prefix):
+        if not tf.executing_eagerly():
+            raise ValueError("extract writes Parquet eagerly, not in a tf.function or a v1 graph")
+        extract_parquet(lambda to: extract_now(os.fsencode(to)), os.fsdecode(prefix))
+        return None
     if not tf.executing_eagerly():
         return in_file_order(lambda: ops.ckpt_extract(reader.handle, old, new, prefix, **options))
-    for warning in ops.ckpt_extract_v2(reader.handle, old, new, prefix, **options).numpy():
-        warnings.warn(warning.decode(), RuntimeWarning, stacklevel=2)
+    extract_now(prefix)
     return None

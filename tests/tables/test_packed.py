@@ -159,8 +159,8 @@ def test_every_kind_of_source(prefix, packed, matrix, words, tmp_path):
     for load in (tfckpt.open_table, lambda path: ckpt.load_table(path, 0)):
         with pytest.raises(ValueError, match="keys"):
             load(out)
-    with pytest.raises(TypeError, match="VectorFileInitializer"):
-        ckpt.pack("glove.txt", out)
+    with pytest.raises(TypeError, match="takes a path.*not ndarray"):
+        ckpt.pack(matrix, out)
 
 
 def test_the_command(prefix, matrix, tmp_path, capfd):

@@ -2,7 +2,6 @@
 
 import argparse
 import math
-import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -10,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 import tfckpt
-from tfckpt._drafts import ScratchDirectory
-from tfckpt._loader import native_module
+from tfckpt._drafts import scratch_beside
+from tfckpt._pack import Request, pack_files
 from tfckpt.cli import inputs, output
 from tfckpt.cli.alike import OBJECT_GRAPH, check_alike, is_float
 
@@ -57,7 +56,10 @@ def _write(checkpoints: Sequence[tfckpt.Checkpoint], path: str) -> None:
     if path.endswith(".safetensors"):
         arrays.pop(OBJECT_GRAPH, None)
     work = sum(array.size for array in arrays.values() if is_float(array))
-    with output.progress("Averaging", work) as advance, tfckpt.create(path) as out:
+    with (
+        output.progress("Averaging", work) as advance,
+        tfckpt.create(path, checkpoints[-1].metadata) as out,
+    ):
         for key, array in arrays.items():
             if is_float(array):
                 means = _means([checkpoint[key] for checkpoint in checkpoints], advance)
@@ -75,14 +77,9 @@ def _is_table(checkpoint: tfckpt.Checkpoint) -> bool:
 
 
 def _write_table(checkpoints: Sequence[tfckpt.Checkpoint], prefix: str) -> None:
-    folder = None if "://" in prefix else os.path.dirname(os.path.abspath(prefix))
-    if folder is not None:
-        os.makedirs(folder, exist_ok=True)
-    with ScratchDirectory(folder) as scratch:
+    with scratch_beside(prefix) as scratch:
         _write(checkpoints, plain := f"{scratch}/mean")
-        paths = os.fsencode(plain), os.fsencode(prefix)
-        as_it_is = None, None, None, 0, "error", False, True, None
-        native_module().pack(*paths, b"values", b"keys", *as_it_is)
+        pack_files([plain], prefix, Request(keys="keys", values="values"))
 
 
 def run(options: argparse.Namespace) -> int:

@@ -9,6 +9,7 @@ import sys
 import numpy as np
 
 import tfckpt
+from tfckpt._dtypes import native_dtype
 from tfckpt.cli import inputs, output
 
 EXAMPLE = "tfckpt dump run user_emb -o user_emb.npy"
@@ -27,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _npy_layout(array: tfckpt.Array) -> tuple[str, bytes]:
     """The dtype to write and the file's header. Types that NumPy lacks are widened exactly."""
-    dtype = inputs.native_dtype(array.dtype)
+    dtype = native_dtype(array.dtype)
     header = io.BytesIO()
     fields = {"descr": dtype.str, "fortran_order": False, "shape": array.shape}
     np.lib.format.write_array_header_1_0(header, fields)

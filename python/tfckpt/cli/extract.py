@@ -2,9 +2,12 @@
 
 import argparse
 import contextlib
+import functools
 import os
 
+import tfckpt
 from tfckpt import _names
+from tfckpt._parquet import extract_parquet, is_parquet_path
 from tfckpt.cli import inputs, output
 
 EXAMPLE = "tfckpt extract run/ckpt-9 --without-optimizer --dtype bfloat16 -o small"
@@ -25,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="*",
         help="a name to store a tensor under, or a glob, which keeps the keys; by default, all",
     )
-    inputs.add_destination(parser)
+    inputs.add_destination(parser, ".safetensors or .parquet")
     parser.add_argument("--dtype", help="a type to cast them to, such as bfloat16")
     parser.add_argument(
         "--exclude", action="append", default=[], metavar="NAME", help="a name or glob to leave out"
@@ -43,18 +46,31 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(options: argparse.Namespace) -> int:
+def _extract(checkpoint: tfckpt.Checkpoint, options: argparse.Namespace, path: str) -> int:
     with contextlib.ExitStack() as stack:
-        count, warnings = inputs.open_checkpoint(options.path, options.verify)._native.extract(
+        count, warnings = checkpoint._native.extract(
             list(map(_names.encode, dict.fromkeys(options.names))),
             list(map(_names.encode, options.exclude)),
             options.without_optimizer,
             options.rename,
             options.dtype and output.printable(options.dtype),
-            os.fsencode(options.output),
+            os.fsencode(path),
             lambda work: stack.enter_context(output.progress("Writing", work)),
         )
     for warning in warnings:
         output.complain(f"warning: {warning}")
-    print(f"Wrote {output.count_text(count, 'tensor')} to {output.printable(options.output)}")
+    return count
+
+
+def run(options: argparse.Namespace) -> int:
+    checkpoint = inputs.open_checkpoint(options.path, options.verify)
+    extract = functools.partial(_extract, checkpoint, options)
+    if is_parquet_path(options.output):
+        changes = options.exclude or options.rename or options.dtype or options.without_optimizer
+        with output.progress_by_share("Writing Parquet") as report:
+            source = extract if options.names or changes else checkpoint
+            written = output.count_text(extract_parquet(source, options.output, report), "column")
+    else:
+        written = output.count_text(extract(options.output), "tensor")
+    print(f"Wrote {written} to {output.printable(options.output)}")
     return 0

@@ -4,10 +4,10 @@ import argparse
 import re
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 import tfckpt
+from tfckpt._dtypes import native_dtype
 from tfckpt._versions import Directory
 
 
@@ -20,8 +20,8 @@ def add_name(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", metavar="NAME", nargs="?", default="", help=meaning)
 
 
-def add_destination(parser: argparse.ArgumentParser) -> None:
-    meaning = "the new checkpoint's prefix, or a name that ends in .safetensors"
+def add_destination(parser: argparse.ArgumentParser, endings: str = ".safetensors") -> None:
+    meaning = f"the new checkpoint's prefix, or a name that ends in {endings}"
     parser.add_argument("-o", "--output", metavar="PREFIX", required=True, help=meaning)
 
 
@@ -71,9 +71,3 @@ def parse_index(text: str) -> tuple[Any, ...]:
 def native_numbers(values: NDArray[Any]) -> NDArray[Any]:
     """The same values in one of NumPy's own types."""
     return values.astype(native_dtype(values.dtype), copy=False)
-
-
-def native_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    if dtype.isbuiltin != 2:  # NumPy's mark of a type that another package defines.
-        return dtype
-    return np.dtype(np.int8 if "int" in dtype.name else np.float32)

@@ -1,4 +1,4 @@
-"""Looks inside TensorFlow checkpoints and SavedModels, and Keras, NumPy and safetensors files."""
+"""Looks inside the files of TensorFlow, Keras, NumPy, safetensors and PyTorch, and packs tables."""
 
 import argparse
 import io
@@ -14,6 +14,7 @@ from tfckpt.cli import average, diff, dump, extract, inputs, ls, pack, show, ver
 from tfckpt.cli.output import complain
 
 _EXIT_CODES = "Exits with 0 for success, 1 for damage or differences, and 2 for a bad call or path."
+_EXPECTED = (OSError, LookupError, ValueError, NotImplementedError, MemoryError, ImportError)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -83,7 +84,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 141
     except KeyboardInterrupt:
         return 130
-    except (OSError, LookupError, ValueError, NotImplementedError, MemoryError) as error:
+    except _EXPECTED as error:
         message = error.args[0] if isinstance(error, KeyError) else str(error) or "out of memory"
         complain(message)
         return 1 if isinstance(error, tfckpt.DataLossError) else 2

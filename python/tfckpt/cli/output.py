@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 import tfckpt
+from tfckpt.cli.advice import in_options
 
 # rich lays out a whole table before it prints a line, which is slow for a long one.
 _MAX_DRAWN_ROWS = 2000
@@ -27,7 +28,7 @@ def printable(text: str) -> str:
 
 
 def complain(message: str) -> None:
-    print(f"tfckpt: {printable(message)}", file=sys.stderr)
+    print(f"tfckpt: {printable(in_options(message))}", file=sys.stderr)
 
 
 def size_text(size: float) -> str:
@@ -109,3 +110,17 @@ def progress(label: str, total: int | None, wanted: bool = True) -> Iterator[Cal
     with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(label, total=total)
         yield lambda amount: bar.advance(task, amount)
+
+
+@contextlib.contextmanager
+def progress_by_share(label: str) -> Iterator[Callable[[float], None]]:
+    """The same for a function that is told the share that is done."""
+    steps, shown = 1000, 0
+    with progress(label, steps) as advance:
+
+        def report(share: float) -> None:
+            nonlocal shown
+            advance(int(share * steps) - shown)
+            shown = int(share * steps)
+
+        yield report

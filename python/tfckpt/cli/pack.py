@@ -1,30 +1,66 @@
 """Write a table with its key index, so that it opens in constant time."""
 
 import argparse
-import os
-from collections.abc import Callable
-from typing import Any
+import dataclasses
 
 import tfckpt
-from tfckpt import _names
-from tfckpt._loader import native_module
+from tfckpt._pack import NO_COLUMN, WHOLE_LINE, Request, pack_files
 from tfckpt.cli import output
 
-EXAMPLE = "tfckpt pack glove.6B.300d.txt --quantize int8 -o glove"
-_STEPS = 1000
+EXAMPLE = "tfckpt pack items.parquet --keys id --quantize int8 -o items"
+_FOR_A_VOCABULARY = ("first_row", "column", "delimiter", "quoted", "skip_lines", "on_blank")
+
+
+def _count(text: str) -> int:
+    if not 0 <= (number := int(text)) < 2**62:
+        raise argparse.ArgumentTypeError("it must be a number from 0 on")
+    return number
+
+
+def _add_vocabulary_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("keys from a vocabulary")
+    group.add_argument("--vocabulary", metavar="FILE", help="text, JSON or TFRecords with the keys")
+    group.add_argument(
+        "--first-row",
+        type=_count,
+        metavar="N",
+        help="the row of its first token; needed if there are rows to spare",
+    )
+    column = group.add_mutually_exclusive_group()
+    column.add_argument(
+        "--column", type=_count, default=NO_COLUMN, metavar="N", help="the tokens' field, from 0"
+    )
+    column.add_argument(
+        "--whole-line",
+        dest="column",
+        action="store_const",
+        const=WHOLE_LINE,
+        help="each line is one token",
+    )
+    group.add_argument("--delimiter", default="\t", metavar="TEXT", help="by default, a tab")
+    group.add_argument("--quoted", action="store_true", help="fields may be in quotes, as in CSV")
+    group.add_argument("--skip-lines", type=_count, default=0, metavar="N", help="for a header")
+    group.add_argument(
+        "--on-blank",
+        choices=["error", "skip", "keep"],
+        default="error",
+        help="whether a blank line has a row",
+    )
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("source", metavar="SOURCE", help="a checkpoint, or a file of word vectors")
-    parser.add_argument("--values", metavar="NAME", help="the checkpoint's tensor of rows")
-    keys = parser.add_mutually_exclusive_group()
-    keys.add_argument("--keys", metavar="NAME", help="its tensor with each row's key")
-    keys.add_argument("--vocabulary", metavar="FILE", help="text, JSON or TFRecords with the keys")
     parser.add_argument(
-        "--first-row",
-        type=int,
-        metavar="N",
-        help="the row of the vocabulary's first token; needed if there are rows to spare",
+        "sources",
+        metavar="SOURCE",
+        nargs="+",
+        help="a checkpoint, word vectors, or files and folders of Parquet, Arrow, CSV or TSV",
+    )
+    parser.add_argument("--keys", metavar="NAME", help="the tensor or column with each row's key")
+    parser.add_argument(
+        "--values", metavar="NAME", help="the tensor or column of rows, or columns as FIRST..LAST"
+    )
+    parser.add_argument(
+        "--header", action=argparse.BooleanOptionalAction, help="whether CSV starts with names"
     )
     values = parser.add_mutually_exclusive_group()
     values.add_argument("--dtype", help="a type to cast the values to, such as bfloat16")
@@ -33,60 +69,45 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--on-duplicate",
         choices=["error", "first", "last"],
         default="error",
-        help="for a key that comes again with another value",
+        help="for a key that comes again",
     )
     parser.add_argument("--index", choices=["dot", "cosine", "l2"], help="add a search index")
     parser.add_argument(
         "--sample-queries", metavar="FILE", help="a matrix of queries to measure its recall on"
     )
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="it fixes the index")
-    parser.add_argument("--raw-bytes", action="store_true", help="take tokens that are not UTF-8")
+    parser.add_argument(
+        "--raw-bytes",
+        dest="validate_utf8",
+        action="store_false",
+        help="take tokens that are not UTF-8",
+    )
     parser.add_argument("-o", "--output", metavar="PREFIX", required=True, help="the packed table")
+    _add_vocabulary_options(parser)
 
 
-def _index_arguments(options: argparse.Namespace, advance: Callable[[int], None]) -> Any:
-    shown = 0
-
-    def report(share: float) -> None:
-        nonlocal shown
-        advance(int(share * _STEPS) - shown)
-        shown = int(share * _STEPS)
-
-    queries = options.sample_queries and os.fsencode(options.sample_queries)
-    return options.index and (options.index, options.seed, queries, report)
-
-
-def run(options: argparse.Namespace) -> int:
-    if options.first_row is not None and not options.vocabulary:
-        raise ValueError("--first-row applies only to a --vocabulary")
+def _request(options: argparse.Namespace) -> Request:
+    for name in _FOR_A_VOCABULARY:
+        if getattr(options, name) != getattr(Request, name) and not options.vocabulary:
+            raise ValueError(f"--{name.replace('_', '-')} applies only to a --vocabulary")
     if options.sample_queries and not options.index:
         raise ValueError("--sample-queries applies only to an --index")
     if not -(2**63) <= options.seed < 2**63:
         raise ValueError("--seed must fit in 64 bits")
-    names = (options.values, options.keys, options.vocabulary)
-    try:
-        with output.progress("Packing", _STEPS if options.index else None) as advance:
-            warnings = native_module().pack(
-                os.fsencode(options.source),
-                os.fsencode(options.output),
-                *(None if name is None else _names.encode(name) for name in names),
-                options.first_row,
-                options.dtype and output.printable(options.dtype),
-                {None: 0, "int8": 8, "int4": 4}[options.quantize],
-                options.on_duplicate,
-                not options.raw_bytes,
-                options.verify,
-                _index_arguments(options, advance),
-            )
-    except ValueError as error:
-        # The core's advice names Python's arguments.
-        message = str(error).replace("validate_utf8=False", "--raw-bytes")
-        raise ValueError(
-            message.replace('on_duplicate="first" or "last"', "--on-duplicate first or last")
-        ) from None
+    names = {field.name for field in dataclasses.fields(Request)}
+    return Request(**{name: value for name, value in vars(options).items() if name in names})
+
+
+def run(options: argparse.Namespace) -> int:
+    request = _request(options)
+    with output.progress_by_share("Packing") as report:
+        warnings = pack_files(
+            options.sources, options.output, dataclasses.replace(request, progress=report)
+        )
     for warning in warnings:
         output.complain(f"warning: {warning}")
-    values = tfckpt.open(options.output + ".index")["values"]
+    table = tfckpt.open(options.output + ".index")
+    values = table["values"]
     rows = output.count_text(len(values), "row")
     kind = f"{options.quantize or values.dtype_name}{list(values.shape[1:])}"
     index = f", with an index for {options.index}" if options.index else ""
