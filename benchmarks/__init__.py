@@ -23,6 +23,7 @@ SUITES = [
     "training",
     "models",
     "versions",
+    "other_tools",
     "tools",
 ]
 

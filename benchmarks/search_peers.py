@@ -49,7 +49,7 @@ def _lists(rows: np.ndarray) -> int:
 
 
 def build_ivf_pq(rows: np.ndarray, rotated: bool = False) -> faiss.Index:
-    """Its k-means has ten rounds, on a sample as large as ours. The rotated kind codes residuals."""
+    """Its k-means takes ten rounds on a sample like ours. The rotated kind codes residuals."""
     width, lists = rows.shape[1], _lists(rows)
     recipe = f"{'RR,' * rotated}IVF{lists},PQ{width // 2}x4fs{'r' * rotated},RFlat"
     index, sample = (

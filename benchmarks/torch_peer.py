@@ -1,6 +1,7 @@
 """PyTorch's side of a benchmark. It runs in an environment of its own, which TORCH_PYTHON names."""
 
 import contextlib
+import functools
 import os
 import statistics
 import subprocess
@@ -67,13 +68,19 @@ def _training(rows: object, bags: int, size: int) -> Callable[[np.ndarray], obje
     return step
 
 
+def _first_rows(path: str, ids: np.ndarray) -> object:
+    import torch
+
+    return torch.load(path, mmap=True)["m"].index_select(0, torch.from_numpy(ids))
+
+
 def _serve(kind: str, matrix_file: str, folder: str) -> None:
     import torch
 
     batches = np.load(f"{folder}/batches.npy")
     # NumPy asks for huge pages, which torch's own memory lacks.
     rows = torch.from_numpy(np.fromfile(matrix_file, np.float32).reshape(-1, 64))
-    offsets, ops = torch.arange(batches.shape[1]) * batches.shape[2], torch.ops.quantized
+    offsets, ops = torch.arange(batches.shape[1]) * batches.shape[-1], torch.ops.quantized
     if kind == "int8":
         rows = torch.from_numpy(ops.embedding_bag_byte_prepack(rows).numpy().copy())
     pool = ops.embedding_bag_byte_rowwise_offsets if kind == "int8" else None
@@ -84,6 +91,10 @@ def _serve(kind: str, matrix_file: str, folder: str) -> None:
             return pool(rows, flat, offsets)
         return torch.nn.functional.embedding_bag(flat, rows, offsets, mode="sum")
 
+    if kind == "first_rows":
+        if not os.path.exists(path := f"{matrix_file}.pt"):
+            torch.save({"m": rows}, f"{path}.part"), os.rename(f"{path}.part", path)
+        job = functools.partial(_first_rows, path)
     if kind == "training":
         job = _training(rows, *batches.shape[1:])
         job(batches[0])

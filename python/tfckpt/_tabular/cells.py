@@ -14,6 +14,11 @@ class BadRow(Exception):
     """Its arguments are a row within the batch, and what is wrong with that."""
 
 
+def _numbers(array: Any) -> NDArray[Any]:
+    """Without nulls. `to_numpy` would import pandas, which takes a quarter of a second."""
+    return np.from_dlpack(array)
+
+
 def _refuse(bad: Any, problem: str) -> None:
     if len(rows := np.flatnonzero(bad)):
         raise BadRow(int(rows[0]), problem)
@@ -38,7 +43,7 @@ def keys_of(batch: Any, dtype: str) -> Any:
     """Integers, or the offsets and the bytes of strings."""
     keys = _without_nulls(batch.column(0), name := batch.schema.names[0])
     if dtype != "string":
-        integers = keys.to_numpy()
+        integers = _numbers(keys)
         _refuse(integers > np.iinfo(dtype).max, f"the key in {name!r} does not fit in {dtype}")
         return np.ascontiguousarray(integers, dtype)
     _, offsets, text = (keys := keys.cast(pa.large_binary())).buffers()
@@ -82,7 +87,7 @@ def _vectors(cells: Any, name: str, width: int | None) -> NDArray[Any]:
             f"the vector in {name!r} is sparse; apply Spark's vector_to_array to that column",
         )
         cells = _without_nulls(cells.field("values"), name)
-    lengths = pc.list_value_length(cells).to_numpy()
+    lengths = _numbers(pc.list_value_length(cells))
     width = int(lengths[0]) if width is None else width
     if (ragged := lengths != width).any():
         length = lengths[ragged.argmax()]
@@ -91,8 +96,7 @@ def _vectors(cells: Any, name: str, width: int | None) -> NDArray[Any]:
     if (flat := cells.flatten()).null_count:
         nulls = np.reshape(flat.is_null(), (-1, width)).any(1)
         _refuse(nulls, f"the vector in {name!r} holds a null")
-    matrix: NDArray[Any] = flat.to_numpy().reshape(-1, width)
-    return matrix
+    return _numbers(flat).reshape(-1, width)
 
 
 def _is_number(kind: Any) -> bool:
@@ -109,5 +113,5 @@ def values_of(batch: Any, row_shape: tuple[int, ...] | None) -> NDArray[Any]:
     for name, column in zip(names, columns, strict=True):
         if not _is_number(column.type):
             raise BadRow(0, f"the column {name!r} holds {column.type}, not numbers")
-    numbers = [column.to_numpy() for column in columns]
+    numbers = list(map(_numbers, columns))
     return np.stack(numbers, 1) if len(numbers) > 1 else numbers[0]

@@ -17,7 +17,7 @@ from tfckpt._tabular.parts import ArrowPart, Batches, ParquetPart, Part, TextPar
 from tfckpt._tabular.read_ahead import read_ahead
 from tfckpt._tabular.text_layout import TextLayout
 
-_BATCHES_AHEAD = 96
+_BATCHES_AHEAD = 48
 _KEY_BYTES = 32
 
 
