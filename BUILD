@@ -11,6 +11,7 @@ cc_library(
         "//cc/tf/record_reader",
         "//cc/tf/search",
         "//cc/tf/serving",
+        "//cc/tf/shares",
         "//cc/tf/table",
         "//cc/tf/tensor",
         "//cc/tf/training",

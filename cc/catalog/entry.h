@@ -98,6 +98,18 @@ class DerivedRows {
   virtual std::shared_ptr<const Overlay> overlay() const = 0;
 };
 
+// Other machines that read the same rows, and so spare this one. Thread-safe.
+class RowsElsewhere {
+ public:
+  virtual ~RowsElsewhere() = default;
+
+  // Has them open and check the tensor now.
+  virtual Status Open(const Workers& workers) const = 0;
+  // As RowSource::Gather.
+  virtual Status Gather(absl::Span<const int64_t> ids, void* out,
+                        const Workers& workers) const = 0;
+};
+
 struct Entry {
   std::string name;
   DataType dtype = tensorflow::DT_INVALID;
@@ -112,6 +124,8 @@ struct Entry {
   const PackedLayout* indexed = nullptr;
   // Set instead of any pieces.
   std::shared_ptr<const DerivedRows> derived;
+  // If set, gathers and searches go there. Slices and passes still read here.
+  std::shared_ptr<const RowsElsewhere> elsewhere;
   // The member of an archive that it lies in, if any. The catalog owns it.
   const ZipMember* member = nullptr;
   // None is empty, they tile the tensor, and they ascend by first row.

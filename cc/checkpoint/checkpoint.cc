@@ -44,8 +44,8 @@ StatusOr<CheckpointPtr> OpenOnce(std::string_view path,
         !(IsLocal(location.path) && absl::IsPermissionDenied(entry.error)))
       return entry.error;
   }
-  return std::make_shared<const Checkpoint>(
-      std::move(location), std::move(catalog), options, std::move(files));
+  return std::make_shared<Checkpoint>(std::move(location), std::move(catalog),
+                                      options, std::move(files));
 }
 
 // The first complaint of a missing file, if there is one.
@@ -80,7 +80,8 @@ StatusOr<CheckpointPtr> OpenSettled(std::string_view path,
 
 StatusOr<CheckpointPtr> Checkpoint::Open(std::string_view path,
                                          const OpenOptions& options,
-                                         const Workers& workers) {
+                                         const Workers& workers,
+                                         const Spread& spread) {
   TF_ASSIGN_OR_RETURN(const CheckpointPtr checkpoint,
                       OpenSettled(path, options, workers));
   if (!options.fingerprint.empty()) {
@@ -92,6 +93,13 @@ StatusOr<CheckpointPtr> Checkpoint::Open(std::string_view path,
                                 "there before, whose fingerprint was ",
                                 Quote(options.fingerprint));
     }
+  }
+  if (!spread) return checkpoint;
+  // Nothing else has it yet.
+  for (Entry& entry : const_cast<Checkpoint&>(*checkpoint).catalog_.entries) {
+    if (entry.error.ok() && entry.shape.size() > 1 &&
+        !HoldsBytes(entry.dtype) && NumElements(entry.shape) > 0)
+      entry.elsewhere = spread(*checkpoint, entry);
   }
   return checkpoint;
 }

@@ -36,9 +36,14 @@ struct OpenOptions {
 // Its entries live as long as it does.
 class Checkpoint {
  public:
+  // Gives each matrix of numbers its Entry::elsewhere.
+  using Spread = std::function<std::shared_ptr<const RowsElsewhere>(
+      const Checkpoint&, const Entry& matrix)>;
+
   static StatusOr<CheckpointPtr> Open(std::string_view path,
                                       const OpenOptions& options = {},
-                                      const Workers& workers = {});
+                                      const Workers& workers = {},
+                                      const Spread& spread = nullptr);
 
   // Each file that was opened, by its path.
   using Files = std::map<std::string, FilePtr>;

@@ -9,8 +9,9 @@ CodedRows::CodedRows(const RowSource& rows, bool in_double) : rows_(rows) {
   const DataType wanted = !in_double                        ? DT_FLOAT
                           : DataTypeIsComplex(rows.dtype()) ? DT_COMPLEX128
                                                             : DT_DOUBLE;
-  if (const Entry* entry = rows.stored();
-      !in_double && entry != nullptr && entry->codes != nullptr) {
+  if (const Entry* entry = rows.stored(); !in_double && entry != nullptr &&
+                                          entry->codes != nullptr &&
+                                          !entry->elsewhere) {
     converted_ = std::make_unique<StoredRows>(*entry->codes);
     coding_ = entry->quantized_bits == 8 ? RowCoding::kInt8 : RowCoding::kInt4;
   } else if (!in_double &&

@@ -44,7 +44,7 @@ Overlay Overlay::Under(int64_t taken, absl::Span<const int64_t> now_removed,
 }
 
 std::shared_ptr<const Overlay> OverlayOf(const Entry& entry) {
-  return entry.derived
+  return entry.derived && !entry.elsewhere
              ? entry.derived->overlay()
              : std::make_shared<Overlay>(Overlay{&entry, entry.shape[0]});
 }

@@ -224,7 +224,13 @@ Status ReadSlice(const Entry& entry, const Selection& selection, void* out,
   return ReadSelection(entry, selection, out, workers);
 }
 
+Status CheckBeforeServing(const Entry& entry, const Workers& workers) {
+  return entry.elsewhere ? entry.elsewhere->Open(workers)
+                         : CheckFirstUse(entry, workers);
+}
+
 void MapCachedPages(const Entry& entry) {
+  if (entry.elsewhere) return;
   if (entry.derived) {
     for (const Entry* source : entry.derived->sources())
       MapCachedPages(*source);
@@ -240,6 +246,7 @@ void MapCachedPages(const Entry& entry) {
 
 Status Prefetch(const Entry& entry) {
   TF_RETURN_IF_ERROR(entry.error);
+  if (entry.elsewhere) return entry.elsewhere->Open(Workers());
   if (entry.derived) {
     for (const Entry* source : entry.derived->sources())
       TF_RETURN_IF_ERROR(Prefetch(*source));

@@ -63,6 +63,9 @@ void MapCachedPages(const Entry& entry);
 // Starts loading the tensor, and any search index of it, into the page cache.
 Status Prefetch(const Entry& entry);
 
+// CheckFirstUse, on the machines that serve its rows.
+Status CheckBeforeServing(const Entry& entry, const Workers& workers);
+
 }  // namespace ckpt
 
 #endif  // CC_READ_SLICES_H_

@@ -77,6 +77,7 @@ Status StoredRows::CheckIds(absl::Span<const int64_t> ids) const {
 }
 
 std::optional<RowMap> StoredRows::Map(size_t count) const {
+  if (entry_.elsewhere) return std::nullopt;
   if (const auto* lying =
           dynamic_cast<const RowsInPlace*>(entry_.derived.get()))
     return lying->Map(count);
@@ -107,6 +108,7 @@ std::optional<RowMap> StoredRows::Map(size_t count) const {
 
 Status StoredRows::Copy(absl::Span<const int64_t> ids, void* out,
                         const Workers& workers) const {
+  if (entry_.elsewhere) return entry_.elsewhere->Gather(ids, out, workers);
   if (entry_.derived) return entry_.derived->Gather(ids, out, workers);
   if (entry_.codes != nullptr)
     return GatherQuantized(entry_, ids, out, workers);
@@ -125,6 +127,7 @@ Status StoredRows::Copy(absl::Span<const int64_t> ids, void* out,
 
 Status StoredRows::Prefetch(absl::Span<const int64_t> ids) const {
   TF_RETURN_IF_ERROR(CheckIds(ids));
+  if (entry_.elsewhere) return OkStatus();
   // Only reading finds where a string lies.
   if (HoldsBytes(dtype()))
     return Gather(ids, Elements(dtype()).Resize(ids.size() * width()),

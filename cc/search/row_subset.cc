@@ -99,16 +99,17 @@ bool RowSubset::Has(int64_t query, int64_t row) const {
 }
 
 int64_t RowSubset::Next(int64_t row) const {
+  row = std::max(row, begin_);
   if (chosen_ == kListed) {
     const auto next = absl::c_lower_bound(listed_, row);
     return next == listed_.end() ? rows_ : *next;
   }
-  for (; chosen_ == kMarked && row < rows_; row = (row | 63) + 1) {
+  for (; chosen_ == kMarked && row < end_; row = (row | 63) + 1) {
     if (const uint64_t rest = marks_[row / 64] >> (row % 64))
       return row + absl::countr_zero(rest);
   }
-  while (row < rows_ && !Allows(row)) ++row;
-  return std::min(row, rows_);
+  while (row < end_ && !Allows(row)) ++row;
+  return row < end_ ? row : rows_;
 }
 
 }  // namespace ckpt

@@ -21,6 +21,14 @@ class RowSubset {
   RowSubset(int64_t rows, int64_t held, std::function<bool(int64_t)> holds)
       : rows_(rows), size_(held), holds_(std::move(holds)) {}
 
+  // Only those from `begin` to before `end`.
+  static RowSubset Range(int64_t rows, int64_t begin, int64_t end) {
+    RowSubset range(rows, end - begin,
+                    [=](int64_t row) { return begin <= row && row < end; });
+    range.begin_ = begin, range.end_ = end;
+    return range;
+  }
+
   // At most one of these two may be called.
   void Allow(absl::Span<const int64_t> rows);
   Status AllowWhere(absl::Span<const uint8_t> booleans);
@@ -42,6 +50,12 @@ class RowSubset {
                                    std::vector<T>& spread) const;
 
   int64_t rows() const { return rows_; }
+  // No row outside this range is allowed.
+  int64_t begin() const { return begin_; }
+  int64_t end() const { return end_; }
+  // As Exclude took them.
+  const std::vector<int64_t>& excluded() const { return excluded_; }
+  const std::vector<int64_t>& splits() const { return splits_; }
   // How many are allowed, before any exclusion.
   int64_t size() const { return size_; }
   // Whether any of the three filters was set.
@@ -54,7 +68,7 @@ class RowSubset {
 
  private:
   const int64_t rows_;
-  int64_t size_;
+  int64_t size_, begin_ = 0, end_ = rows_;
   std::function<bool(int64_t)> holds_;
   enum { kAll, kListed, kMarked } chosen_ = kAll;
   // Ascends.

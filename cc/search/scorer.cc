@@ -2,6 +2,7 @@
 
 #include "cc/base/fields.h"
 #include "cc/catalog/checksums.h"
+#include "cc/read/slices.h"
 #include "tsl/platform/denormal.h"
 
 namespace ckpt {
@@ -84,7 +85,8 @@ Scorer<T>::Scorer(Contest<T>& contest, const RowSource& rows, int64_t expected,
 }
 
 template <typename T>
-Status Scorer<T>::ScoreAll(RowAt row_at, const Workers& workers) const {
+Status Scorer<T>::ScoreAll(int64_t first, int64_t last, RowAt row_at,
+                           const Workers& workers) const {
   // Within a task, the check would have only that thread.
   if (source_.stored() != nullptr)
     TF_RETURN_IF_ERROR(CheckFirstUse(*source_.stored(), workers));
@@ -92,7 +94,7 @@ Status Scorer<T>::ScoreAll(RowAt row_at, const Workers& workers) const {
   const bool far = IsFar(source_);
   const int64_t block =
       std::max<int64_t>((far ? 8 << 20 : 1 << 20) / source.row_bytes(), 1);
-  if (source.rows() == 0) return OkStatus();
+  if (first == last) return OkStatus();
   // If the file changes under the map, the second pass reads it with every
   // check.
   for (std::optional<RowMap> map = far ? std::nullopt
@@ -100,7 +102,8 @@ Status Scorer<T>::ScoreAll(RowAt row_at, const Workers& workers) const {
        ; map.reset()) {
     TF_RETURN_IF_ERROR(workers.CheckingAtEnd([&](const Workers& workers) {
       return workers.ForRanges(
-          source.rows(), block, [&](int64_t begin, int64_t end) {
+          last - first, block, [&](int64_t begin, int64_t end) {
+            begin += first, end += first;
             const char* bytes = map ? map->Stretch(begin, end) : nullptr;
             std::unique_ptr<char[]> copy;
             if (bytes == nullptr) {
@@ -123,7 +126,7 @@ Status Scorer<T>::ScoreListed(absl::Span<const int64_t> rows,
                               const Workers& workers) const {
   if (rows.empty()) return OkStatus();
   if (source_.stored() != nullptr)
-    TF_RETURN_IF_ERROR(CheckFirstUse(*source_.stored(), workers));
+    TF_RETURN_IF_ERROR(CheckBeforeServing(*source_.stored(), workers));
   const RowSource& source = rows_.bytes();
   // A task's rows stay in the CPU's cache, unless many must be in flight.
   const int64_t block = std::max<int64_t>(

@@ -42,9 +42,10 @@ class Scorer {
   Scorer(Contest<T>& contest, const RowSource& rows, int64_t expected)
       : Scorer(contest, rows, expected, 0, contest.search.queries) {}
 
-  // One pass over all rows. It comes before any other offer, since it clears
+  // One pass over these rows. It comes before any other offer, since it clears
   // the leaders if the file changes meanwhile.
-  Status ScoreAll(RowAt row_at, const Workers& workers) const;
+  Status ScoreAll(int64_t first, int64_t last, RowAt row_at,
+                  const Workers& workers) const;
   // Reads only these rows.
   Status ScoreListed(absl::Span<const int64_t> rows,
                      const Workers& workers) const;

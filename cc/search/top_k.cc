@@ -3,6 +3,7 @@
 #include "cc/read/stored_rows.h"
 #include "cc/search/costs.h"
 #include "cc/search/probe.h"
+#include "cc/search/shares.h"
 
 namespace ckpt {
 namespace {
@@ -45,17 +46,39 @@ Status ScoreOverlaid(Contest<T>& contest, const RowSource& rows,
 template <typename T>
 Status SearchAll(Contest<T>& contest, const RowSource& rows,
                  const Overlay* overlay, const Workers& workers) {
+  const int64_t begin = contest.subset.begin(), end = contest.subset.end();
   if (overlay == nullptr || overlay->base == rows.stored() ||
       overlay->scale != 1 ||
       static_cast<int64_t>(overlay->changed.size()) > overlay->kept / 2)
     return Scorer<T>(contest, rows, rows.rows())
-        .ScoreAll([](int64_t row) { return row; }, workers);
+        .ScoreAll(begin, end, [](int64_t row) { return row; }, workers);
   // The base is read in place, which merged rows cannot be.
   const StoredRows base(*overlay->base);
-  TF_RETURN_IF_ERROR(
-      Scorer<T>(contest, base, base.rows())
-          .ScoreAll([&](int64_t row) { return overlay->RowOf(row); }, workers));
+  const auto in_base = [&](int64_t row) {
+    return std::min(RowAmongKept(overlay->removed, row), base.rows());
+  };
+  TF_RETURN_IF_ERROR(Scorer<T>(contest, base, base.rows())
+                         .ScoreAll(
+                             in_base(begin), in_base(end),
+                             [&](int64_t row) { return overlay->RowOf(row); },
+                             workers));
   return ScoreOverlaid(contest, rows, *overlay, {}, workers);
+}
+
+bool IsElsewhere(const RowSource& rows) {
+  return rows.stored() != nullptr && rows.stored()->elsewhere;
+}
+
+template <typename T>
+Status SearchElsewhere(Contest<T>& contest, const RowSource& rows,
+                       const Overlay& overlay, const Workers& workers) {
+  // Rows that training has decayed are no longer those of the servers.
+  if (overlay.scale != 1) return ScoreAllowed(contest, rows, {}, 0, workers);
+  TF_RETURN_IF_ERROR(dynamic_cast<const Shares&>(*overlay.base->elsewhere)
+                         .Offer(contest.search, contest.subset, overlay,
+                                contest.queries, contest.bias, contest.leaders,
+                                workers));
+  return ScoreOverlaid(contest, rows, overlay, {}, workers);
 }
 
 // A search through the index of the base that the rows lie on.
@@ -148,11 +171,16 @@ Status SearchCheapestWay(Contest<T>& contest, const RowSource& rows,
                          const Workers& workers) {
   const Costs costs(rows, contest.search.queries);
   const double listing = costs.OfListed(contest.subset.size()),
-               passing = costs.OfPass(rows.rows());
+               passing =
+                   costs.OfPass(contest.subset.end() - contest.subset.begin());
   const bool lists = listing < passing;
   // For a table in training, this takes as long as there are changed rows.
   const std::shared_ptr<const Overlay> overlay =
-      lists && contest.search.recall >= 1 ? nullptr : rows.overlay();
+      lists && contest.search.recall >= 1 && !IsElsewhere(rows)
+          ? nullptr
+          : rows.overlay();
+  if (overlay != nullptr && overlay->base->elsewhere)
+    return SearchElsewhere(contest, rows, *overlay, workers);
   TF_ASSIGN_OR_RETURN(const auto indexed,
                       PlanWithIndex(contest, rows, overlay.get(),
                                     std::min(listing, passing), workers));

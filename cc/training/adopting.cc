@@ -13,13 +13,14 @@ namespace {
 // A version whose look-ups or searches would fail must never be served.
 Status CheckServable(const BaseRows& values, bool warms_up,
                      const Workers& workers) {
-  TF_RETURN_IF_ERROR(CheckFirstUse(values.entry(), workers));
+  TF_RETURN_IF_ERROR(CheckBeforeServing(values.entry(), workers));
   TF_RETURN_IF_ERROR(
       values.index().storage().Read(workers, [] { return OkStatus(); }));
   TF_ASSIGN_OR_RETURN(const RowPlaces* places,
                       PlacesOf(values.entry(), workers));
   if (const Entry* root = places ? places->root : &values.entry();
-      root != nullptr && root->indexed != nullptr) {
+      root != nullptr && root->indexed != nullptr &&
+      !values.entry().elsewhere) {
     TF_RETURN_IF_ERROR(SearchIndex::Of(*root, workers).status());
     if (warms_up) OverlayOf(values.entry());
   }
@@ -43,14 +44,13 @@ Status CheckTogether(const MutableRows& table, absl::Span<const int> columns) {
       "the state of a table of any keys");
 }
 
-StatusOr<std::shared_ptr<const BaseRows>> OpenTop(const MutableRows& table,
-                                                  const VectorColumns& columns,
-                                                  int id,
-                                                  const std::string& path,
-                                                  const OpenOptions& options,
-                                                  const Workers& workers) {
+StatusOr<std::shared_ptr<const BaseRows>> OpenTop(
+    const MutableRows& table, const VectorColumns& columns, int id,
+    const std::string& path, const OpenOptions& options, const Workers& workers,
+    const Checkpoint::Spread& spread) {
   TF_ASSIGN_OR_RETURN(const VectorColumn* column, columns.Find(id));
-  TF_ASSIGN_OR_RETURN(const auto top, Checkpoint::Open(path, options, workers));
+  TF_ASSIGN_OR_RETURN(const auto top,
+                      Checkpoint::Open(path, options, workers, spread));
   const bool has_keys = !columns.is_closed() && id == kValues;
   return BaseRows::Open(
       top, has_keys ? "keys" : "",
@@ -76,7 +76,8 @@ StatusOr<MutableRows::Mark> Adopt(MutableRows& table, const Adoption& adoption,
     if (now->base) options.earlier = now->base->checkpoint();
     TF_ASSIGN_OR_RETURN(
         const auto top,
-        OpenTop(table, *columns, id, adoption.tops[n], options, workers));
+        OpenTop(table, *columns, id, adoption.tops[n], options, workers,
+                id == kValues ? adoption.spread : nullptr));
     if (id == kValues)
       TF_RETURN_IF_ERROR(CheckServable(*top, adoption.warms_up, workers));
     changes.fresh[id] = {top, adoption.initials[n], 1, -1, now->width};

@@ -13,12 +13,10 @@ namespace ckpt {
 Status CheckTogether(const MutableRows& table, absl::Span<const int> columns);
 
 // Opens the top of that column's chain.
-StatusOr<std::shared_ptr<const BaseRows>> OpenTop(const MutableRows& table,
-                                                  const VectorColumns& columns,
-                                                  int id,
-                                                  const std::string& path,
-                                                  const OpenOptions& options,
-                                                  const Workers& workers);
+StatusOr<std::shared_ptr<const BaseRows>> OpenTop(
+    const MutableRows& table, const VectorColumns& columns, int id,
+    const std::string& path, const OpenOptions& options, const Workers& workers,
+    const Checkpoint::Spread& spread = nullptr);
 
 struct Adoption {
   std::vector<int> columns;
@@ -30,6 +28,8 @@ struct Adoption {
   bool verify = true;
   // Whether to do now what would slow the first look-ups.
   bool warms_up = false;
+  // For the values.
+  Checkpoint::Spread spread;
 };
 // Makes the columns what those chains hold. The values are checked first,
 // and no row of another column is read.

@@ -242,7 +242,7 @@ StatusOr<MutableRows::Touched> MutableRows::Touch(
                 grain = std::max<int64_t>((64 << 10) / dim, 64);
   for (const auto& [id, column] : state.columns->by_id) {
     if (column.place >= 0 && column.base && !(unread >> column.place & 1))
-      TF_RETURN_IF_ERROR(CheckFirstUse(column.base->entry(), workers));
+      TF_RETURN_IF_ERROR(CheckBeforeServing(column.base->entry(), workers));
   }
   TF_RETURN_IF_ERROR(workers.ForShrinkingRanges(
       added.size, grain, [&](int64_t begin, int64_t end) -> Status {

@@ -27,9 +27,9 @@ def origin_of(variable: Any) -> Origin:
 
 
 def later_rows(
-    served: CheckpointTensor, origin: Origin, path: Any, same_vocabulary: bool
+    served: CheckpointTensor, origin: Origin, path: Any, same_vocabulary: bool, checks: bool = True
 ) -> tuple[CheckpointReader, bytes] | PackedDelta:
-    """What is to replace them, checked."""
+    """What is to replace them. Servers check their own."""
     if not tf.executing_eagerly():
         raise ValueError("a layer's reload runs eagerly; traced functions see its result")
     if (path := origin.path if path is None else getattr(path, "_path", path)) is None:
@@ -42,13 +42,15 @@ def later_rows(
         return PackedDelta.of(tfckpt.open(path, origin.verify, mmap=False)[name], path)
     if rows.shape[1:] != served.shape[1:] or rows.dtype.is_floating != served.dtype.is_floating:
         raise ValueError(f"cannot reload: {path!r} has {rows!r} in the place of {served!r}")
-    rows[:1]  # The first use checks every byte.
+    if checks:
+        rows[:1]  # The first use checks every byte.
     return reader, name
 
 
 def reload(variable: Any, path: Any, same_vocabulary: bool) -> None:
     table = variable._table
-    rows = later_rows(variable._matrix(), origin_of(variable), path, same_vocabulary)
+    is_local = not variable._store.servers
+    rows = later_rows(variable._matrix(), origin_of(variable), path, same_vocabulary, is_local)
     with gate.switching():
         if isinstance(rows, PackedDelta):
             rows.load_into(variable, resizes=True)

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import threading
 import weakref
 from collections.abc import Callable, Iterator
@@ -40,6 +41,7 @@ from tensorflow_ckpt_ops._runtime.lowering import stand_ins
 from tensorflow_ckpt_ops._serving.bags import COMBINERS, Bags, pool_last_axis
 from tensorflow_ckpt_ops._serving.reloading import counts_failures
 from tensorflow_ckpt_ops._serving.search import Found, Search, Searchable
+from tfckpt._drafts import is_scratch
 
 _SUMS_OVER_ROWS = keras.regularizers.L1, keras.regularizers.L2, keras.regularizers.L1L2
 
@@ -252,7 +254,11 @@ class DiskVariable(Searchable, Scatters, LazyRows, Checkpointed, HollowVariable)
 
     def _bind(self, reader: CheckpointReader, name: Any) -> None:
         """Makes it a stored matrix, whose number of rows it takes."""
-        reader[name][:1]  # The first use checks every byte.
+        if self._store.servers and not self._role and not is_scratch(os.path.dirname(reader._path)):
+            with tf.device("CPU:0"):
+                reader = reader._served_by(self._store.servers, name)
+        else:
+            reader[name][:1]  # The first use checks every byte.
         if self._role != ACCUMULATOR:
             self._store.bind(self._column, reader, name)
             self._table.note_size(self._store)

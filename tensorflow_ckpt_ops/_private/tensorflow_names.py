@@ -11,7 +11,7 @@ from tensorflow.python.autograph.core import config as autograph_config
 from tensorflow.python.data.ops.dataset_ops import DatasetSource
 
 # tf.init_scope does not leave a v1 graph, where we still read shapes and dtypes eagerly.
-from tensorflow.python.eager.context import eager_mode
+from tensorflow.python.eager.context import eager_mode, get_server_def
 
 # Otherwise tf.function runs all the ops on one resource in turn.
 from tensorflow.python.framework.auto_control_deps_utils import register_read_only_resource_op
@@ -58,3 +58,9 @@ def graph_around_control_flow() -> Any:
     while getattr(graph, "is_control_flow_graph", False):
         graph = graph.outer_graph
     return None if graph is inner else graph
+
+
+def connected_cluster() -> tf.train.ClusterSpec | None:
+    """Nothing public gives the addresses of the devices that this process has connected to."""
+    server = get_server_def()
+    return None if server is None else tf.train.ClusterSpec(server.cluster)

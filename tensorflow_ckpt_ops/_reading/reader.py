@@ -35,7 +35,7 @@ class CheckpointReader:
     dtypes are static. A symbolic path is opened each time the graph runs.
 
     Args:
-        path: A prefix, file or directory: TensorFlow, Keras, HDF5, NumPy or safetensors.
+        path: A prefix, file or directory: TensorFlow, Keras, HDF5, NumPy, safetensors or PyTorch.
         verify: Whether the first use of each tensor checks its bytes, in one pass whose result
             is remembered.
         mmap: Whether to map the files, which makes scattered rows much faster to read.
@@ -94,6 +94,12 @@ class CheckpointReader:
         path, verify, mmap = ops.ckpt_describe_reader(handle)
         reader._start(path.numpy(), {"verify": bool(verify), "mmap": bool(mmap)})
         reader._handle = reader._eager = ops.ckpt_copy_reader(handle)
+        return reader
+
+    def _served_by(self, servers: tuple[str, ...], name: Any) -> Self:
+        """A reader whose rows come from those servers, which open and check this tensor now."""
+        reader = self._of_handle(ops.ckpt_copy_reader(self.handle, servers))
+        reader[name].prefetch()
         return reader
 
     def __tf_tracing_type__(self, context: Any) -> ReaderType:

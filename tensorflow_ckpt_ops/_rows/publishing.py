@@ -93,6 +93,7 @@ def adopt_columns(
         tf.constant(chains.steps, tf.int64),
         tf.constant(chains.sightings, tf.int64),
         columns=columns,
+        servers=here.servers,
         **options,
     )
     if columns[0] == VALUES:

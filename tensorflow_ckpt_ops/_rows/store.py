@@ -24,6 +24,7 @@ from tensorflow_ckpt_ops._runtime.library import ops
 from tensorflow_ckpt_ops._runtime.lowering import stand_ins
 from tensorflow_ckpt_ops._saving.saving import Copy
 from tensorflow_ckpt_ops._serving.bags import Bags
+from tensorflow_ckpt_ops._serving.servers import servers_of_new_table
 from tensorflow_ckpt_ops._tables.initializers import CheckpointInitializer
 from tensorflow_ckpt_ops._tables.packed import Packable, pack
 from tfckpt._drafts import ScratchDirectory
@@ -75,6 +76,8 @@ class RowStore(Packable):
     ) -> None:
         placement, self.tenure = placement or Placement(), tenure or Tenure()
         self.layout, self.base, self.placement = layout, base, placement
+        self.servers = servers_of_new_table()
+        """Those that serve the stored values, in place of this process."""
         attributes = vars(layout) | initial | placement.attributes() | self.tenure.attributes()
         devices: Sequence[str | None] = placement.devices or [None]
         self.shards = [Shard(device, base, attributes) for device in devices]

@@ -25,6 +25,8 @@ class CheckpointFiles:
 
     verify: bool = True
     mmap: bool = True
+    servers: tuple[str, ...] = field(default=(), compare=False, repr=False)
+    """Those that read its matrices' rows. They are never saved."""
 
     def options(self) -> dict[str, Any]:
         return {"fingerprint": self.fingerprint, "verify": self.verify, "mmap": self.mmap}
@@ -32,7 +34,8 @@ class CheckpointFiles:
     def open(self, shared_name: str = "") -> tf.Tensor:
         if self.reader is not None:
             return self.reader
-        return ops.ckpt_reader(string_input(self.path), reader_name=shared_name, **self.options())
+        reader = ops.ckpt_reader(string_input(self.path), reader_name=shared_name, **self.options())
+        return ops.ckpt_copy_reader(reader, self.servers) if self.servers else reader
 
     def identify(self, name: Text, recipe: str) -> bytes:
         found = ops.ckpt_identify_tensor(self.open(), string_input(name), recipe=recipe)

@@ -2,7 +2,9 @@
 
 import os
 import warnings
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import Any
 
 import tensorflow as tf
@@ -13,6 +15,7 @@ from tensorflow_ckpt_ops._runtime.arguments import check_choice
 from tensorflow_ckpt_ops._runtime.graphs import Path, path_argument
 from tensorflow_ckpt_ops._runtime.library import ops
 from tensorflow_ckpt_ops._serving.search import METRICS
+from tensorflow_ckpt_ops._serving.servers import addresses_of
 from tensorflow_ckpt_ops._tables.initializers import CheckpointInitializer
 from tensorflow_ckpt_ops._tables.packing_paths import pack_paths
 from tensorflow_ckpt_ops._tables.table import StaticHashTable
@@ -177,13 +180,21 @@ def pack(
         warnings.warn(warning.decode(), RuntimeWarning, stacklevel=2)
 
 
-def load_table(path: PathOrReader, default_value: Any, *, verify: bool = True) -> StaticHashTable:
+def load_table(
+    path: PathOrReader,
+    default_value: Any,
+    *,
+    verify: bool = True,
+    devices: Sequence[str] | None = None,
+) -> StaticHashTable:
     """Opens a packed table, or a delta over its base, without loading it.
 
     Args:
         path: What `pack` wrote, or an open reader of that.
         default_value: The value of a missing key. A scalar fills a vector.
         verify: As for CheckpointReader. An open reader keeps its own setting.
+        devices: The `tf.distribute.Server`s that each serve an equal share of the vectors, named
+            like "/job:ps/task:0" or "HOST:PORT". All must reach the table by the same path.
     """
     reader = as_reader(path, verify)
     if "keys" not in reader or "values" not in reader:
@@ -191,4 +202,12 @@ def load_table(path: PathOrReader, default_value: Any, *, verify: bool = True) -
             "load_table needs a table that was packed with keys, but this holds "
             f"{reader.names()[:20]}; CheckpointReader and CheckpointEmbedding read rows by number"
         )
-    return StaticHashTable(CheckpointInitializer(reader, "keys", "values"), default_value)
+    if not (servers := addresses_of(devices)):
+        return StaticHashTable(CheckpointInitializer(reader, "keys", "values"), default_value)
+    if reader.spec("values").shape.rank < 2 or reader.spec("values").dtype == tf.string:
+        raise ValueError("`devices` serve vectors of numbers, and this table has none")
+    reader = reader._served_by(servers, "values")
+    table = StaticHashTable(CheckpointInitializer(reader, "keys", "values"), default_value)
+    source: Any = table._first_source
+    table._first_source = replace(source, files=replace(source.files, servers=servers))
+    return table

@@ -5,6 +5,7 @@ import shutil
 
 import tensorflow as tf
 
+from tensorflow_ckpt_ops._serving.servers import servers_of_new_table
 from tfckpt._drafts import ScratchDirectory
 from tfckpt._keras_vocabularies import VOCABULARY_FILE
 from tfckpt._versions import DATA, Directory, Manifest, check_digest
@@ -31,7 +32,10 @@ class LocalCopies:
 
     def folder_with(self, directory: Directory, manifest: Manifest, names: list[str]) -> str:
         """It may lose any other file."""
-        if _keeps_open_files(directory.path):
+        if servers_of_new_table() and "://" in directory.path:
+            raise ValueError("with `devices`, the versions must lie on a mounted file system")
+        # Servers could not reach a copy here.
+        if servers_of_new_table() or _keeps_open_files(directory.path):
             directory.check_sizes(manifest, names)
             return directory.data
         self._scratch = self._scratch or ScratchDirectory()

@@ -13,6 +13,7 @@ import keras
 import tensorflow as tf
 
 from tensorflow_ckpt_ops._runtime.graphs import Path
+from tensorflow_ckpt_ops._serving.servers import addresses_of, loading_onto
 from tensorflow_ckpt_ops._versions.counters import ADDING, counters_of
 from tensorflow_ckpt_ops._versions.directory import absolute, tensorflow_errors
 from tensorflow_ckpt_ops._versions.files import LocalCopies, VersionFiles
@@ -48,6 +49,7 @@ class LiveModel:
         self, path: str, interval: float | None, verify: bool, options: dict[str, Any]
     ) -> None:
         self.last_error: Exception | None = None
+        self._servers = addresses_of(options.pop("devices", None))
         self._path, self._verify, self._load_options = path, verify, {"compile": False} | options
         self._copies, self._closed = LocalCopies(), threading.Event()
         self._preparing, self._switching = threading.RLock(), threading.Condition(threading.Lock())
@@ -143,7 +145,7 @@ class LiveModel:
 
     def _refresh(self) -> None:
         """Where the current version fails, it takes the latest good one before that."""
-        with self._preparing:
+        with self._preparing, loading_onto(self._servers):
             errors: list[Exception] = []
             with _noting(errors):
                 directory = Directory.at(self._path)

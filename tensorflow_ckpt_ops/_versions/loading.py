@@ -2,7 +2,7 @@
 
 import operator
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import keras
@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from tensorflow_ckpt_ops._keras.choosing import Choice
 from tensorflow_ckpt_ops._keras.load_model import load_saved_model
+from tensorflow_ckpt_ops._serving.servers import addresses_of, loading_onto
 from tensorflow_ckpt_ops._versions import history
 from tensorflow_ckpt_ops._versions.directory import absolute, tensorflow_errors
 from tensorflow_ckpt_ops._versions.files import LocalCopies, VersionFiles
@@ -44,6 +45,7 @@ def load_model(
     trainable: Any = None,
     lazy: bool = False,
     verify: bool = True,
+    devices: Sequence[str] | None = None,
     **keras_options: Any,
 ) -> keras.Model:
     """`keras.models.load_model`, except that large tables stay on disk and are never allocated.
@@ -65,15 +67,18 @@ def load_model(
             step touches.
         verify: Whether to check the weights against the file's checksum, in one pass whose result
             is remembered.
+        devices: As for `load_table`, for the stored rows of the tables on disk.
         keras_options: `custom_objects`, `compile` and `safe_mode`.
     """
+    servers = addresses_of(devices)
     if isinstance(path, str | bytes | os.PathLike) and Directory.holds_versions(absolute(path)):
         options = {"on_disk": on_disk, "trainable": trainable, "lazy": bool(lazy)}
         number = None if version is None else operator.index(version)
-        with tensorflow_errors():
+        with tensorflow_errors(), loading_onto(servers):
             return _load_version(absolute(path), number, verify, **options, **keras_options)
     if version is not None:
         raise ValueError(
             f"{path!r} is no directory that ckpt.publish writes to, so it has no version"
         )
-    return load_saved_model(path, Choice(on_disk), trainable, bool(lazy), verify, keras_options)
+    with loading_onto(servers):
+        return load_saved_model(path, Choice(on_disk), trainable, bool(lazy), verify, keras_options)

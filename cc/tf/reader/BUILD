@@ -5,5 +5,6 @@ ckpt_feature(
     deps = [
         "//cc/table",
         "//cc/tf/common",
+        "//cc/tf/shares",
     ],
 )

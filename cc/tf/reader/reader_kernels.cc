@@ -3,6 +3,7 @@
 #include "cc/table/packed_index.h"
 #include "cc/tf/common/handles.h"
 #include "cc/tf/reader/reader_resource.h"
+#include "cc/tf/shares/server_link.h"
 
 namespace ckpt {
 namespace {
@@ -64,7 +65,15 @@ Status OpenReader(OpKernelContext* ctx) {
 }
 
 Status CopyReader(OpKernelContext* ctx) {
-  TF_ASSIGN_OR_RETURN(const CheckpointPtr checkpoint, CheckpointInput(ctx, 0));
+  TF_ASSIGN_OR_RETURN(CheckpointPtr checkpoint, CheckpointInput(ctx, 0));
+  TF_ASSIGN_OR_RETURN(const auto spread, SpreadOverServers(ctx));
+  if (spread) {
+    OpenOptions options = checkpoint->options();
+    options.earlier = checkpoint;
+    TF_ASSIGN_OR_RETURN(
+        checkpoint,
+        Checkpoint::Open(checkpoint->path(), options, WorkersOf(ctx), spread));
+  }
   return OutputOwningHandle(ctx, RefCountPtr<ReaderResource>(new ReaderResource(
                                      checkpoint, checkpoint->path())));
 }

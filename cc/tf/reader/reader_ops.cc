@@ -22,10 +22,12 @@ REGISTER_OP("Ckpt>Reader")
     .SetIsStateful()
     .SetShapeFn(AllScalars);
 
-// Another reader of the same snapshot, which closes on its own.
+// Another reader of the same snapshot, which closes on its own. With `servers`,
+// those read its matrices' rows, as in cc/tf/shares/server_link.h.
 REGISTER_OP("Ckpt>CopyReader")
     .Input("reader: resource")
     .Output("copy: resource")
+    .Attr("servers: list(string) = []")
     .SetShapeFn(AllScalars);
 
 REGISTER_OP("Ckpt>Close").Input("reader: resource").SetShapeFn(AllScalars);

@@ -34,7 +34,7 @@ Status PrepareTensor(const TensorResource& old, const TensorResource& fresh,
       after.shape.size() != before.shape.size() || row(after) != row(before))
     return About(after, Refusal(RowsText(after.dtype, row(after)),
                                 RowsText(before.dtype, row(before))));
-  TF_RETURN_IF_ERROR(CheckFirstUse(after, workers));
+  TF_RETURN_IF_ERROR(CheckBeforeServing(after, workers));
   MapCachedPages(after);
   return OkStatus();
 }
@@ -53,7 +53,7 @@ Status PrepareTable(const TableResource& old, const TableResource& fresh,
   TF_RETURN_IF_ERROR(index.Read(workers, [] { return OkStatus(); }));
   index.MapCachedPages();
   if (const Entry* values = next->values().stored()) {
-    TF_RETURN_IF_ERROR(CheckFirstUse(*values, workers));
+    TF_RETURN_IF_ERROR(CheckBeforeServing(*values, workers));
     MapCachedPages(*values);
   }
   return OkStatus();

@@ -1,3 +1,4 @@
+#include "cc/tf/shares/server_link.h"
 #include "cc/tf/table/table_resource.h"
 #include "cc/tf/training/embedding_resource.h"
 #include "cc/training/adopting.h"
@@ -56,6 +57,7 @@ Status AdoptColumns(OpKernelContext* ctx) {
                     ListInput<int64_t>(ctx, 4)};
   TF_RETURN_IF_ERROR(ReadAttrs(ctx, "columns", adoption.columns, "verify",
                                adoption.verify, "warms_up", adoption.warms_up));
+  TF_ASSIGN_OR_RETURN(adoption.spread, SpreadOverServers(ctx));
   const auto numbers = Flat<int64_t>(ctx->input(2));
   for (size_t at = 0; at + 4 <= numbers.size(); at += 4) {
     const auto initial = InitialRows::Of(&numbers[at]);

@@ -36,6 +36,7 @@ REGISTER_OP("Ckpt>AdoptColumns")
     .Attr("columns: list(int) = [0]")
     .Attr("verify: bool = true")
     .Attr("warms_up: bool = false")
+    .Attr("servers: list(string) = []")
     .SetShapeFn(tensorflow::shape_inference::UnknownShape);
 
 // Of a tensor, a table or an embedding.
