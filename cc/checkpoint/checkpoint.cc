@@ -173,6 +173,7 @@ StatusOr<const Entry*> Checkpoint::OnlyTensor() const {
                       Quote(absl::StripSuffix(entry.name, kVariableSuffix)));
   }
   if (tensors.size() == 1) return tensors[0];
+  if (tensors.empty()) return NotFound(Quote(path()), " holds no tensors");
   return NotFound("a tensor's name is needed, since ", Quote(path()), " holds ",
                   tensors.size(), listed);
 }

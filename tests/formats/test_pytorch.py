@@ -54,6 +54,17 @@ def test_nested_keys_are_joined_and_other_values_skipped(protocol, matrix, tmp_p
     assert tfckpt.open(path)["emb.weight"].name == "model.emb.weight"
 
 
+Pair = collections.namedtuple("Pair", "users items")
+
+
+def test_tensors_inside_objects_are_found(matrix, tmp_path):
+    saved = {"pair": Pair(matrix, 2 * matrix), "run": argparse.Namespace(step=3, table=matrix)}
+    expected = {"pair.0": matrix, "pair.1": 2 * matrix, "run.table": matrix}
+    assert_holds(write_torch(tmp_path / "c", saved), expected)
+    with pytest.raises(Exception, match="holds no tensors"):
+        ckpt.pack(write_torch(tmp_path / "d", {"step": 3}), tmp_path / "out")
+
+
 def test_a_bare_tensor_needs_no_name(matrix, tmp_path):
     assert_holds(path := write_torch(tmp_path / "c", matrix), {"tensor": matrix})
     assert_same(ckpt.layers.CheckpointEmbedding(path)([3, 1]), matrix[[3, 1]])

@@ -28,20 +28,30 @@ class TensorFinder {
       return PastLimit("its objects nest past the limit of ", kMaxDepth,
                        " levels");
     ancestors_.push_back(&value);
-    TF_RETURN_IF_ERROR(VisitItems(value));
-    // A whole torch.nn.Module gets the keys of its state dict.
-    const auto& attributes = value.state->items;
-    TF_RETURN_IF_ERROR(Spend(attributes.size()));
-    for (size_t i = 1; i < attributes.size(); i += 2) {
-      const std::string_view name = attributes[i - 1]->text;
-      if (name == "_parameters" || name == "_buffers" || name == "_modules")
-        TF_RETURN_IF_ERROR(VisitItems(*attributes[i]));
-    }
+    TF_RETURN_IF_ERROR(VisitParts(value));
     ancestors_.pop_back();
     return OkStatus();
   }
 
  private:
+  // An object may be pickled with the same tensors in all three places.
+  Status VisitParts(const Pickled& value) {
+    if (!value.items.empty()) return VisitItems(value);
+    const auto& attributes = value.state->items;
+    if (attributes.empty()) return VisitItems(*value.arguments);
+    TF_RETURN_IF_ERROR(Spend(attributes.size()));
+    // A whole torch.nn.Module gets the keys of its state dict.
+    bool is_module = false;
+    for (size_t i = 1; i < attributes.size(); i += 2) {
+      const std::string_view name = attributes[i - 1]->text;
+      if (name != "_parameters" && name != "_buffers" && name != "_modules")
+        continue;
+      is_module = true;
+      TF_RETURN_IF_ERROR(VisitItems(*attributes[i]));
+    }
+    return is_module ? OkStatus() : VisitItems(*value.state);
+  }
+
   Status VisitItems(const Pickled& container) {
     const bool keyed = container.kind != Pickled::kList;
     TF_RETURN_IF_ERROR(Spend(container.items.size()));
