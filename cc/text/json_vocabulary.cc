@@ -107,6 +107,9 @@ StatusOr<Json::Value> AddAnyTokens(std::string_view text, TokenIds& ids) {
       root["config"].isObject())
     return AddKerasWords(root["config"], ids);
   TF_RETURN_IF_ERROR(AddJsonTokens(root, /*may_repeat=*/false, ids));
+  // What Keras's get_vocabulary gives, with or without a mask.
+  if (root.isArray() && root[root[0] == "" ? 1 : 0] == "[UNK]")
+    return Json::Value("[UNK]");
   return Json::Value();
 }
 

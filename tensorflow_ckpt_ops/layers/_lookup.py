@@ -156,7 +156,7 @@ class VocabularyLookup(StoredLayer):
         if not rows.placed and rows.numbering.oov_token is None:
             self._refuse_own_oov_token(data, repr(vocabulary), "path")
             return replace(data, source=replace(data.source, count=rows.count))
-        if self.num_oov_indices != 1 or self.mask_token is not None:
+        if self.num_oov_indices != 1 or from_json(self.mask_token) not in (None, rows.token_zero):
             raise ValueError(
                 f"{vocabulary!r} has its own ids, so the layer cannot reserve any for "
                 "mask_token or num_oov_indices; oov_token names the token for unknown ones"

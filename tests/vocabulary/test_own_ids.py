@@ -178,3 +178,12 @@ def test_a_short_file_of_vectors_that_is_cut(cli):
     assert "line 2" in cli("pack", write("v.txt", "a 1 2 3\nb 4 5"), "-o", "out", code=2)
     cli("pack", write("v.txt", "a 1 2 3\nb 4 5 6"), "-o", "out")
     assert tfckpt.open_table("out")["b"].tolist() == [4, 5, 6]
+
+
+@pytest.mark.parametrize("mask", [None, ""])
+def test_get_vocabulary_as_json(mask):
+    stock = keras.layers.StringLookup(vocabulary=["a", "b"], mask_token=mask)
+    path = write("v.json", json.dumps(stock.get_vocabulary()))
+    words = ["b", "", "z", "a"]
+    assert ids(VocabularyLookup(path), words) == ids(stock, words)
+    assert ids(VocabularyLookup(path, mask_token=mask), words) == ids(stock, words)
