@@ -17,6 +17,15 @@ bool IsSafetensorsPath(std::string_view path) {
 
 Status CheckPlainPrefix(std::string_view given) {
   TF_ASSIGN_OR_RETURN(const std::string prefix, AbsolutePath(given));
+  for (const char* ending :
+       {".csv", ".tsv", ".arrow", ".feather", ".parquet", ".pt", ".pth"}) {
+    if (absl::EndsWithIgnoreCase(prefix, ending))
+      return InvalidArgument(
+          "cannot write ", Quote(prefix),
+          " in the format that its name means. ",
+          "Choose a prefix like \"out/model\", or extract to a name that ends "
+          "in .safetensors or .parquet");
+  }
   bool misleads = IsFile(prefix);
   for (const Format* format : RegisteredFormats())
     misleads |= format->ListedAs(prefix).has_value();

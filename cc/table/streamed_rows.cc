@@ -43,11 +43,11 @@ StatusOr<std::unique_ptr<RowSource>> StreamedRows::Values(
   return ColumnRows(std::move(copy), rows, row_shape);
 }
 
-Status StreamedRows::ReadKeysAsIntegers(const std::string& spill_directory) {
+Status ReadAsIntegers(Column& keys, const std::string& spill_directory) {
   Column integers(tensorflow::DT_INT64, spill_directory);
-  for (int64_t row = 0, key; row < rows; ++row) {
-    if (!absl::SimpleAtoi((*keys)[row], &key) ||
-        absl::AlphaNum(key).Piece() != (*keys)[row])
+  for (int64_t row = 0, key; row < keys.size(); ++row) {
+    if (!absl::SimpleAtoi(keys[row], &key) ||
+        absl::AlphaNum(key).Piece() != keys[row])
       return OkStatus();
     TF_RETURN_IF_ERROR(integers.Append(&key, 1));
   }

@@ -25,12 +25,13 @@ struct StreamedRows {
   StatusOr<std::unique_ptr<RowSource>> Values(
       bool in_any_order, const std::string& spill_directory) const;
 
-  // Makes text keys int64, if each is an integer just as we would print it.
-  Status ReadKeysAsIntegers(const std::string& spill_directory);
   Status CheckKeysAreUtf8() const;
   // For the index that was made of its keys.
   Status CheckNoneRepeats(const KeyIndex& index) const;
 };
+
+// Makes text keys int64, if each is an integer just as we would print it.
+Status ReadAsIntegers(Column& keys, const std::string& spill_directory);
 
 }  // namespace ckpt
 

@@ -11,7 +11,8 @@ namespace ckpt {
 
 // As ReadVocabulary. From a .tsv or .csv file with several columns, it takes
 // the one that is `named` in the header, or else the only one with text. Such a
-// file has a header if it has one line more than the matrix has `rows`.
+// file has a header if text stands above numbers. If all its columns are text,
+// it has one if it has one line more than the matrix has `rows`.
 StatusOr<TableRows> ReadLabels(const std::string& path,
                                const std::optional<std::string>& named,
                                int64_t rows, VocabularyOptions options,

@@ -58,8 +58,10 @@ def _tabular_files(sources: Sequence[str], request: Request) -> list[str]:
         return []
     if paths != list(sources) or kind in (files.PARQUET, files.ARROW):
         return paths
-    names_columns = (request.keys, request.values, request.header) != (None, None, None)
-    return paths if (kind and names_columns) or text_layout.is_delimited(paths[0]) else []
+    is_described = request.header is not None or (
+        kind and (request.keys, request.values) != (None, None)
+    )
+    return paths if is_described or text_layout.is_delimited(paths[0]) else []
 
 
 def pack_files(sources: Sequence[str], destination: str, request: Request) -> list[str]:
@@ -75,7 +77,7 @@ def pack_files(sources: Sequence[str], destination: str, request: Request) -> li
         keys = request.keys if has_keys else None
         progress = Request.progress if request.index else request.progress
         source = Rows(paths, keys, request.values, request.header, has_keys, progress)
-        if source.keys_were_text and not (request.dtype or request.quantize):
+        if source.is_text and not (request.dtype or request.quantize):
             request = dataclasses.replace(request, dtype="float32")
         request = dataclasses.replace(request, values=None)
     elif request.header is not None or not isinstance(request.values, str | None):

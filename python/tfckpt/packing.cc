@@ -119,7 +119,7 @@ StreamedRows StreamedRowsOf(const py::object& source,
   };
   if (rows.keys && source.attr("keys_were_text").cast<bool>()) {
     if (reading.validate_utf8) Check(rows.CheckKeysAreUtf8());
-    Check(rows.ReadKeysAsIntegers(reading.spill_directory));
+    Check(ReadAsIntegers(*rows.keys, reading.spill_directory));
   }
   return rows;
 }

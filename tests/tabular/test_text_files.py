@@ -202,6 +202,69 @@ def test_numbers_alone_have_no_tokens(file, delimiter):
             ckpt.pack(ckpt.VectorFileInitializer(file), "out")
 
 
+@pytest.mark.parametrize("delimiter", [" ", ",", "\t"])
+def test_numpys_comments_are_skipped(delimiter):
+    np.savetxt("v.txt", VALUES, delimiter=delimiter, header="Run 3\n\na b c d e")
+    ckpt.pack("v.txt", "out")
+    assert_packed("out", None, VALUES)
+
+
+QUOTES = ["a", '12"', "b c", 'say "hi"', *"efgh"]
+
+
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_NONNUMERIC])
+def test_quoted_keys_without_a_header(quoting):
+    pd.DataFrame(VALUES, QUOTES).to_csv("t.tsv", sep="\t", header=False, quoting=quoting)
+    ckpt.pack("t.tsv", "out")
+    assert_packed("out", QUOTES, VALUES)
+
+
+@pytest.mark.parametrize("header", [None, True])
+def test_a_header_above_word_vectors(header):
+    pd.DataFrame(VALUES, pd.Index([*"abcdefgh"], name="word")).to_csv("t.txt", sep=" ")
+    ckpt.pack("t.txt", "out", header=header)
+    assert_packed("out", [*"abcdefgh"], VALUES)
+
+
+def test_a_repeated_header_of_numbers_is_no_row():
+    keys = ["id", *"bcdefgh"]
+    Path("t.csv").write_text(text := frame(keys, "").to_csv(index=False))
+    ckpt.pack("t.csv", "out")
+    assert_packed("out", keys, VALUES)
+    Path("t.csv").write_text(text + text.splitlines()[0])
+    with pytest.raises(ValueError, match="row 10 repeats the header"):
+        ckpt.pack("t.csv", "out", on_duplicate="last")
+
+
+def test_other_text_under_the_name_of_a_table():
+    Path("w.tsv").write_text("2 3\na 1 2 3\nb 4 5 6\n")
+    ckpt.pack("w.tsv", "out")
+    assert_packed("out", ["a", "b"], np.float32([[1, 2, 3], [4, 5, 6]]))
+    frame(IDS).to_json("t.jsonl", orient="records", lines=True)
+    with pytest.raises(ValueError, match="JSON Lines.*read_json"):
+        ckpt.pack("t.jsonl", "out")
+
+
+@pytest.mark.parametrize(
+    ("labels", "options"),
+    [({"word": QUOTES}, {"header": False}), ({"word": QUOTES, "n": IDS}, {}), ({"id": IDS}, {})],
+)
+def test_labels_that_pandas_wrote(labels, options):
+    np.save("v.npy", VALUES)
+    pd.DataFrame(labels).to_csv("m.tsv", sep="\t", index=False, **options)
+    ckpt.pack("v.npy", "out", vocabulary="m.tsv", keys="id" if "id" in labels else None)
+    assert_packed("out", next(iter(labels.values())), VALUES)
+
+
+@pytest.mark.parametrize(("header", "count"), [(True, 7), (False, 9)])
+def test_a_wrong_number_of_labels_is_not_taken_for_a_header(header, count):
+    np.save("v.npy", VALUES)
+    labels = pd.DataFrame({"word": [*"abcdefghi"[:count]], "n": range(count)})
+    labels.to_csv("m.tsv", sep="\t", index=False, header=header)
+    with pytest.raises(ValueError, match=f"has {count} tokens"):
+        ckpt.pack("v.npy", "out", vocabulary="m.tsv")
+
+
 LABELS = ['"', "word", "two words", "3", *"efgh"]
 
 
@@ -234,7 +297,19 @@ def test_a_projectors_metadata(cli, source, header, line, options):
         ("t.csv", "0.5,1.5,7\n", [([7], [[0.5, 1.5]]), (None, [[0.5, 1.5, 7]])]),
         ("t.csv", "id,my name,x0,x1\n7,a,1,2\n", [([7], [[1, 2]]), (["a"], [[1, 2]])]),
         ("t.csv", ",name,x0,x1\n7,a,1,2\n", [([7], [[1, 2]]), (["a"], [[1, 2]])]),
-        ("t.csv", "id,x0,x1\n7.0,1,2\n", [(None, [[1, 2]])]),
+        ("t.csv", "id,x0,x1\n7.5,1,2\n", [(None, [[1, 2]]), (None, [[7.5, 1, 2]])]),
+        ("t.csv", "id,e,e.1,e.2\na,1.5,2,3\n", [(["a"], [[2, 3]]), (["a"], [[1.5, 2, 3]])]),
+        ("t.csv", "id,tags,price\na,,1.5\n", [(["a"], [1.5])]),
+        (
+            "t.txt",
+            "7.0e+00 5.0e-01\n9.0e+00 1.5e+00\n",
+            [([7, 9], [0.5, 1.5]), (None, [[7, 0.5], [9, 1.5]])],
+        ),
+        (
+            "t.csv",
+            "a,5,9,12\nb,0.5,1.0,2.0\n",
+            [(["b"], [[0.5, 1, 2]]), (["a", "b"], [[5, 9, 12], [0.5, 1, 2]])],
+        ),
         ("t.csv", "id,v,x0,x1\na,[3],1.0,2.0\n", [(["a"], [[3]]), (["a"], [[1, 2]])]),
         (
             "t.csv",

@@ -36,7 +36,7 @@ def key_dtype(kind: Any) -> str | None:
     if is_text(kind):
         return "string"
     kind = stored_type(kind)
-    return None if not pa.types.is_integer(kind) else "int32" if kind == pa.int32() else "int64"
+    return None if not _is_number(kind) else "int32" if kind == pa.int32() else "int64"
 
 
 def keys_of(batch: Any, dtype: str) -> Any:
@@ -44,6 +44,10 @@ def keys_of(batch: Any, dtype: str) -> Any:
     keys = _without_nulls(batch.column(0), name := batch.schema.names[0])
     if dtype != "string":
         integers = _numbers(keys)
+        if integers.dtype.kind == "f":
+            exact = np.abs(integers) < 2.0 ** (np.finfo(integers.dtype).nmant + 1)
+            whole = exact & (integers == np.floor(integers))
+            _refuse(~whole, f"keys are strings or integers, but the key in {name!r} is a float")
         _refuse(integers > np.iinfo(dtype).max, f"the key in {name!r} does not fit in {dtype}")
         return np.ascontiguousarray(integers, dtype)
     _, offsets, text = (keys := keys.cast(pa.large_binary())).buffers()

@@ -18,6 +18,11 @@ class Holds(enum.Enum):
     NOTHING_LIKELY = enum.auto()
 
 
+class Implied(enum.Enum):
+    INDEX = enum.auto()
+    PARTITION = enum.auto()
+
+
 @dataclasses.dataclass(frozen=True)
 class Column:
     name: str
@@ -26,6 +31,9 @@ class Column:
     family: str | None = None
     """What "dim_0", "dim_1" and so on have in common."""
     number: int = 0
+    implied: Implied | None = None
+    has_points: bool = False
+    """Whether its integers are written as floats, as `np.savetxt` writes ids."""
 
     @classmethod
     def named(cls, name: str, holds: Holds) -> "Column":
@@ -36,7 +44,11 @@ class Column:
 
     @property
     def is_number(self) -> bool:
-        return self.holds in (Holds.INTEGERS, Holds.FLOATS)
+        return self.holds in (Holds.INTEGERS, Holds.FLOATS) and not self.implied
+
+    @property
+    def is_index(self) -> bool:
+        return self.implied is Implied.INDEX or self.name.startswith("Unnamed: ")
 
 
 def _text_of(run: Sequence[Column]) -> str:
@@ -61,7 +73,8 @@ class Table:
         labels = [n if c.family is None else c.family for n, c in enumerate(self.columns)]
         if not self.has_names:
             labels = [0] * len(labels)
-        return ", ".join(repr(_text_of(run)) for run in _runs(self.columns, labels))
+        runs = _runs(self.columns, labels)
+        return ", ".join(repr(_text_of(run)) for run in runs if run[0].name != "__index_level_0__")
 
     def _place(self, name: str) -> int:
         places = [n for n, column in enumerate(self.columns) if column.name == name]
@@ -79,7 +92,7 @@ class Table:
         if not dots or any(column.name == names for column in self.columns):
             return [self.columns[self._place(str(names))]]
         start = self._place(first) if first else 0
-        end = self._place(last) if last else len(self.columns) - 1
+        end = self._place(last) if last else sum(not c.implied for c in self.columns) - 1
         low, high = self.columns[start], self.columns[end]
         if low.family is None or low.family != high.family or not (first and last):
             return self.columns[start : end + 1]
@@ -100,6 +113,8 @@ class Table:
         chosen = self._likely_values(key) if values is None else self.find(values)
         if not chosen:
             raise ValueError(f"{values!r} names no column of {self.path!r}")
+        if implied := [column.name for column in chosen if column.implied]:
+            raise ValueError(f"{implied[0]!r} is an index or a partition, so it holds no values")
         if key in chosen:
             raise ValueError(f"the column {keys!r} cannot hold both the keys and the values")
         for column in chosen:
@@ -117,7 +132,12 @@ class Table:
                 f"several columns of {self.path!r} could hold the keys; pass "
                 + " or ".join(f"keys={column.name!r}" for column in likely[:20])
             )
-        spare = [c for c in self.columns if c not in taken and not c.name.startswith("Unnamed: ")]
+        spare = [c for c in self.columns if c not in taken and not c.is_index]
+        if spare and spare[-1].implied and not likely and values is None:
+            raise ValueError(
+                f"the folders of {self.path!r} could name its keys; pass "
+                f"keys={spare[-1].name!r}, or values={_text_of(chosen)!r} for rows alone"
+            )
         if spare and self.has_names and not likely and values is None:
             raise ValueError(
                 f"keys are strings or integers, which the column {spare[0].name!r} of "
@@ -134,6 +154,15 @@ class Table:
         ]
         runs = [run for run in families if len(run) > 1]
         vectors = [[column] for column in self.columns if column.holds is Holds.VECTORS]
+        if len(runs) == 1 and not vectors:
+            # Floats that adjoin a numbered run may be part of it, as "emb" is of "emb.1".
+            members = set(runs[0])
+            fits = [ok and (c.holds is Holds.FLOATS or c in members) for c, ok in pairs]
+            runs += [
+                run
+                for run in _runs(self.columns, [fit or None for fit in fits])
+                if members < set(run)
+            ]
         # Beside vectors, numbers without a common name are the rows' other features.
         if not runs and not vectors:
             fits = [ok and not (self.is_typed and c.holds is Holds.INTEGERS) for c, ok in pairs]
@@ -142,6 +171,12 @@ class Table:
             runs = longer or [run for run in runs if run[0].holds is Holds.FLOATS]
             if len(runs) == 1:
                 self._check_ends(runs[0], key)
+                stored = [c for c in self.columns if not (c.is_index or c.implied)]
+                if not longer and len(stored) > 2:
+                    raise ValueError(
+                        f"no column of {self.path!r} holds vectors of floats; pass "
+                        f"values={runs[0][0].name!r} for that one number. It has {self._listed()}"
+                    )
         if len(likely := vectors + runs) == 1:
             return likely[0]
         if not likely:

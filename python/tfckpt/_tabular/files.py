@@ -1,5 +1,6 @@
 """Which files a source means, what kind each is, and their bytes."""
 
+import collections
 import contextlib
 import fnmatch
 import glob
@@ -122,14 +123,31 @@ def parts_in(folder: str) -> list[str]:
         raise ValueError(f"{folder!r} has _temporary and no _SUCCESS, so its job has not finished")
     for name in names:
         path = f"{folder.rstrip('/')}/{name}"
-        if name.startswith(("_", ".")) or name.endswith(".crc"):
+        # The `datasets` package keeps the results of `map` and `filter` beside its data.
+        if re.search(r"^[_.]|\.crc$|^cache-[0-9a-f_of]+\.arrow$", name):
             continue
         if _names_in(path):
             # Any other folder may hold another table.
             parts += parts_in(path) if "=" in name or _BINARY_NAME.search(name) else []
         elif not os.path.isdir(path) and (name.startswith("part-") or kind_of(path)):
             parts.append(path)
+    if not parts and "data" in names:
+        return parts_in(f"{folder.rstrip('/')}/data")
+    _check_shards(folder, parts)
     return _in_order(parts)
+
+
+def _check_shards(folder: str, parts: Sequence[str]) -> None:
+    """Names such as train-00001-of-00004 say which files make one table."""
+    found = filter(None, (re.match("(.*)-[0-9]+-of-([0-9]+)[^/]*$", path) for path in parts))
+    counts = collections.Counter((shard[1], int(shard[2])) for shard in found)
+    stems = sorted({stem for stem, _ in counts if os.path.dirname(stem) == folder.rstrip("/")})
+    if len(stems) > 1:
+        globs = " or ".join(repr(f"{stem}-*") for stem in stems)
+        raise ValueError(f"{folder!r} holds several tables; name {globs}")
+    for (stem, total), count in counts.items():
+        if count < total:
+            raise DataLossError(f"{folder!r} has only {count} of the {total} files {stem + '-*'!r}")
 
 
 def matches_of(pattern: str) -> list[str]:

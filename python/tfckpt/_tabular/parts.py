@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, Protocol
 
 import pyarrow as pa
+import pyarrow.compute
 import pyarrow.csv
 import pyarrow.parquet
 
@@ -23,6 +24,8 @@ class Part(Protocol):
     table: Table
     first_row: int
     """The number that people know its first row by."""
+    ranges: dict[str | None, range]
+    """The index that pandas keeps in the metadata alone, by its name."""
 
     def stretches(self, columns: Sequence[Column], row_bytes: int) -> list[tuple[int, Batches]]:
         """What can be read side by side, each with the number of rows before it."""
@@ -60,6 +63,17 @@ def _typed_table(path: str, schema: Any) -> Table:
     return Table(path, [Column.named(f.name, _holds(f.type)) for f in schema], is_typed=True)
 
 
+def _ranges_of(schema: Any, rows: Callable[[], int]) -> dict[str | None, range]:
+    """Like pandas, it ignores a range that another tool has left over fewer rows."""
+    try:
+        index = schema.pandas_metadata["index_columns"][0]
+        found = range(index["start"], index["stop"], index["step"])
+        name = None if index["name"] is None else str(index["name"])
+    except (LookupError, TypeError, ValueError):
+        return {}
+    return {name: found} if len(found) == rows() else {}
+
+
 @contextlib.contextmanager
 def _opened(path: str, kind: str, open_local: Callable[[str], Any]) -> Iterator[Any]:
     """Names the file in pyarrow's errors."""
@@ -82,7 +96,9 @@ class ParquetPart:
     def __init__(self, path: str) -> None:
         self._open = partial(_opened, path, files.PARQUET, pa.OSFile)
         with self._open() as file:
-            self.table = _typed_table(path, pa.parquet.ParquetFile(file).schema_arrow)
+            reader = pa.parquet.ParquetFile(file)
+            self.table = _typed_table(path, reader.schema_arrow)
+            self.ranges = _ranges_of(reader.schema_arrow, lambda: reader.metadata.num_rows)
 
     def stretches(self, columns: Sequence[Column], row_bytes: int) -> list[tuple[int, Batches]]:
         with self._open() as file:
@@ -120,7 +136,10 @@ class ArrowPart:
         self._reader = pa.ipc.open_file if head.startswith(b"ARROW1") else pa.ipc.open_stream
         self._open = partial(_opened, path, files.ARROW, pa.memory_map)
         with self._open() as file:
-            self.table = _typed_table(path, self._reader(file).schema)
+            reader = self._reader(file)
+            self.table = _typed_table(path, reader.schema)
+            count = getattr(reader, "count_rows", lambda: sum(map(len, reader)))
+            self.ranges = _ranges_of(reader.schema, count)
 
     def stretches(self, columns: Sequence[Column], row_bytes: int) -> list[tuple[int, Batches]]:
         names, rows = [column.name for column in columns], max(_BATCH_BYTES // row_bytes, 1)
@@ -146,9 +165,25 @@ class TextPart:
     def __init__(self, layout: TextLayout, numbers: Sequence[str] = ()) -> None:
         self._layout, self.table, self.numbers = layout, layout.table, set(numbers)
         self.first_row = layout.skipped_lines + 1
+        self.ranges: dict[str | None, range] = {}
 
     def stretches(self, columns: Sequence[Column], row_bytes: int) -> list[tuple[int, Batches]]:
-        return [(0, partial(self._batches, [column.name for column in columns]))]
+        names, last = [column.name for column in columns], self.table.columns[-1].name
+        if self.table.has_names and last.isdigit() and not self.numbers.intersection(names):
+            return [(0, partial(self._batches_below_one_header, names[0], last))]
+        return [(0, partial(self._batches, names))]
+
+    def _batches_below_one_header(self, keys: str, last: str) -> Iterator[Any]:
+        """In files that were joined, a header of numbers would pass for a row."""
+        row = self.first_row
+        for batch in self._batches([*{keys: 0, last: 0}]):
+            for n in pa.compute.indices_nonzero(pa.compute.equal(batch[keys], keys.encode())):
+                if batch[last][n.as_py()].as_py() in (float(last), last.encode()):
+                    raise ValueError(
+                        f"{self.table.path!r}, row {row + n.as_py()} repeats the header"
+                    )
+            row += len(batch)
+            yield batch.select([keys])
 
     def _batches(self, wanted: list[str]) -> Iterator[Any]:
         path, dialect, ragged = self.table.path, self._layout.dialect, list[Any]()

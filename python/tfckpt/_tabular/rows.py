@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from tfckpt._errors import DataLossError
 from tfckpt._tabular import cells, files
-from tfckpt._tabular.columns import Column, Names
+from tfckpt._tabular.columns import Column, Implied, Names
+from tfckpt._tabular.implied_columns import with_implied_columns
 from tfckpt._tabular.parts import ArrowPart, Batches, ParquetPart, Part, TextPart
 from tfckpt._tabular.read_ahead import read_ahead
 from tfckpt._tabular.text_layout import TextLayout
@@ -52,12 +53,16 @@ class Rows:
         progress: Callable[[float], None],
     ) -> None:
         self._revisions = {path: files.revision_of(path) for path in paths}
-        self._parts, self._progress = _parts(paths, header), progress
+        stored, self._progress = _parts(paths, header), progress
         self._empty = ValueError(f"{paths[0]!r} has no rows")
-        if not self._parts:
+        if not stored:
             raise self._empty
+        self._parts = with_implied_columns(stored)
         self._key, self._columns = self._parts[0].table.choose(keys, values, wants_keys)
-        self.keys_were_text = isinstance(self._parts[0], TextPart)
+        self.is_text = isinstance(stored[0], TextPart)
+        self.keys_were_text = self._key is not None and (
+            self._key.implied is Implied.PARTITION or (self.is_text and not self._key.has_points)
+        )
         names = [column.name for column in self._columns]
         for part in self._parts:
             part.table.find(names + ([self._key.name] if self._key else []))
@@ -66,8 +71,10 @@ class Rows:
                 raise ValueError(
                     f"{part.table.path!r} has more columns of values than {paths[0]!r}"
                 )
-            if isinstance(part, TextPart) and (len(names) > 1 or self._columns[0].is_number):
-                part.numbers = set(names)
+        for part in stored:
+            if isinstance(part, TextPart):
+                part.numbers = set(names if len(names) > 1 or self._columns[0].is_number else [])
+                part.numbers |= {self._key.name} if self._key and self._key.has_points else set()
 
         first = self._first(self._columns, partial(cells.values_of, row_shape=None))
         self.dtype: str = first.dtype.name

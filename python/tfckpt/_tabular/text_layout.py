@@ -41,24 +41,51 @@ def _column_holds(cells: list[str]) -> Holds:
     return Holds.TEXT if counts else Holds.NOTHING_LIKELY
 
 
-def sample_of(path: str) -> str:
-    """Its first whole lines."""
+def _are_ids_with_points(cells: list[str]) -> bool:
+    if not all(_holds(cell) in _NUMBERS for cell in cells):
+        return False
+    numbers = set(map(float, cells))
+    return len(numbers) == len(cells) > 1 and all(map(float.is_integer, numbers))
+
+
+def _with_float_ids(columns: list[Column], cells: list[list[str]]) -> list[Column]:
+    """A first column of whole, distinct floats may be ids, if other columns have fractions."""
+    others = (float(cell) for rest in cells[1:] for cell in rest if _holds(cell) is Holds.FLOATS)
+    if (
+        columns[0].holds is Holds.FLOATS
+        and _are_ids_with_points(cells[0])
+        and not all(map(float.is_integer, others))
+    ):
+        return [
+            dataclasses.replace(columns[0], holds=Holds.INTEGERS, has_points=True),
+            *columns[1:],
+        ]
+    return columns
+
+
+def sample_of(path: str) -> tuple[str, int]:
+    """Its first whole lines, and how many comments of `np.savetxt` stand before them."""
     with files.open_text(path) as file:
         start = file.read(_SAMPLE_BYTES)
     if len(start) == _SAMPLE_BYTES:
         start = start[: max(start.rfind(b"\n"), start.rfind(b"\r")) + 1] or start
-    return start.decode("utf-8-sig", "surrogateescape")
+    text = start.decode("utf-8-sig", "surrogateescape")
+    comments = re.match(rf"(?:#(?: .*)?\r?\n)+(?={_NUMBER}[\s,;])", text)
+    # "#" may also be a token, with its vector.
+    if comments is None or re.match(rf"#(?: {_NUMBER})+ *\r?\n", text):
+        return text, 0
+    return text[comments.end() :], comments[0].count("\n")
 
 
-def _tabs_are_quoted(path: str) -> bool:
+def _first_quoted_cell(path: str) -> bytes | None:
     """Many writers of tabs never quote, so a token may start with a quote. The first one tells."""
     with files.open_text(path) as file:
         while block := file.read(_SAMPLE_BYTES) + file.readline(_SAMPLE_BYTES):
             if b'"' in block and (start := re.search(rb'(?:^|(?<=[\t\n]))"', block)):
                 # What lies between two tokens of a lone quote holds tabs and a line break.
                 cell = re.match(rb'"((?:[^"]|"")*)"(?:[\t\r\n]|$)', block[start.start() :])
-                return cell is not None and not (b"\t" in cell[1] and b"\n" in cell[1])
-    return False
+                return None if cell is None or (b"\t" in cell[1] and b"\n" in cell[1]) else cell[1]
+    return None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,7 +102,7 @@ class Dialect:
         delimiter = next((mark for mark in "\t;,|" if mark in longest), " ")
         if delimiter == ";" and longest.count(",") > longest.count(";") + 1:
             delimiter = ","
-        quoted = delimiter != "\t" or _tabs_are_quoted(path)
+        quoted = delimiter != "\t" or _first_quoted_cell(path) is not None
         has_commas = delimiter in "\t;" and re.search(
             f"{delimiter}-?[0-9]+,[0-9]+[{delimiter}\r\n]", sample
         )
@@ -100,6 +127,10 @@ def _columns_of(rows: list[list[str]]) -> list[list[str]]:
     return [list(cells) for cells in itertools.zip_longest(*rows, fillvalue="")][: len(rows[0])]
 
 
+def _counts(cells: list[str], start: int) -> bool:
+    return cells == [str(start + n) for n in range(len(cells))]
+
+
 def _is_header(path: str, first: list[str], rows: list[list[str]]) -> bool:
     own = list(map(_holds, first))
     if not rows:
@@ -111,14 +142,22 @@ def _is_header(path: str, first: list[str], rows: list[list[str]]) -> bool:
     if first[0] == "" or any(own[n] is Holds.TEXT for n in numeric):
         return True
     # pandas names columns by counting them, and gives every float a point.
-    names = [first[n].strip() for n, holds in enumerate(below) if holds is Holds.FLOATS]
-    counts = [names == [str(start + n) for n in range(len(names))] for start in (0, 1)]
-    if (counts[0] and len(names) == 2) or (counts[1] and len(names) > 2):
+    floats = [n for n, holds in enumerate(below) if holds is Holds.FLOATS]
+    names = [first[n].strip() for n in floats]
+    counts = _counts(names, 0)
+    stand_out = len(set(names)) == len(names) > 2 and all(map(str.isdigit, names))
+    stand_out = stand_out and all(
+        _holds(row[n - len(first)]) is Holds.FLOATS
+        for row in rows
+        for n in floats
+        if len(row) >= len(first)
+    )
+    if len(names) == 2 if counts else stand_out or (_counts(names, 1) and len(names) > 2):
         raise ValueError(
             f"the first line of {path!r} could be either a header or a row; pass header=True or "
             "header=False"
         )
-    return counts[0] and len(names) > 2
+    return counts and len(names) > 2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -131,7 +170,7 @@ class TextLayout:
     @classmethod
     def of(cls, path: str, header: bool | None) -> "TextLayout | None":
         """None for a file without rows."""
-        sample = sample_of(path)
+        sample, comments = sample_of(path)
         if sample.startswith(("\udcff\udcfe", "\udcfe\udcff")) or "\0" in sample[:4]:
             raise ValueError(f"{path!r} is not UTF-8 text; save it as UTF-8")
         dialect = Dialect.of(path, sample)
@@ -151,9 +190,10 @@ class TextLayout:
         if len(rows) <= bool(header):
             return None
         if not header:
-            holds = map(_column_holds, _columns_of(rows))
-            columns = [Column(str(n), each) for n, each in enumerate(holds)]
-            return cls(dialect, Table(path, columns, is_typed=False, has_names=False), 0)
+            cells = _columns_of(rows)
+            columns = [Column(str(n), _column_holds(each)) for n, each in enumerate(cells)]
+            table = Table(path, _with_float_ids(columns, cells), is_typed=False, has_names=False)
+            return cls(dialect, table, comments)
         # R leaves out the name of its index.
         names = [""] * all(len(row) == len(rows[0]) + 1 for row in rows[1:]) + rows[0]
         cells = [column[1:] for column in _columns_of([names, *rows[1:]])]
@@ -162,7 +202,7 @@ class TextLayout:
             for n, name in enumerate(names)
         ]
         for n, column in enumerate(columns):
-            counts = any(cells[n] == [str(s + i) for i in range(len(cells[n]))] for s in (0, 1))
+            counts = _counts(cells[n], 0) or _counts(cells[n], 1)
             others = (c for c in columns[n + 1 :] if c.family is None)
             if (
                 column.name.startswith("Unnamed: ")
@@ -170,20 +210,31 @@ class TextLayout:
                 and any(c.holds in (Holds.TEXT, Holds.INTEGERS) for c in others)
             ):
                 columns[n] = Column(column.name, Holds.NOTHING_LIKELY)
-        return cls(dialect, Table(path, columns, is_typed=False), records[0][1])
+        table = Table(path, _with_float_ids(columns, cells), is_typed=False)
+        return cls(dialect, table, comments + records[0][1])
 
 
 def is_delimited(path: str) -> bool:
     """Whether it is text for pyarrow. The core itself reads lines of a token and its numbers."""
-    sample = sample_of(path)
+    sample, _ = sample_of(path)
     lines = [line for line in re.split("[\r\n]+", sample[:200_000])[:200] if line.strip()]
     is_named = files.kind_of(path) is not None
     if not lines or "\0" in sample[:4096]:
         return is_named
     fields = re.split("[ \t]+", lines[0].strip())
     numbers = [_holds(field) in _NUMBERS for field in fields]
-    if len(fields) == 2 and all(field.isdigit() for field in fields) and not is_named:
-        return False  # word2vec's header.
+    if len(fields) == 2 and all(field.isdigit() for field in fields):
+        width = len(lines[1].split()) - 1 if len(lines) > 1 else 0
+        if not is_named or fields[1] == str(width) != "1":
+            return False  # word2vec's header.
+    if re.match(r'\{".*":.*\}\s*$', lines[0]):
+        raise ValueError(
+            f"{path!r} is JSON Lines. Convert it with "
+            '`pandas.read_json(path, lines=True).to_parquet("rows.parquet")`'
+        )
+    below = lines[1].split()[1:] if len(lines) > 1 else []
+    if len(fields) > 3 and _counts(fields[1:], 0) and {*map(_holds, below)} == {Holds.FLOATS}:
+        return True  # The header that pandas writes.
     starts = [_holds(line.split()[0]) for line in lines]
     if starts.count(Holds.FLOATS) > starts.count(Holds.TEXT) or (
         all(numbers) and set(starts) <= {*_NUMBERS}
@@ -195,5 +246,8 @@ def is_delimited(path: str) -> bool:
         has_point = any(_holds(cell) is Holds.FLOATS for cell in cells[1:])
         if " " in cells[-1] and numbers[-1]:
             return is_named
-        return not (is_row and (has_point or cells[1:3] not in (["0", "1"], ["1", "2"])))
+        if not (is_row and (has_point or cells[1:3] not in (["0", "1"], ["1", "2"]))):
+            return True
+        all_quoted = all(re.match('"[^\t]*"\t', line) for line in lines)
+        return all_quoted or b'""' in (_first_quoted_cell(path) or b"")
     return is_named or (not numbers[-1] and any(mark in lines[0] for mark in ",;|"))
