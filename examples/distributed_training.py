@@ -3,6 +3,7 @@
     python examples/distributed_training.py
 
 On real machines, run `train` on each with its own TF_CONFIG, and the checkpoint at the same path.
+Here the workers run in a network of their own, since they listen on every address.
 """
 
 import json
@@ -12,6 +13,7 @@ import socket
 import sys
 import tempfile
 
+import loopback
 import numpy as np
 import tensorflow as tf
 
@@ -87,4 +89,5 @@ def main() -> int:
 
 
 if __name__ == "__main__":
+    loopback.enter()
     sys.exit(main())
