@@ -94,6 +94,9 @@ def valid_calls(prefix):
         ckpt.MutableEmbedding(dim=4, optimizer="sgd").save("first")
         return [ckpt.MutableEmbedding("first", optimizer="sgd").save("second")]
 
+    def share():
+        return {"path": str(prefix), "tensor_name": "m", "begin": 2, "end": 5}
+
     ids = {"Tkeys": tf.int64}
     search = {"T": tf.float32, "Texclude": [], "Tallow": [], "Tbias": []}
     bags = {"ragged": 1, "Tweights": [tf.float32], "weight_dtype": tf.float32}
@@ -233,6 +236,16 @@ def valid_calls(prefix):
         **dict.fromkeys(["SaveTensor", "StreamTextLiteral"], lambda: ([tensor(), "out"], floats)),
         **dict.fromkeys(["Shape", "VerifyTensor", "Version"], lambda: ([tensor()], {})),
         "Slice": lambda: ([tensor(), *int64([0, 9, 2, 1])], {**floats, "kinds": "si"}),
+        "ShareRows": lambda: (int64([2, 4]), share()),
+        "ShareTopK": lambda: (
+            [
+                *int64([2, 0, tf.float32.as_datatype_enum, 1]),
+                1.0,
+                *(np.ones(count, "f").tobytes() for count in (4, 3)),
+                *int64([2, 3], [3], [0, 1]),
+            ],
+            share(),
+        ),
         "Table": lambda: ([], {"key_dtype": tf.string, "value_dtype": tf.int64}),
         "TableFind": lambda: ([table(), ["w1", "x"], 0.0], {**lines, "Tvalues": tf.float32}),
         "Tensor": lambda: ([reader(), "m"], floats),

@@ -1,8 +1,10 @@
 #include "cc/tf/shares/server_link.h"
 
 #include "absl/strings/numbers.h"
+#include "absl/strings/strip.h"
 #include "cc/base/snapshot.h"
 #include "cc/search/shares.h"
+#include "cc/tf/shares/server_watch.h"
 #include "tensorflow/core/framework/node_def_builder.h"
 #include "tensorflow/core/public/session.h"
 
@@ -26,7 +28,8 @@ class ServerLink : public ShareLink {
         checkpoint_(checkpoint),
         matrix_(matrix),
         begin_(begin),
-        end_(end) {}
+        end_(end),
+        watch_(address_) {}
 
   Status Open() const override { return Named(Connected().status()); }
 
@@ -69,25 +72,39 @@ class ServerLink : public ShareLink {
 
  private:
   struct Connection {
-    ~Connection() { session->Close().IgnoreError(); }
+    Connection(tensorflow::Session* owned, ServerWatch& its_watch)
+        : session(owned), watch(its_watch) {}
+    ~Connection() {
+      watch.While([open = session] { return open->Close(); }).IgnoreError();
+    }
+
+    Status Create(tensorflow::GraphDef graph) const {
+      return watch.While([open = session, graph = std::move(graph)] {
+        return open->Create(graph);
+      });
+    }
 
     StatusOr<std::vector<Tensor>> Run(const Feeds& feeds,
                                       const std::vector<std::string>& fetches,
                                       int64_t milliseconds) const {
-      tensorflow::RunOptions options;
-      options.set_timeout_in_ms(milliseconds);
-      std::vector<Tensor> results;
-      TF_RETURN_IF_ERROR(
-          session->Run(options, feeds, fetches, {}, &results, nullptr));
-      return results;
+      const auto results = std::make_shared<std::vector<Tensor>>();
+      TF_RETURN_IF_ERROR(watch.While([open = session, feeds, fetches,
+                                      milliseconds, results] {
+        tensorflow::RunOptions options;
+        options.set_timeout_in_ms(milliseconds);
+        return open->Run(options, feeds, fetches, {}, results.get(), nullptr);
+      }));
+      return std::move(*results);
     }
 
-    std::unique_ptr<tensorflow::Session> session;
+    const std::shared_ptr<tensorflow::Session> session;
+    ServerWatch& watch;
   };
 
   Status Named(const Status& status) const {
     if (status.ok()) return status;
-    const std::string_view message = status.message();
+    const std::string_view message = absl::StripPrefix(
+        status.message(), "From /job:share/replica:0/task:0:\n");
     // What follows is for those who debug TensorFlow.
     const size_t end = std::min(message.find("\nAdditional GRPC error"),
                                 message.find("\n\t [[{{node"));
@@ -147,10 +164,9 @@ class ServerLink : public ShareLink {
         ->set_disable_meta_optimizer(true);
     tensorflow::Session* session;
     TF_RETURN_IF_ERROR(tensorflow::NewSession(options, &session));
-    const auto connection = std::make_shared<Connection>();
-    connection->session.reset(session);
+    const auto connection = std::make_shared<Connection>(session, watch_);
     TF_ASSIGN_OR_RETURN(const tensorflow::GraphDef graph, Graph());
-    TF_RETURN_IF_ERROR(session->Create(graph));
+    TF_RETURN_IF_ERROR(connection->Create(graph));
     const Tensor none(tensorflow::DT_INT64, TensorShape({0}));
     TF_RETURN_IF_ERROR(
         connection->Run({{"ids", none}}, {"rows"}, kPassMilliseconds).status());
@@ -178,6 +194,7 @@ class ServerLink : public ShareLink {
   const Checkpoint& checkpoint_;
   const Entry& matrix_;
   const int64_t begin_, end_;
+  mutable ServerWatch watch_;
   mutable Snapshot<Connection> connection_;
 };
 
