@@ -77,9 +77,13 @@ class LiveModel:
 
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
         """Calls one version of the model, as a `tf.function`."""
+        return self._answer(inputs, *args, **kwargs)[0]
+
+    def _answer(self, inputs: Any, *args: Any, **kwargs: Any) -> tuple[Any, int]:
+        """With the number of the version that gave it."""
         replica = self._enter()
         try:
-            traces = len(replica.signatures)
+            traces, version = len(replica.signatures), replica.manifest.number
             result = replica(inputs, *args, **kwargs)
         finally:
             self._leave(replica)
@@ -89,7 +93,7 @@ class LiveModel:
                     spare.trace_like(replica)
             finally:
                 self._preparing.release()
-        return result
+        return result, version
 
     @contextlib.contextmanager
     def pinned(self) -> Iterator[keras.Model]:

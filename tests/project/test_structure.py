@@ -67,7 +67,7 @@ def test_no_imports_form_a_circle():
 
 
 def test_no_import_runs_up_the_layout():
-    order = ["_versions", "layers", "_keras", "_rows"]
+    order = ["mlserver", "_versions", "layers", "_keras", "_rows"]
 
     def height(module):
         package, folder = (*module.split("."), "")[:2]

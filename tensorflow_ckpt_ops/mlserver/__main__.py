@@ -1,0 +1,65 @@
+"""Serves the directory that ckpt.publish writes to, over HTTP and gRPC, through MLServer."""
+
+import argparse
+import asyncio
+import os
+import sys
+from collections.abc import Sequence
+
+from mlserver.server import MLServer
+from mlserver.settings import ModelParameters, ModelSettings, Settings
+
+from tensorflow_ckpt_ops.mlserver import Runtime, _prometheus
+
+
+async def serve(models: Sequence[ModelSettings], host: str, port: int) -> None:
+    settings = Settings(
+        host=host,
+        http_port=port,
+        grpc_port=port + 1,
+        metrics_port=port + 2,
+        # One process follows the directory, so all answers switch together.
+        parallel_workers=0,
+        # Otherwise a request could load any model under the current folder.
+        model_repository_root=os.devnull,
+        debug=False,
+    )
+    await MLServer(settings).start(list(models))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog=f"python -m {__package__}", description=__doc__)
+    parser.add_argument("directory")
+    parser.add_argument("--name", help="the model's name in URLs; by default, the directory's")
+    parser.add_argument("--host", default="127.0.0.1", help="the address to listen on")
+    parser.add_argument(
+        "--port", type=int, default=8080, help="for HTTP; gRPC and the metrics take the next two"
+    )
+    parser.add_argument(
+        "--import",
+        dest="imports",
+        action="append",
+        default=[],
+        metavar="MODULE",
+        help="a module that registers the model's classes with Keras",
+    )
+    parser.add_argument(
+        "--interval", type=float, default=1, help="the seconds between looks for a new version"
+    )
+    parser.add_argument(
+        "--devices", nargs="+", metavar="HOST:PORT", help="servers that share the tables' rows"
+    )
+    options = parser.parse_args()
+    extra = {name: getattr(options, name) for name in ("imports", "interval", "devices")}
+    model = ModelSettings(
+        name=options.name or os.path.basename(os.path.abspath(options.directory)),
+        implementation=Runtime,
+        parameters=ModelParameters(uri=options.directory, extra=extra),
+    )
+    asyncio.run(serve([model], options.host, options.port))
+    # MLServer logs why a model did not load, and then returns as if it had been stopped.
+    sys.exit(0 if _prometheus.served else 1)
+
+
+if __name__ == "__main__":
+    main()

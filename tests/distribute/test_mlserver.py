@@ -1,0 +1,161 @@
+"""The MLServer runtime, over HTTP, while versions come and go."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tensorflow_ckpt_ops as ckpt
+from support import versions
+from support.environment import ROOT
+from support.servers import fetch, listens, running, wait_until
+
+tensors = pytest.importorskip("tensorflow_ckpt_ops.mlserver._tensors", exc_type=ImportError)
+COMMAND = [sys.executable, "-m", "tensorflow_ckpt_ops.mlserver"]
+PORT, INPUTS = 8080, versions.batch(0, 40)[0]
+
+
+def described(name, tensor):
+    values = np.asarray(tensor)
+    is_text = values.dtype.kind in "OU"
+    data = (values.astype(str) if is_text else values).ravel().tolist()
+    datatype = "BYTES" if is_text else values.dtype.name.upper().replace("FLOAT", "FP")
+    return {"name": name, "shape": values.shape, "datatype": datatype, "data": data}
+
+
+def infer(**changed):
+    inputs = [described(name, tensor) | changed.get(name, {}) for name, tensor in INPUTS.items()]
+    status, text = fetch(PORT, "/v2/models/shop/infer", {"inputs": inputs})
+    return status, json.loads(text)
+
+
+def served_version():
+    return infer()[1]["parameters"]["version"]
+
+
+@pytest.fixture(scope="module")
+def shop(tmp_path_factory):
+    directory, model = tmp_path_factory.mktemp("served") / "shop", versions.shop()
+    ckpt.publish(versions.train(model, 0), directory)
+    options = ["--import", "support.versions", "--interval", 0.02]
+    environment = os.environ | {"PYTHONPATH": str(ROOT / "tests")}
+    with running(*COMMAND, directory, *options, env=environment) as process:
+        wait_until(lambda: fetch(PORT, "/v2/models/shop/ready")[0] == 200, process)
+        yield SimpleNamespace(directory=directory, model=model)
+        process.terminate()
+        assert process.wait(60) == 0
+
+
+def test_no_answer_fails_or_mixes_versions(shop):
+    expected, answers, done = {1: shop.model(INPUTS)}, [], threading.Event()
+
+    def ask():
+        while not done.is_set():
+            answers.append(infer())
+
+    def await_version(number):
+        wait_until(lambda: answers and answers[-1][1]["parameters"]["version"] == number)
+
+    with ThreadPoolExecutor(3) as pool:
+        callers = [pool.submit(ask) for _ in range(3)]
+        try:
+            await_version(1)
+            for number in range(2, 10):
+                expected[number] = versions.train(shop.model, 0, size=40)(INPUTS)
+                await_version(ckpt.publish(shop.model, shop.directory))
+                if number % 4 == 0:
+                    ckpt.rollback(shop.directory, number - 2)
+                    await_version(number - 2)
+        finally:
+            done.set()
+        for caller in callers:
+            caller.result()
+    assert {status for status, _ in answers} == {200}
+    for _, answer in answers:
+        (output,) = answer["outputs"]
+        found = np.reshape(output["data"], output["shape"])
+        np.testing.assert_allclose(found, expected[answer["parameters"]["version"]], atol=1e-5)
+
+
+def test_stats_are_metrics(shop):
+    def metrics():
+        text = fetch(PORT + 2, "/metrics")[1]
+        found = re.findall(r'(?m)^ckpt_(\w+?)(?:_total)?\{model_name="shop".*\} (.*)', text)
+        return {name: float(value) for name, value in found}
+
+    before, version, after = metrics(), served_version(), metrics()
+    assert after.keys() == ckpt.stats(shop.model).keys()
+    assert (after["version"], after["rows"]) == (version, ckpt.stats(shop.model)["rows"])
+    assert after["lookups"] - before["lookups"] == 3 * 40
+
+
+@pytest.mark.parametrize(
+    "changed",
+    [
+        {"data": [400] * 40},
+        {"data": [1.5] * 40},
+        {"data": [2**70] * 40},
+        {"data": [None] * 40},
+        {"data": [1]},
+        {"name": "thing"},
+        {"name": "user"},
+        {"datatype": "BYTES"},
+    ],
+    ids=lambda changed: str(changed)[:16],
+)
+@pytest.mark.usefixtures("shop")
+def test_a_bad_request_is_refused(changed):
+    status, answer = infer(item=changed)
+    assert (status, bool(answer["error"])) == (400, True)
+    assert infer()[0] == 200
+
+
+@pytest.mark.usefixtures("shop")
+def test_it_listens_on_loopback_alone():
+    ours, addresses = [PORT, PORT + 1, PORT + 2], set()
+    assert all(map(listens, ours))
+    for table in ("tcp", "tcp6"):
+        with open(f"/proc/net/{table}") as sockets:
+            found = re.findall(r"(\w+):(\w{4}) 0+:0000 0A", sockets.read())
+        addresses |= {address[-8:] for address, port in found if int(port, 16) in ours}
+    assert addresses == {"0100007F"}
+
+
+def test_a_directory_without_versions_ends_it(tmp_path):
+    result = subprocess.run([*COMMAND, tmp_path, "--port=9090"], capture_output=True, timeout=120)
+    assert result.returncode == 1
+    assert str(tmp_path).encode() in result.stdout + result.stderr
+
+
+@pytest.mark.parametrize("kind", ["one", "dict of one", "named list", "list"])
+def test_a_request_takes_the_structure_of_the_models_inputs(kind):
+    from mlserver.types import RequestInput
+
+    from tensorflow_ckpt_ops.mlserver._runtime import _takes_dict
+
+    a, b = keras.Input([1], name="a"), keras.Input([1], name="b")
+    model, request, expected = {
+        "one": lambda: (keras.Model(a, 2 * a), {"x": 3}, 6),
+        "dict of one": lambda: (keras.Model({"a": a}, 2 * a), {"a": 3}, 6),
+        "named list": lambda: (keras.Model([b, a], a - b), {"a": 3, "b": 1}, 2),
+        "list": lambda: (keras.Model([b, a], a - b), {"1": 3, "0": 1}, 2),
+    }[kind]()
+    given = [RequestInput(**described(name, np.float32([[x]]))) for name, x in request.items()]
+    assert model(tensors.inputs_of(given, _takes_dict(model))) == expected
+
+
+def test_outputs_keep_their_names_shapes_and_text():
+    result = {"top": (tf.ones([], tf.bfloat16), tf.constant([["é", ""]])), "none": None}
+    assert [(o.name, o.shape, o.datatype, o.data.root) for o in tensors.outputs_of(result)] == [
+        ("top.0", [], "FP32", [1.0]),
+        ("top.1", [1, 2], "BYTES", ["é".encode(), b""]),
+    ]
