@@ -1,5 +1,17 @@
 load("//bazel:defs.bzl", "COPTS")
 
+cc_library(
+    name = "targets",
+    srcs = ["targets.cc"],
+    hdrs = ["targets.h"],
+    copts = COPTS,
+    linkstatic = True,
+    deps = [
+        "@installed_highway//:highway",
+        "@installed_tensorflow//:framework",
+    ],
+)
+
 # It includes nothing of TensorFlow, whose inline functions must never be compiled for another
 # instruction set.
 cc_library(
@@ -14,7 +26,6 @@ cc_library(
         "code_kernels.h",
         "screen.h",
         "screen_kernels.h",
-        "targets.h",
         "vector_kernels.h",
     ],
     copts = COPTS,
@@ -26,6 +37,7 @@ cc_library(
     ],
     visibility = ["//cc/embedding:__pkg__"],
     deps = [
+        ":targets",
         "//cc/base:prefetch",
         "@installed_highway//:highway",
     ],

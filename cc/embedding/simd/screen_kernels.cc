@@ -8,13 +8,9 @@
 
 #include "cc/embedding/simd/vector_kernels.h"
 
-#define HWY_IS_DEBUG_BUILD 0
-#if defined(__x86_64__)
 #define HWY_WANT_AVX3_DL
-#define HWY_DISABLED_TARGETS ~(HWY_AVX3_DL | HWY_AVX2 | HWY_SSE2)
-#elif !defined(HWY_COMPILE_ONLY_STATIC)
-#define HWY_COMPILE_ONLY_STATIC
-#endif
+#define CKPT_WIDEST_TARGET HWY_AVX3_DL
+#include "cc/embedding/simd/targets.h"
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cc/embedding/simd/screen_kernels.cc"
 #include "hwy/foreach_target.h"
@@ -260,12 +256,10 @@ namespace ckpt {
 
 const ScreenKernels* FindScreenKernels([[maybe_unused]] int panel) {
 #if defined(__x86_64__)
-  // Every CPU with these also has the lesser features that Highway assumes.
-  if (panel == N_AVX3_DL::kScreenKernels.panel &&
-      __builtin_cpu_supports("avx512vnni") &&
-      __builtin_cpu_supports("avx512vbmi2"))
+  static const int64_t targets = SupportedTargets();
+  if (panel == N_AVX3_DL::kScreenKernels.panel && (targets & HWY_AVX3_DL))
     return &N_AVX3_DL::kScreenKernels;
-  if (panel == N_AVX2::kScreenKernels.panel && CpuHasAvx2())
+  if (panel == N_AVX2::kScreenKernels.panel && (targets & HWY_AVX2))
     return &N_AVX2::kScreenKernels;
 #endif
   return nullptr;

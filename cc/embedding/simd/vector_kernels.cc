@@ -522,25 +522,14 @@ void Normalize(T* values, int64_t width) {
 std::vector<VectorKernels> FindKernels() {
   std::vector<VectorKernels> found;
 #if defined(__x86_64__)
-  const bool avx2 = CpuHasAvx2();
-  // Every CPU with these also has the lesser features that Highway assumes.
-  if (avx2 && __builtin_cpu_supports("avx512vl") &&
-      __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq"))
-    found.push_back(N_AVX3::kKernels);
-  if (avx2) found.push_back(N_AVX2::kKernels);
+  if (SupportedTargets() & HWY_AVX3) found.push_back(N_AVX3::kKernels);
+  if (SupportedTargets() & HWY_AVX2) found.push_back(N_AVX2::kKernels);
 #endif
   found.push_back(HWY_NAMESPACE::kKernels);
   return found;
 }
 
 }  // namespace
-
-#if defined(__x86_64__)
-bool CpuHasAvx2() {
-  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-         __builtin_cpu_supports("bmi2");
-}
-#endif
 
 const std::vector<VectorKernels>& SupportedKernels() {
   static const auto& kernels = *new std::vector(FindKernels());

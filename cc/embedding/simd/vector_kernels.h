@@ -112,11 +112,6 @@ struct VectorKernels {
                    const float* squares, float* values);
 };
 
-#if defined(__x86_64__)
-// With the other features that Highway's AVX2 assumes.
-bool CpuHasAvx2();
-#endif
-
 // Those that this CPU runs, the fastest first.
 const std::vector<VectorKernels>& SupportedKernels();
 
