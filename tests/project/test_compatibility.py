@@ -124,7 +124,8 @@ def test_loaded_and_tuned_models(stored):
     resumed = ckpt.load_model(stored / "stock.keras", "e", trainable=keras.optimizers.SGD(0.25))
     resumed.compile("sgd", "mse")
     resumed.load_weights(stored / "tuned.weights.h5")
-    for model in (resumed, keras.models.load_model(stored / "tuned.keras")):
+    load = keras.models.load_model if stored.name == "format_2" else ckpt.load_model
+    for model in (resumed, load(stored / "tuned.keras")):
         model.fit(tokens[1:], tf.zeros([1, 1]), verbose=0)
         assert_same(model(tokens), np.float32([[1], [0.25]]))
 
@@ -137,6 +138,8 @@ def test_loaded_and_tuned_models(stored):
 def test_runs_go_on_exactly(stored, name, way):
     if stored.name == "format_1":
         pytest.skip("it had none")
+    if (name, way) == ("stock", "keras") and stored.name != "format_2":
+        pytest.skip("it is a plain model there, whose table has no optimizer of its own")
     run = stored / "runs" / name
     if way in ("weights", "checkpoint"):
         model = (
@@ -165,3 +168,47 @@ def test_a_served_models_weights_and_export(stored, tmp_path):
     model.save(later := tmp_path / "later.keras")
     ckpt.saved_layers(exported := tf.saved_model.load(stored / "runs/served"))["e"].reload(later)
     assert_same(exported.serve(tf.constant(["b"])), np.float32([[3]]))
+
+
+@pytest.fixture
+def shop(stored):
+    if not (stored / "shop").exists():
+        pytest.skip("it had no versions or indexes")
+    return stored / "shop"
+
+
+def test_versions(shop):
+    answers = np.load(shop / "answers.npy")
+    for number in (1, 2, 3):
+        model = ckpt.load_model(shop / "versions", version=number)
+        np.testing.assert_allclose(write_stored.shop_answers(model), answers[number - 1], 1e-5)
+    with ckpt.follow(shop / "versions", None) as rolled_back:
+        np.testing.assert_allclose(write_stored.shop_answers(rolled_back), answers[1], 1e-5)
+    exported = tf.saved_model.load(shop / "exported")
+    np.testing.assert_allclose(write_stored.shop_answers(exported.serve), answers[2], 1e-5)
+
+
+@pytest.mark.parametrize("way", ["versions", "model.keras", "model.weights.h5", "checkpoint"])
+def test_idle_rows_and_waiting_keys_go_on_exactly(shop, way):
+    if way == "checkpoint":
+        tf.train.Checkpoint(model := write_stored.shop()).read(str(shop / way))
+    elif way == "model.weights.h5":
+        (model := write_stored.shop()).load_weights(shop / way)
+    else:
+        model = ckpt.load_model(shop / way, version=3 if way == "versions" else None)
+    found = [write_stored.shop_step(model, day) for day in (3, 4)]
+    np.testing.assert_allclose(found, np.load(shop / "answers.npy")[3:], 1e-5)
+
+
+def test_a_search_index(shop):
+    rows = ckpt.CheckpointReader(shop.parent / "indexed")["values"]
+    queries, points = write_stored.points(200, 2), np.float16(write_stored.points(12_000, 1))
+    hits = [
+        np.isin(
+            rows.top_k(query, 10, "l2", recall=0.8)[1],
+            np.argsort(((points - query) ** 2).sum(1))[:10],
+        )
+        for query in queries
+    ]
+    # An exact search would find all.
+    assert 0.78 <= np.mean(hits) < 1

@@ -128,6 +128,72 @@ def blocks():
     return iter(ckpt.CheckpointDataset(SOURCE, "words", shuffle="blocks", seed=3))
 
 
+def shop():
+    """Ids under AdamW, whose idle rows move, beside keys that come and go."""
+    keras.utils.set_random_seed(0)
+    item, user = keras.Input([], dtype="int64"), keras.Input([], dtype="string")
+    users = ckpt.layers.TrainableEmbedding(
+        optimizer=ckpt.optimizers.RowwiseAdagrad(0.5),
+        dim=4,
+        key_dtype="string",
+        min_count=2,
+        capacity=3,
+        seed=1,
+        name="users",
+    )
+    with ckpt.on_disk():
+        rows = keras.layers.Embedding(100, 4, name="items")(item) + users(user)
+    model = keras.Model([item, user], keras.layers.Dense(1)(rows))
+    model.compile(keras.optimizers.AdamW(0.125), "mse")
+    model.optimizer.build(model.trainable_variables)
+    return model
+
+
+def shop_answers(model):
+    return np.asarray(model([tf.range(8, dtype=tf.int64), tf.constant(list("abcdefgh"))]))
+
+
+def shop_step(model, day):
+    users = tf.constant(list("abcdefgh")[day : day + 3])
+    model.train_on_batch([np.arange(day, day + 3), users], np.ones([3, 1]))
+    return shop_answers(model)
+
+
+def write_shop():
+    """Three versions and a rollback, the last state in each other kind of file, and one step on."""
+    Path("shop").mkdir()
+    model, answers = shop(), []
+    for day in range(3):
+        answers.append(shop_step(model, day))
+        ckpt.publish(model, "shop/versions")
+    ckpt.rollback("shop/versions", 2)
+    model.save("shop/model.keras"), model.save_weights("shop/model.weights.h5")
+    tf.train.Checkpoint(model).write("shop/checkpoint")
+    model.export("shop/exported", verbose=False)
+    np.save("shop/answers.npy", [*answers, shop_step(model, 3), shop_step(model, 4)])
+
+
+def points(count, seed):
+    """By a generator whose stream NumPy never changes."""
+    axes = np.random.RandomState(0).normal(size=(4, 16))
+    return np.float32(np.random.RandomState(seed).normal(size=(count, 4)) @ axes)
+
+
+def write_index():
+    np.save(source := "points.npy", points(12_000, 1))
+    ckpt.pack(ckpt.CheckpointReader(source).tensor(), "indexed", dtype="float16", index="l2")
+    os.remove(source)
+
+
+def copy_out(source, destination):
+    if not tf.io.gfile.isdir(source):
+        tf.io.gfile.copy(source, destination)
+        return
+    destination.mkdir()
+    for name in tf.io.gfile.listdir(source):
+        copy_out(f"{source}/{name}", destination / name)
+
+
 def main(directory):
     directory.mkdir()
     os.chdir(directory)
@@ -149,10 +215,10 @@ def main(directory):
     Path("blocks.txt").write_bytes(b"".join(word.numpy() for word in blocks()))
     write_loaded_models()
     write_runs()
+    write_shop()
+    write_index()
     write_tables()
-    for name in tf.io.gfile.listdir(TABLES):
-        Path("tables").mkdir(exist_ok=True)
-        tf.io.gfile.copy(f"{TABLES}/{name}", f"tables/{name}")
+    copy_out(TABLES, Path("tables"))
     ckpt.write_text_literal("literal.txt", np.float32([[1 / 3, -np.inf]]))
 
 
