@@ -2,6 +2,7 @@
 
 import importlib
 import multiprocessing
+import os
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any
@@ -23,6 +24,7 @@ SUITES = [
     "training",
     "models",
     "versions",
+    "servers",
     "other_tools",
     "tools",
 ]
@@ -30,10 +32,15 @@ SUITES = [
 
 OPT_IN = ["beyond_memory", "cold_search"]
 
+LIGHT = "CKPT_BENCH_LIGHT" in os.environ
+"""For the tests, which want the checks and no figure: no heavy peers, and few repeats."""
+
 
 def in_new_process(function: Callable[..., Any], *arguments: object) -> Any:
     """Calls a function where it neither inherits nor leaves a heap or mappings."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+    context = multiprocessing.get_context("forkserver" if LIGHT else "spawn")
+    multiprocessing.set_forkserver_preload(["tensorflow_ckpt_ops"])
+    with ProcessPoolExecutor(1, context) as process:
         return process.submit(function, *arguments).result()
 
 

@@ -15,7 +15,7 @@ import numpy as np
 import tensorflow as tf
 
 import tensorflow_ckpt_ops as ckpt
-from benchmarks import data, in_new_process
+from benchmarks import LIGHT, data, in_new_process
 from benchmarks.measure import Near, per_batch, private_bytes, timed, warm
 from benchmarks.report import Row
 from tfckpt._versions import DATA, Directory, manifest_name
@@ -32,6 +32,11 @@ def _write_model(rows: int, path: str) -> None:
     )
     model.optimizer.build(model.trainable_variables)
     model.save(path)
+
+
+def saved_model(rows: int) -> str:
+    write = functools.partial(in_new_process, _write_model, rows)
+    return data.cached(f"two-tables-{rows}.keras", write)
 
 
 def _change(model: Any, version: int) -> np.ndarray:
@@ -145,7 +150,7 @@ def _latencies(prepared: str, folder: str) -> tuple[float, float]:
         for number in numbers:
             if delivers:
                 deliver(number)
-            time.sleep(1)
+            time.sleep(0.05 if LIGHT else 1)
 
     deliver(1)
     with ckpt.follow(folder, 0.1) as live:
@@ -160,7 +165,7 @@ def _latencies(prepared: str, folder: str) -> tuple[float, float]:
                 while clock.is_alive():
                     request = requests[len(times[delivers]) % len(requests)]
                     times[delivers].append(timed(functools.partial(live, request))[0])
-        if live.version != 25:
+        if (live.refresh() if LIGHT else live.version) != 25:
             raise AssertionError(f"the server fell behind: {live.last_error}")
     return np.percentile(times[False], 99), np.percentile(times[True], 99)
 
@@ -223,10 +228,11 @@ def _longest_keyed_chain(rows: int, folder: str) -> Row:
 
 def _serve_until(directory: str, last: int) -> int:
     with ckpt.follow(directory, 0.005) as live:
-        sizes = []
-        while live.version < last:
+        sizes, version = [], 0
+        Path(f"{directory}.followed").touch()
+        while version < last:
             live(np.arange(64)), time.sleep(0.002)
-            sizes += [private_bytes()] * (live.version > last // 20)
+            sizes += [private_bytes()] * ((version := live.version) > last // 20)
     return max(sizes) - sizes[0]
 
 
@@ -238,7 +244,9 @@ def _long_run(rows: int, count: int, directory: str) -> list[Row]:
     for version in range(count):
         _replace_a_tenth(table, rows, version), ckpt.publish(model, directory)
         if version == 0:
-            follower.start(), time.sleep(15)
+            follower.start()
+        while follower.is_alive() and not os.path.exists(f"{directory}.followed"):
+            time.sleep(0.1)
         sizes.append(sum(path.stat().st_size for path in Path(directory).rglob("*.*")))
         memory.append(private_bytes())
     follower.join()
@@ -260,10 +268,7 @@ def _long_run(rows: int, count: int, directory: str) -> list[Row]:
 def run(scale: float) -> Iterator[Row]:
     if scale > 1:
         return
-    rows = int(4_000_000 * scale)
-    source = data.cached(
-        f"two-tables-{rows}.keras", functools.partial(in_new_process, _write_model, rows)
-    )
+    source = saved_model(rows := int(4_000_000 * scale))
     with tempfile.TemporaryDirectory(dir=data.DIRECTORY) as folder:
         yield from _publish_and_refresh(source, folder)
         os.mkdir(mirror := f"{folder}/mirror")
