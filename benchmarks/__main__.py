@@ -18,7 +18,7 @@ def main() -> None:
         rows = in_new_process(run_suite, name, options.scale)
         report.keep(name, options.scale, rows)
         missed += sum(row.missed for row in rows)
-        print(report.table(name, 1 if options.scale == report.LARGE else options.scale), flush=True)
+        print(report.table(name, rows), flush=True)
     if options.chart:
         report.draw_chart(
             [row for name in SUITES + OPT_IN for row in report.kept(name, 1)], options.chart

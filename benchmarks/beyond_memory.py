@@ -39,6 +39,9 @@ def _ids_of(rows: tf.Tensor) -> tf.Tensor:
 
 
 def _disk(file: str, seconds: int, *options: str) -> dict[str, float]:
+    """Without fio, the rates are unknown."""
+    if not shutil.which("fio"):
+        return {"iops": np.nan, "bw_bytes": np.nan}
     command = [
         "fio",
         "--name=disk",
@@ -162,13 +165,13 @@ def _train(prefix: str, rows: int, rng: np.random.Generator) -> Iterator[Row]:
 
 
 def run(scale: float) -> Iterator[Row]:
-    size = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * 4 // 3
+    size = int(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * 4 / 3 * min(scale, 1))
     data.DIRECTORY.mkdir(parents=True, exist_ok=True)
-    if shutil.disk_usage(data.DIRECTORY).free < size + 5e9 or not shutil.which("fio"):
-        print(f"Skipped: this suite needs fio, and {size / 1e9 + 5:.0f} GB of free disk")
+    if shutil.disk_usage(data.DIRECTORY).free < 1.2 * size:
+        print(f"Skipped: this suite needs {1.2 * size / 1e9:.0f} GB of free disk")
         return
     rows, rng = size // _ROW_BYTES, np.random.default_rng(0)
     with tempfile.TemporaryDirectory(dir=data.DIRECTORY) as folder:
         _write(prefix := f"{folder}/large", rows)
         for part in (_cold, _passes, _train):
-            yield from part(prefix, rows, rng)
+            yield from (row for row in part(prefix, rows, rng) if not np.isnan(row.theirs))

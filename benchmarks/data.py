@@ -1,14 +1,13 @@
 """The benchmarks' inputs, written by stock TensorFlow and kept under build/."""
 
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
 
-from benchmarks import in_new_process
+from benchmarks import in_new_process, report
 
-DIRECTORY = Path(__file__).resolve().parent.parent / "build" / "bench"
+DIRECTORY = report.RESULTS.parent
 SHARD = ".data-00000-of-00001"
 
 

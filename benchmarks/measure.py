@@ -16,8 +16,10 @@ import numpy as np
 import tensorflow as tf
 
 import tensorflow_ckpt_ops as ckpt
+from benchmarks import LIGHT
 
 Job = Callable[[], Any]
+TURNS = 1 if LIGHT else 7
 
 
 def digest(result: Any) -> Any:
@@ -53,6 +55,7 @@ def race(
     With `rounds=0` the warm-up is the measurement, for jobs that take many seconds.
     """
     times: dict[str, list[float]] = {name: [] for name in jobs}
+    rounds *= not LIGHT
     expected = None
     # A job's rounds follow each other. On a virtual machine, memory that was free for a moment
     # is slow to touch again, which would tax a job for the one before it.
@@ -74,13 +77,13 @@ def relay(
     jobs: dict[str, Job], rounds: int, check: Callable[[Any], Any] = digest
 ) -> dict[str, float]:
     """As `race`, for short jobs. They take turns, so that a busy moment slows them alike."""
-    legs = [race(jobs, rounds, check) for _ in range(7)]
+    legs = [race(jobs, rounds, check) for _ in range(TURNS)]
     return {name: statistics.median(leg[name] for leg in legs) for name in jobs}
 
 
 def alternate(ours: Callable[[], float], theirs: Callable[[], float]) -> tuple[float, float]:
     """As `relay`, for two sides that time themselves and return their seconds."""
-    return tuple(np.median([(ours(), theirs()) for _ in range(7)], 0))
+    return tuple(np.median([(ours(), theirs()) for _ in range(TURNS)], 0))
 
 
 def per_batch(

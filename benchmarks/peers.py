@@ -1,5 +1,6 @@
 """What an expert would write without this package, given the offset of a matrix in its file."""
 
+import importlib.util
 import mmap
 import os
 import tempfile
@@ -10,8 +11,15 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from benchmarks import LIGHT
+
 WIDTH = 64
 _ROW_BYTES = 4 * WIDTH
+
+
+def has_indexes() -> bool:
+    """Whether FAISS and ScaNN take part. `make bench` installs them, and the tests do without."""
+    return not LIGHT and bool(importlib.util.find_spec("scann"))
 
 
 def threaded_read(file: str, offset: int = 0, size: int = 0) -> np.ndarray:

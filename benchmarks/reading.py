@@ -41,13 +41,13 @@ def _whole(prefix: str, file: str, rounds: int) -> Iterator[Row]:
     # TensorFlow may keep the memory of its results, so the jobs that do without it go first.
     times = race({"NumPy": ours["NumPy"]} | unverified | ours | verified, rounds)
 
-    def costs(face: str, others: Iterable[str]) -> dict[str, float]:
-        return {"ours": times[face]} | {name: times[name] for name in others}
+    def costs(package: str, others: Iterable[str]) -> dict[str, float]:
+        return {"ours": times[package]} | {name: times[name] for name in others}
 
-    for face, headline in [("TensorFlow", "Read 1 GB, verified"), ("NumPy", "")]:
+    for package, headline in [("TensorFlow", "Read 1 GB, verified"), ("NumPy", "")]:
         yield Row.of(
-            f"Whole read, verified, {face} face",
-            costs(face, verified),
+            f"Whole read, verified, into {package}",
+            costs(package, verified),
             at_least=2.5,
             headline=headline,
         )
@@ -74,7 +74,7 @@ def _first_gather(prefix: str, file: str, ids: np.ndarray, rounds: int) -> Itera
     memory = {name: added_memory(job) for name, job in (jobs | restoring).items()}
     yield Row.of("Its private memory", memory, usual, unit="B", under=20e6)
     yield Row.of(
-        "The same, NumPy face", relay({"ours": lambda: tfckpt.open(prefix)["m"][ids], **experts}, 5)
+        "The same, into NumPy", relay({"ours": lambda: tfckpt.open(prefix)["m"][ids], **experts}, 5)
     )
 
 

@@ -2,11 +2,13 @@
 
 import dataclasses
 import json
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
-RESULTS = Path(__file__).resolve().parent.parent / "build" / "bench" / "results"
+_DEFAULT = Path(__file__).resolve().parent.parent / "build" / "bench"
+RESULTS = Path(os.environ.get("CKPT_BENCH_DIR", _DEFAULT)) / "results"
 LARGE = 10
 
 
@@ -85,13 +87,6 @@ class Row:
             ", ".join(filter(None, targets)) + " **missed**" * self.missed,
         ]
 
-    def large_cells(self) -> list[str]:
-        return [
-            self.amount(self.ours) + " **missed**" * self.missed,
-            self.ratio_text(self.peer, self.theirs),
-            self.ratio_text(self.usual, self.usual_cost),
-        ]
-
 
 def keep(suite: str, scale: float, rows: list[Row]) -> None:
     RESULTS.mkdir(parents=True, exist_ok=True)
@@ -109,23 +104,25 @@ def _heading(suite: str) -> str:
     return suite.capitalize().replace("_", " ")
 
 
-def table(suite: str, scale: float = 1) -> str:
-    """The suite's last results. At the usual scale, those of the large one stand beside them."""
-    rows, large = kept(suite, scale), kept(suite, LARGE * scale)
+def _markdown(suite: str, lines: list[list[str]]) -> str:
     headings = ["Work", "Ours", "Best peer", "Ratio", "Usual way", "Ratio", "Target"]
-    lines = [row.cells() for row in rows or large]
-    if len(large) == len(rows):
-        headings += ["Ours, large", "To the best", "To the usual"]
-        lines = [line + row.large_cells() for line, row in zip(lines, large, strict=True)]
-    rules = [
-        "---" if name in ("Work", "Best peer", "Usual way", "Target") else "--:"
-        for name in headings
-    ]
-    used = [i for i in range(len(headings)) if any(line[i] for line in lines)]
+    rules = ["---", "--:", "---", "--:", "---", "--:", "---"]
+    used = [i for i in range(len(lines[0])) if any(line[i] for line in lines)]
     text = "".join(
         f"| {' | '.join(line[i] for i in used)} |\n" for line in [headings, rules, *lines]
     )
     return f"## {_heading(suite)}\n\n{text}"
+
+
+def table(suite: str, rows: list[Row]) -> str:
+    """With the usual way and the targets, which the page leaves out."""
+    return _markdown(suite, [row.cells() for row in rows]) if rows else ""
+
+
+def _page_table(suite: str, rows: list[Row]) -> str:
+    lines = [row.cells()[:4] for row in rows]
+    before = [[], *lines]
+    return _markdown(suite, [a for a, b in zip(lines, before, strict=False) if a[1:] != b[1:]])
 
 
 def replace_tables(page: Path, suites: Sequence[str]) -> None:
@@ -134,8 +131,18 @@ def replace_tables(page: Path, suites: Sequence[str]) -> None:
     earlier = {
         part.partition("\n")[0]: f"## {part.rstrip()}\n" for part in page.read_text().split("\n## ")
     }
+    rows = {name: kept(name, 1) for name in suites}
+    rows["growth"] += [
+        dataclasses.replace(row, work=f"Large: {row.headline}")
+        for name in suites
+        for row in kept(name, LARGE)
+        if row.headline
+    ]
     # A suite that has not been run here keeps its table.
-    tables = [table(name) if kept(name, 1) else earlier.get(_heading(name), "") for name in suites]
+    tables = [
+        _page_table(name, rows[name]) if rows[name] else earlier.get(_heading(name), "")
+        for name in suites
+    ]
     if (recalls := RESULTS / "search-1.png").exists():
         page.with_name("search.png").write_bytes(recalls.read_bytes())
     page.write_text(before + "\n".join(filter(None, tables)))

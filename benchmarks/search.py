@@ -8,15 +8,14 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-import faiss
 import numpy as np
 
 import tensorflow_ckpt_ops as ckpt
 import tfckpt
-from benchmarks import data, in_new_process, report, search_peers, vectors
+from benchmarks import data, in_new_process, peers, report, vectors
 from benchmarks.measure import MemoryPeak, Near, relay, timed
 from benchmarks.report import Row
-from benchmarks.search_peers import Index, K, Search
+from benchmarks.search_tuning import Index, K, Search
 
 RECALL = 0.95
 Curves = dict[str, list[tuple[float, float]]]
@@ -168,6 +167,8 @@ def _recalls(name: str, prefix: str, *sets: np.ndarray) -> Iterator[Row]:
 
 
 def _real_set(name: str, count: int, folder: str, curves: Curves) -> Iterator[Row]:
+    from benchmarks import search_peers
+
     rows, queries, sample = vectors.real(name, count)
     prefix, unit_rows = f"{folder}/{name}", _unit(rows)
     seconds = _pack(rows, prefix, "cosine", sample)
@@ -204,16 +205,27 @@ def _growth(count: int, folder: str) -> Iterator[Row]:
     yield Row("A query", large, peer, small, at_least=1 / 4)
 
 
+def _without_peers(count: int, folder: str) -> Iterator[Row]:
+    values = np.concatenate([*vectors.clusters(count + 3000, 128, 3)])
+    rows, queries, sample = np.split(values, [count, count + 1000])
+    yield Row("Pack with an index", _pack(rows, prefix := f"{folder}/rows", "cosine", sample))
+    yield from _costs(prefix, rows, queries)
+    yield from _filters(prefix, rows, queries)
+    yield from _recalls("Clusters", prefix, rows, queries, sample)
+
+
 def run(scale: float) -> Iterator[Row]:
-    if scale > 1 or not shutil.which("micromamba"):
-        print("Skipped: this suite has no large size, and needs micromamba for spaCy's vectors")
+    if scale > 1:
         return
     os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
-    faiss.omp_set_num_threads(1)
     count, curves = int(200_000 * scale), {name: {} for name in vectors.REAL}
     data.DIRECTORY.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=data.DIRECTORY) as folder:
-        for name in vectors.REAL:
-            yield from _real_set(name, count, folder, curves[name])
+        if peers.has_indexes() and shutil.which("micromamba"):
+            for name in vectors.REAL:
+                yield from _real_set(name, count, folder, curves[name])
+            report.draw_recalls(curves, report.RESULTS / f"search-{scale:g}.png")
+        else:
+            print("Without FAISS, ScaNN or micromamba, this searches generated rows alone")
+            yield from _without_peers(count, folder)
         yield from _growth(count, folder)
-    report.draw_recalls(curves, report.RESULTS / f"search-{scale:g}.png")

@@ -8,7 +8,6 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-import faiss
 import numpy as np
 import tensorflow as tf
 
@@ -92,16 +91,16 @@ def _top_k(prefix: str, matrix: tf.Tensor, rng: np.random.Generator) -> Iterator
     stock = tf.function(
         lambda rows, queries: tf.math.top_k(tf.matmul(queries, rows, transpose_b=True), 10)
     )
-    index = faiss.IndexFlatIP(peers.WIDTH)
-    index.add(np.asarray(matrix))
-    search = tf.function(ckpt.CheckpointReader(prefetched(prefix))["m"].top_k)
+    searches = {"matmul, top_k": lambda queries, _: stock(matrix, queries)}
+    if peers.has_indexes():
+        import faiss
+
+        (index := faiss.IndexFlatIP(peers.WIDTH)).add(np.asarray(matrix))
+        searches["FAISS flat"] = index.search
+    searches["ours"] = tf.function(ckpt.CheckpointReader(prefetched(prefix))["m"].top_k)
     for count, target in [(1, 2), (64, 3)]:
         queries = rng.normal(size=(count, peers.WIDTH)).astype(np.float32)
-        jobs = {
-            "ours": functools.partial(search, queries, 10),
-            "FAISS flat": functools.partial(index.search, queries, 10),
-            "matmul, top_k": functools.partial(stock, matrix, queries),
-        }
+        jobs = {name: functools.partial(search, queries, 10) for name, search in searches.items()}
         work = f"Top 10 for {count} quer{'y' if count == 1 else 'ies'}"
         times = relay(jobs, 2, lambda found: (Near(found[0]), np.sort(found[1]).tolist()))
         yield Row.of(work, times, at_least=target, headline=f"{work} (peer: from RAM)")
@@ -112,7 +111,7 @@ def _top_k(prefix: str, matrix: tf.Tensor, rng: np.random.Generator) -> Iterator
 
 
 def _remote(prefix: str, ids: np.ndarray) -> Row:
-    sys.path.insert(0, str(data.DIRECTORY.parents[1] / "tests"))
+    sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
     from support.remote import RemoteStore
 
     store = RemoteStore(data.DIRECTORY)

@@ -189,8 +189,9 @@ def run(scale: float) -> Iterator[Row]:
     rows, rng = int(4_000_000 * min(scale, 2)), np.random.default_rng(0)
     prefix = data.matrix(rows)
     # Stock's Embedding squares each gradient of a repeated id on its own, so these have no repeats.
-    yield from _keras_step(prefix, rows, rng.permutation(rows)[: 8 << 16].reshape(8, 2048, 32))
-    batches = rng.integers(0, rows, (12, 2048, 32))
+    bags = min(2048, rows // (8 * 32))
+    yield from _keras_step(prefix, rows, rng.permutation(rows)[: 8 * bags * 32].reshape(8, -1, 32))
+    batches = rng.integers(0, rows, (12, bags, 32))
     yield from _update_and_save(prefix, rows, batches)
     if "TORCH_PYTHON" in os.environ:
         yield _against_fbgemm(prefix, batches[:4])
