@@ -1,4 +1,4 @@
-"""From a trained Keras model to a fine-tuned, reloaded and exported one, beside stock Keras.
+"""Loads, trains, publishes and searches a subclassed model, beside stock Keras.
 
 With a checkpoint's path as its argument, it reads rows of that checkpoint's largest tensor.
 """
@@ -19,7 +19,7 @@ import tensorflow_ckpt_ops as ckpt
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 from benchmarks.measure import MemoryPeak
 
-ITEMS, WIDTH = 2_000_000, 128
+ROWS, WIDTH = 1_000_000, 128
 
 
 def measure(label: str, job: Callable[[], Any]) -> Any:
@@ -68,12 +68,15 @@ def compare_rows(path: str) -> None:
         print("   The rows are equal.")
 
 
-def train(path: str) -> None:
-    layers = [keras.layers.Embedding(ITEMS, WIDTH, name="items"), keras.layers.Dense(1)]
-    model = keras.Sequential([keras.Input([], dtype="int64"), *layers])
-    model.compile(keras.optimizers.SGD(0.5), "mse")
-    model.fit(np.arange(256), np.ones(256), verbose=0)
-    model.save(path)
+@keras.saving.register_keras_serializable()
+class Recommender(keras.Model):
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.users = keras.layers.Embedding(ROWS, WIDTH)
+        self.films = keras.layers.Embedding(ROWS, WIDTH)
+
+    def call(self, pairs: Any) -> Any:
+        return keras.ops.sum(self.users(pairs[:, 0]) * self.films(pairs[:, 1]), -1)
 
 
 def both(step: str, ours: Callable[[], Any], stock: Callable[[], Any]) -> tuple[Any, Any]:
@@ -82,55 +85,56 @@ def both(step: str, ours: Callable[[], Any], stock: Callable[[], Any]) -> tuple[
 
 
 def tell_the_story(folder: Path) -> None:
-    print(f"Stock Keras trains and saves a model with a {ITEMS * WIDTH * 4 / 1e9:.1f} GB embedding")
-    train(path := str(folder / "trained.keras"))
-    ids = np.random.default_rng(0).integers(ITEMS, size=20_000)
+    print(f"Stock Keras saves a model with {2 * ROWS * WIDTH * 4 / 1e9:.1f} GB of embeddings")
+    likes = np.random.default_rng(0).choice(ROWS, (20_000, 2), replace=False)
+    (plain := Recommender())(likes[:8])
+    plain.save(path := folder / "films.keras")
+    del plain
 
-    def predicted(model: keras.Model) -> keras.Model:
-        model(ids[:8])
+    def predicted(model: Any) -> Any:
+        model(likes[:8])
         return model
 
-    live, stock_live = both(
-        "1. Open it, and predict",
+    model, stock = both(
+        "1. Load it, and predict",
         lambda: predicted(ckpt.load_model(path)),
         lambda: predicted(keras.models.load_model(path)),
     )
+    for each in (model, stock):
+        each.compile(keras.optimizers.Adagrad(100.0), "mse")
 
-    def fine_tuned(model: keras.Model) -> keras.Model:
-        # Only the rows train, so that a delta is the whole change.
-        model.layers[-1].trainable = False
-        model.compile(keras.optimizers.SGD(0.5), "mse")
-        model.fit(ids, np.zeros(len(ids)), batch_size=1000, shuffle=False, verbose=0)
-        return model
+    def train(each: keras.Model) -> None:
+        each.fit(likes, np.ones(len(likes)), batch_size=1000, shuffle=False, verbose=0)
 
-    tuned, stock_tuned = both(
-        "2. Open it again, and fine-tune it on 20,000 clicks",
-        lambda: fine_tuned(ckpt.load_model(path)),
-        lambda: fine_tuned(keras.models.load_model(path)),
-    )
-    delta, weights = folder / "delta", folder / "tuned.weights.h5"
+    both("2. Train it on 20,000 likes", lambda: train(model), lambda: train(stock))
+    versions, saved = folder / "films", folder / "trained.keras"
+    both("3. Publish it", lambda: ckpt.publish(model, versions), lambda: stock.save(saved))
+    live = predicted(ckpt.follow(versions, interval=None))
+    train(model), train(stock)
     both(
-        "3. Save what changed",
-        lambda: tuned.get_layer("items").embedding.save(delta),
-        lambda: stock_tuned.save_weights(weights),
+        "4. Train on, and publish the next version",
+        lambda: ckpt.publish(model, versions),
+        lambda: stock.save(saved),
     )
-    both(
-        "4. Reload that into the live model",
-        lambda: live.get_layer("items").reload(delta),
-        lambda: stock_live.load_weights(weights),
+    _, stock_live = both(
+        "5. Bring that version into a server, and predict",
+        lambda: (live.refresh(), predicted(live)),
+        lambda: predicted(keras.models.load_model(saved, compile=False)),
     )
-    both(
-        "5. Export it for a server without this package",
-        lambda: ckpt.export_stock(live, folder / "ours", mapped_at=folder / "ours"),
-        lambda: stock_live.export(folder / "stock", verbose=False),
-    )
-    exports = both(
-        "6. Load the export",
-        lambda: tf.saved_model.load(folder / "ours"),
-        lambda: tf.saved_model.load(folder / "stock"),
-    )
-    np.testing.assert_allclose(*(export.serve(ids) for export in exports), atol=1e-5)
-    print("Both exports predict the same.")
+    user, seen = likes[:1, 0], likes[:1, 1]
+
+    def stock_search() -> tf.Tensor:
+        scores = tf.linalg.matvec(stock_live.films.embeddings.value, stock_live.users(user)[0])
+        return tf.math.top_k(tf.tensor_scatter_nd_update(scores, [seen], [-np.inf]), 10).indices
+
+    with live, live.pinned() as served:
+        found = both(
+            "6. Search for a user's ten best unseen films, exactly",
+            lambda: served.films.top_k(served.users(user)[0], 10, exclude=seen)[1],
+            stock_search,
+        )
+    np.testing.assert_array_equal(*found)
+    print("Both find the same films.")
 
 
 if __name__ == "__main__":

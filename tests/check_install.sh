@@ -11,7 +11,7 @@ trap 'rm -rf "$work"' EXIT
 cd "$work"
 awk '/^```/ {inside = /python/; next} inside' "$root/README.md" > examples.py
 env/bin/python examples.py
-env/bin/tfckpt verify model trained.keras
+env/bin/tfckpt verify model films.keras
 
 # Another plugin with its own kernels, loaded before ours and after.
 minor=$(env/bin/python -c "import tensorflow as tf; print(tf.__version__.rpartition('.')[0])")
