@@ -84,7 +84,9 @@ Status Digest::Judge(uint32_t crc, const Revision& revision) const {
   int64_t expected = -1;
   const bool right =
       expected_.compare_exchange_strong(expected, crc) || expected == crc;
-  passed_at_ = right ? revision.id : kNoRevision;
+  // A failed Verify must not stop the reads of a file that does not verify.
+  const bool unasked = revision.id == 0 && !file_.verifies();
+  passed_at_ = right || unasked ? revision.id : kNoRevision;
   // A wrong one too, since it must push out an earlier right one.
   if (file_.digests().Settled(revision)) Remember(revision.stamp, region_, crc);
   return right ? OkStatus() : Mismatch(crc, revision);

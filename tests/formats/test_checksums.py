@@ -84,6 +84,15 @@ def test_only_the_damaged_piece_is_refused_unless_nothing_is_checked(face, tmp_p
 
 
 @both_faces
+def test_what_verify_has_refused_can_still_be_rescued(face, tmp_path):
+    opened = face.open(damaged(write_v2(tmp_path / "c", {"m": ROWS})), verify=False)
+    for _ in range(2):
+        with pytest.raises(face.data_loss, match="checksum"):
+            opened.verify()
+        assert_same(opened["m"][IDS], ROWS[IDS])
+
+
+@both_faces
 def test_an_index_beside_another_versions_shard(face, tmp_path):
     old, new = (write_v2(tmp_path / name, {"m": m}) for name, m in [("a", ROWS), ("b", -ROWS)])
     for path in (old, new):
