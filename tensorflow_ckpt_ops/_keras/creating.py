@@ -2,7 +2,6 @@
 
 import contextlib
 import contextvars
-import functools
 import math
 import re
 import weakref
@@ -13,6 +12,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tensorflow_ckpt_ops._keras.layer_search import offer_search
 from tensorflow_ckpt_ops._keras.mutable_embedding import MutableEmbedding
 from tensorflow_ckpt_ops._keras.variable import DiskVariable
 from tensorflow_ckpt_ops._private import patches
@@ -77,30 +77,13 @@ def _may_be_table(shape: Any, dtype: str, name: str, scope: Scope) -> bool:
     )
 
 
-def _top_k_of(layer: Any, variable: DiskVariable) -> Any:
-    @functools.wraps(variable.top_k)
-    def top_k(*args: Any, **kwargs: Any) -> Any:
-        if (own := layer()) is not None and (own.lora_enabled or own.quantization_mode):
-            raise ValueError(
-                f"layer {own.name!r} is quantized or has LoRA, so its vectors are not the rows of "
-                "its table. Write them with tfckpt.create, and search those."
-            )
-        return variable.top_k(*args, **kwargs)
-
-    return top_k
-
-
 def equip(layer: Any, variable: DiskVariable) -> None:
     """For a table that stays on disk."""
     layer.supports_jit = False
     if isinstance(layer, keras.layers.Embedding) and variable.name == "embeddings":
         embedding = MutableEmbedding._over(variable)
-        offered = {
-            "reload": variable.reload,
-            "prefetch": variable.prefetch,
-            "top_k": _top_k_of(weakref.ref(layer), variable),
-            "embedding": embedding,
-        }
+        offered = {"reload": variable.reload, "prefetch": variable.prefetch, "embedding": embedding}
+        offer_search(layer)
         vars(layer).update(
             {name: value for name, value in offered.items() if not hasattr(layer, name)}
         )
@@ -139,8 +122,10 @@ def _add_weight(stock: Any, layer: Any, *args: Any, **given: Any) -> Any:
 @patches.around("layer.init")
 def _remember_scope(stock: Any, layer: Any, *args: Any, **kwargs: Any) -> None:
     stock(layer, *args, **kwargs)
-    if (scope := _scope.get()) is not None and not scope.is_loading:
-        _scope_of_layer[layer] = scope
+    if (scope := _scope.get()) is not None:
+        offer_search(layer)
+        if not scope.is_loading:
+            _scope_of_layer[layer] = scope
 
 
 @patches.around("layer.build")

@@ -162,6 +162,11 @@ class StockOps:
         rows = self._matrix(handle)
         return stock_top_k(Searched(rows.count(), rows.shape[1:], rows.gather), **search)
 
+    def ckpt_matrix_top_k(self, matrix: tf.Tensor, **search: Any) -> Found:
+        count = tf.shape(matrix, tf.int64)[0]
+        rows = Searched(count, matrix.shape[1:], lambda ids: tf.gather(matrix, ids))
+        return stock_top_k(rows, **search)
+
     def ckpt_table_top_k(self, handle: tf.Tensor, Tkeys: tf.DType, **search: Any) -> Found:
         table, rows = self._table(handle)
         names = table.find, self._keys_by_row(table).gather

@@ -156,6 +156,10 @@ def valid_calls(prefix):
             [table(), [[1.0] * 4], *int64(2)],
             {**search, "Tkeys": tf.string},
         ),
+        "MatrixTopK": lambda: (
+            [[[1.0] * 4] * 3, [[1.0] * 4], *int64(2)],
+            {**search, "Trows": tf.float32},
+        ),
         "TablePrefetch": lambda: ([table()], {}),
         "TopK": lambda: (
             [tensor(), [[1.0] * 4], *int64(2, [1], [0, 1], [1, 2]), [0.0] * 10],

@@ -197,3 +197,31 @@ def test_a_layer_whose_vectors_are_not_its_rows_refuses(change):
     getattr(layer, change)(2 if change == "enable_lora" else "int8")
     with pytest.raises(ValueError, match="quantized or has LoRA"):
         layer.top_k(np.ones(4), 1)
+
+
+@keras.saving.register_keras_serializable("test_filters")
+class Retrieval(keras.Model):
+    def __init__(self, **kwargs):
+        super().__init__(**kwargs)
+        self.users, self.items = keras.layers.Embedding(9, 4), keras.layers.Embedding(50, 4)
+
+    def call(self, users):
+        own = tf.cast(users[:, None], tf.int64)
+        return self.items.top_k(self.users(users), 3, exclude=own)[1]
+
+
+@pytest.mark.parametrize("on_disk", [None, True])
+def test_a_model_searches_wherever_its_tables_lie(tmp_path, on_disk):
+    with ckpt.on_disk():
+        (made := Retrieval())(users := np.arange(9))
+    made.save(tmp_path / "m.keras")
+    scores = np.asarray(made.users.embeddings) @ np.asarray(made.items.embeddings).T
+    scores[users, users] = -np.inf
+    model = ckpt.load_model(tmp_path / "m.keras", on_disk)
+    assert bool(ckpt.tables(model)) == bool(on_disk)
+    ckpt.publish(model, tmp_path / "v")
+    ckpt.export_stock(model, tmp_path / "e", input_signature=[tf.TensorSpec([None], tf.int64)])
+    exported = tf.saved_model.load(tmp_path / "e")
+    with ckpt.follow(tmp_path / "v", None) as live:
+        for call in (made, model.predict, live, exported.serve):
+            np.testing.assert_array_equal(call(users), np.argsort(-scores)[:, :3])

@@ -1,4 +1,5 @@
 #include "cc/search/top_k.h"
+#include "cc/table/memory_rows.h"
 #include "cc/table/vocabulary_keys.h"
 #include "cc/tf/search/search_inputs.h"
 #include "cc/tf/serving/served_rows.h"
@@ -50,6 +51,15 @@ Status TensorTopK(OpKernelContext* ctx) {
   });
 }
 
+Status MatrixTopK(OpKernelContext* ctx) {
+  const Tensor& matrix = ctx->input(0);
+  if (matrix.dims() != 2) return InvalidArgument("the rows must be a matrix");
+  return OutputBest(ctx,
+                    BorrowedRows(matrix.dtype(), matrix.data(),
+                                 matrix.dim_size(0), {matrix.dim_size(1)}),
+                    nullptr);
+}
+
 Status TableTopK(OpKernelContext* ctx) {
   TF_ASSIGN_OR_RETURN(const auto resource, TableInput(ctx));
   TF_ASSIGN_OR_RETURN(const auto table, resource->Get());
@@ -94,6 +104,7 @@ Status EmbeddingKeys(OpKernelContext* ctx) {
 }
 
 CKPT_KERNEL("Ckpt>TopK", TensorTopK);
+CKPT_KERNEL("Ckpt>MatrixTopK", MatrixTopK);
 CKPT_KERNEL("Ckpt>TableTopK", TableTopK);
 CKPT_KERNEL("Ckpt>VocabularyTopK", VocabularyTopK);
 CKPT_KERNEL("Ckpt>EmbeddingTopK", EmbeddingTopK);

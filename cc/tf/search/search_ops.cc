@@ -17,7 +17,7 @@ Status TopKShape(InferenceContext* c, int row_rank) {
   TF_RETURN_IF_ERROR(c->Concatenate(shape, c->Vector(k), &shape));
   c->set_output(0, shape);
   c->set_output(1, shape);
-  return ScalarInputs(c, {0, 2});
+  return ScalarInputs(c, {2});
 }
 
 Status TensorTopKShape(InferenceContext* c) {
@@ -52,6 +52,12 @@ REGISTER_OP("Ckpt>TopK")
     .Input("tensor: resource")
     .CKPT_SEARCH_ARGUMENTS.Output("rows: int64")
     .SetShapeFn(TensorTopKShape);
+
+REGISTER_OP("Ckpt>MatrixTopK")
+    .Input("matrix: Trows")
+    .CKPT_SEARCH_ARGUMENTS.Output("rows: int64")
+    .Attr("Trows: {half, bfloat16, float, double}")
+    .SetShapeFn([](InferenceContext* c) { return TopKShape(c, 1); });
 
 REGISTER_OP("Ckpt>TableTopK")
     .Input("table: resource")
