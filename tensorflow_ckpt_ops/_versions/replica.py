@@ -1,6 +1,5 @@
 """One copy of a followed model, which takes later versions without being traced again."""
 
-import collections
 import contextlib
 from typing import Any
 
@@ -13,8 +12,8 @@ from tensorflow_ckpt_ops._versions import history
 from tensorflow_ckpt_ops._versions.files import VersionFiles
 from tensorflow_ckpt_ops._versions.reading import VersionReader
 
-Signature = tuple[Any, Any]
-"""The arguments of a call, with specs in place of tensors."""
+Signature = tuple[Any, Any, Any]
+"""The kind of a call, and its arguments with specs in place of tensors."""
 
 
 def _is_same(old: Any, new: Any) -> bool:
@@ -40,41 +39,63 @@ def _as_tensors(given: Any, is_structure: bool = False) -> Any:
     return type(given)(map(_as_tensors, given))
 
 
+def _kinds_of(args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
+    """Calls of one kind share a trace. They agree in their shapes, or rows, or only in rank."""
+    shapes = [tuple(getattr(leaf, "shape", ())) for leaf in tf.nest.flatten((args, kwargs))]
+    rows = [(None, *shape[1:])[: len(shape)] for shape in shapes]
+    ranks = [(None,) * len(shape) for shape in shapes]
+    return [(len(args), frozenset(kwargs), *each) for each in (shapes, rows, ranks)]
+
+
 class Replica:
     """Only a replica without users may be changed."""
 
     def __init__(self, files: VersionFiles, options: dict[str, Any]) -> None:
         reader = VersionReader(files)
-        self.model: keras.Model = (model := reader.load_model(**options))
+        self.model: keras.Model = reader.load_model(**options)
         self._note(files, reader)
         self.users, self._is_spoilt = 0, False
-        self.signatures: list[Signature] = (signatures := [])
-
-        def call(*args: Any, **kwargs: Any) -> Any:
-            result = model(*args, **kwargs)
-            signatures.append(tf.nest.map_structure(_spec_of, (args, kwargs)))
-            return result
-
-        # One function cannot generalise over calls with different arguments.
-        self._by_arguments: dict[object, Any] = collections.defaultdict(
-            lambda: tf.function(call, reduce_retracing=True)
-        )
-        self._takes_several = len(getattr(model, "inputs", None) or ()) > 1
+        self.signatures: list[Signature] = []
+        self._by_kind: dict[Any, Any] = {}
+        self._takes_several = len(getattr(self.model, "inputs", None) or ()) > 1
 
     def _note(self, files: VersionFiles, reader: VersionReader) -> None:
         self.manifest = files.manifest
         history.note(self.model, history.key_of(files.path), reader.standing)
 
+    def _function_for(self, kind: Any) -> Any:
+        """It is kept once it has been traced, so calls that the model refuses leave nothing."""
+        model, signatures, by_kind = self.model, self.signatures, self._by_kind
+        if (function := by_kind.get(kind)) is not None:
+            return function
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            result = model(*args, **kwargs)
+            signatures.append((kind, *tf.nest.map_structure(_spec_of, (args, kwargs))))
+            by_kind.setdefault(kind, function)
+            return result
+
+        return (function := tf.function(call, reduce_retracing=True))
+
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
-        function = self._by_arguments[1 + len(args), frozenset(kwargs)]
-        return function(_as_tensors(inputs, self._takes_several), *args, **kwargs)
+        args = _as_tensors(inputs, self._takes_several), *args
+        *kinds, widest = _kinds_of(args, kwargs)
+        known = [number for number, kind in enumerate(kinds) if kind in self._by_kind]
+        *wider, narrowest = reversed(kinds[: known[0] + 1] if known else [*kinds, widest])
+        for kind in wider:
+            try:
+                return self._function_for(kind)(*args, **kwargs)
+            except tf.errors.OpError:
+                raise
+            except Exception:
+                continue  # The model may need a size that this kind leaves open.
+        return self._function_for(narrowest)(*args, **kwargs)
 
     def trace_like(self, other: "Replica") -> None:
-        for args, kwargs in list(other.signatures):
-            if not any(repr((args, kwargs)) == repr(own) for own in self.signatures):
-                self._by_arguments[len(args), frozenset(kwargs)].get_concrete_function(
-                    *args, **kwargs
-                )
+        for signature in list(other.signatures):
+            if not any(repr(signature) == repr(own) for own in self.signatures):
+                kind, args, kwargs = signature
+                self._function_for(kind).get_concrete_function(*args, **kwargs)
 
     def take(self, files: VersionFiles) -> bool:
         """False if what has been traced would not see all of it. The replica is then spoilt."""

@@ -176,3 +176,41 @@ def test_calls_take_any_form_that_keras_does(tmp_path):
     with ckpt.follow(tmp_path) as live:
         assert live([[1.0], [2.0]]) == live([[1.0], [2.0]], training=False) == 5
         assert live([np.ones(3), np.ones(3)]).numpy().tolist() == [3, 3, 3]
+
+
+@keras.saving.register_keras_serializable("test_follow")
+class NeedsSizes(keras.Model):
+    def __init__(self, axis=None, **kwargs):
+        super().__init__(**kwargs)
+        self.axis, self.rows = axis, keras.layers.Embedding(9, 1, "ones")
+
+    def call(self, ids):
+        TRACES.append(1)
+        return self.rows(ids) * (1.0 if self.axis is None else float(ids.shape[self.axis]))
+
+    def get_config(self):
+        return {"axis": self.axis}
+
+
+@pytest.mark.parametrize("axis", [None, 0, -1])
+def test_no_call_decides_what_later_ones_may_be(tmp_path, axis):
+    inputs = [np.ones(shape, int) for shape in [(2,), (2, 1), (1, 3), (3, 3), (4, 2), (5,), (2, 1)]]
+    (model := NeedsSizes(axis))(inputs[0])
+    expected = [model(ids) for ids in inputs]
+    ckpt.publish(model, tmp_path)
+    with ckpt.follow(tmp_path, None) as live:
+        for turn in range(4):
+            TRACES.clear()
+            for ids, answer in zip(inputs, expected, strict=True):
+                np.testing.assert_array_equal(live(ids), answer)
+            assert turn < 2 or not TRACES
+            ckpt.publish(model, tmp_path), live.refresh()
+            assert live.last_error is None
+
+
+def test_a_rank_that_keras_adjusts_spoils_no_later_call(tmp_path):
+    model = keras.Sequential([keras.Input([1], dtype="int32"), keras.layers.Embedding(9, 2)])
+    ckpt.publish(model, tmp_path)
+    with ckpt.follow(tmp_path, None) as live:
+        for ids in ([1, 2], [[1], [2]], [[3]], [4]):
+            np.testing.assert_array_equal(live(ids), model(np.array(ids)))
