@@ -27,6 +27,7 @@ from benchmarks.report import Row
 from examples import loopback
 from tensorflow_ckpt_ops.mlserver import Runtime
 from tensorflow_ckpt_ops.mlserver.__main__ import serve
+from tensorflow_ckpt_ops.mlserver._tensors import inputs_of, outputs_of
 
 _PORT, _CLIENTS, _PAIRS = 8080, 4, 64
 _MODELS = ["ours", "stock", "stock-xla"]
@@ -40,13 +41,12 @@ class StockRuntime(Runtime):
     """Decodes and encodes as ours does, around a model that is in memory."""
 
     async def load(self) -> bool:
-        model = keras.models.load_model(self.settings.parameters.uri, compile=False)
-        self._call = tf.function(model, jit_compile=self.name.endswith("xla"))
-        self._takes_dict = False
+        self._model = keras.models.load_model(self.settings.parameters.uri, compile=False)
+        self._call = tf.function(self._model, jit_compile=self.name.endswith("xla"))
         return True
 
-    def _answer(self, inputs: Any) -> tuple[Any, int]:
-        return self._call(inputs), 1
+    def _answer(self, given: Any) -> tuple[Any, int]:
+        return outputs_of(self._call(inputs_of(given, self._model)), self._model), 1
 
 
 def serve_models(source: str, directory: str) -> None:

@@ -15,7 +15,7 @@ _loading_onto: contextvars.ContextVar[Addresses] = contextvars.ContextVar("serve
 
 def _address_of(device: str) -> str:
     if not device.startswith("/"):
-        if not re.fullmatch(r"[^/]+:[0-9]+", address := device.removeprefix("grpc://")):
+        if not re.fullmatch(r"[^/,]+:[0-9]+", address := device.removeprefix("grpc://")):
             raise ValueError(f'a device is like "/job:ps/task:0" or "HOST:PORT", not {device!r}')
         return address
     spec = tf.DeviceSpec.from_string(device)

@@ -77,32 +77,14 @@ class LiveModel:
 
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
         """Calls one version of the model, as a `tf.function`."""
-        return self._answer(inputs, *args, **kwargs)[0]
-
-    def _answer(self, inputs: Any, *args: Any, **kwargs: Any) -> tuple[Any, int]:
-        """With the number of the version that gave it."""
-        replica = self._enter()
-        try:
-            traces, version = len(replica.signatures), replica.manifest.number
-            result = replica(inputs, *args, **kwargs)
-        finally:
-            self._leave(replica)
-        if len(replica.signatures) > traces and self._preparing.acquire(blocking=False):
-            try:
-                if (spare := self._spare) is not None:
-                    spare.trace_like(replica)
-            finally:
-                self._preparing.release()
-        return result, version
+        with self._in_use() as replica:
+            return replica(inputs, *args, **kwargs)
 
     @contextlib.contextmanager
     def pinned(self) -> Iterator[keras.Model]:
         """Gives the Keras model of one version, which it stays until the block ends."""
-        replica = self._enter()
-        try:
+        with self._in_use() as replica:
             yield replica.model
-        finally:
-            self._leave(replica)
 
     def refresh(self) -> int:
         """Switches now if there is a new version, and returns the number of the one it serves."""
@@ -132,7 +114,8 @@ class LiveModel:
             raise ValueError(f"the follower of {self._path!r} is closed")
         return replica
 
-    def _enter(self) -> Replica:
+    @contextlib.contextmanager
+    def _in_use(self) -> Iterator[Replica]:
         if not tf.executing_eagerly():
             raise ValueError(
                 "a traced function would keep one version for ever, so use a followed model "
@@ -140,12 +123,25 @@ class LiveModel:
             )
         with self._switching:
             (replica := self._replica()).users += 1
-        return replica
-
-    def _leave(self, replica: Replica) -> None:
-        with self._switching:
-            replica.users -= 1
-            self._switching.notify_all()
+        traces = len(replica.signatures)
+        try:
+            yield replica
+        except tf.errors.InternalError as error:
+            # TensorFlow renames that error when it leaves a graph.
+            if "originally returned UnavailableError" not in error.message:
+                raise
+            message = error.message.partition("\nExecuting non-communication op")[0]
+            raise tf.errors.UnavailableError(error.node_def, error.op, message) from None
+        finally:
+            with self._switching:
+                replica.users -= 1
+                self._switching.notify_all()
+        if len(replica.signatures) > traces and self._preparing.acquire(blocking=False):
+            try:
+                if (spare := self._spare) is not None:
+                    spare.trace_like(replica)
+            finally:
+                self._preparing.release()
 
     def _refresh(self) -> None:
         """Where the current version fails, it takes the latest good one before that."""
@@ -166,9 +162,11 @@ class LiveModel:
                         break
                     self._copies.forget(number)
             error = errors[0].with_traceback(None) if errors else None
-            self._counted["failed_reloads"] += error is not None and str(error) != str(
-                self.last_error
-            )
+            if error is not None and str(error) != str(self.last_error):
+                self._counted["failed_reloads"] += 1
+                if self._serving is not None:
+                    message = "%s goes on serving version %d: %s"
+                    tf.get_logger().warning(message, self._path, self.version, error)
             self.last_error = error
 
     def _switch_to(self, directory: Directory, manifest: Manifest) -> None:

@@ -3,13 +3,18 @@
 import argparse
 import asyncio
 import os
+import re
+import socket
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 from mlserver.server import MLServer
 from mlserver.settings import ModelParameters, ModelSettings, Settings
 
 from tensorflow_ckpt_ops.mlserver import Runtime, _prometheus
+from tensorflow_ckpt_ops.mlserver._errors import cause_of
+from tensorflow_ckpt_ops.mlserver._runtime import import_and_follow
 
 
 async def serve(models: Sequence[ModelSettings], host: str, port: int) -> None:
@@ -25,6 +30,27 @@ async def serve(models: Sequence[ModelSettings], host: str, port: int) -> None:
         debug=False,
     )
     await MLServer(settings).start(list(models))
+
+
+def _try_out(directory: str, host: str, port: int, options: dict[str, Any]) -> None:
+    """MLServer would bury these errors in its log."""
+    if os.path.isfile(directory):
+        sys.exit(
+            f"error: {directory!r} is a file. Serve the directory that "
+            f'ckpt.publish(ckpt.load_model({directory!r}), "DIRECTORY") writes.'
+        )
+    try:
+        for each in range(port, port + 3):
+            family = socket.AF_INET6 if ":" in host else socket.AF_INET
+            socket.create_server((host, each), family=family).close()
+        import_and_follow(directory, **options).close()
+    except Exception as error:
+        if missing := re.findall(r"Could not locate \w+ '(.*?)'", str(error)):
+            sys.exit(
+                f"error: the model needs {missing[-1]!r}. Register that with "
+                "keras.saving.register_keras_serializable, and name its module with --import."
+            )
+        sys.exit(f"error: {cause_of(error)}")
 
 
 def main() -> None:
@@ -51,6 +77,7 @@ def main() -> None:
     )
     options = parser.parse_args()
     extra = {name: getattr(options, name) for name in ("imports", "interval", "devices")}
+    _try_out(options.directory, options.host, options.port, extra)
     model = ModelSettings(
         name=options.name or os.path.basename(os.path.abspath(options.directory)),
         implementation=Runtime,

@@ -1,25 +1,29 @@
 import asyncio
 import importlib
-from http import HTTPStatus
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-import keras
-import tensorflow as tf
 from mlserver import MLModel
 from mlserver.errors import MLServerError
-from mlserver.types import InferenceRequest, InferenceResponse, Parameters
+from mlserver.types import (
+    InferenceRequest,
+    InferenceResponse,
+    Parameters,
+    RequestInput,
+    ResponseOutput,
+)
 from mlserver.utils import get_model_uri
 
-from tensorflow_ckpt_ops._versions.following import follow
+from tensorflow_ckpt_ops._versions.following import LiveModel, follow
 from tensorflow_ckpt_ops.mlserver import _prometheus
+from tensorflow_ckpt_ops.mlserver._errors import cause_of, status_of
 from tensorflow_ckpt_ops.mlserver._tensors import inputs_of, outputs_of
 
-_BAD_REQUESTS = ValueError, TypeError, LookupError, OverflowError, tf.errors.InvalidArgumentError
 
-
-def _takes_dict(model: keras.Model) -> bool:
-    shapes = (model.get_build_config() or {}).get("input_shape")
-    return isinstance(getattr(model, "input", shapes), dict)
+def import_and_follow(directory: str, imports: Iterable[str] = (), **options: Any) -> LiveModel:
+    for module in imports:
+        importlib.import_module(module)
+    return follow(directory, **options)
 
 
 class Runtime(MLModel):
@@ -29,40 +33,43 @@ class Runtime(MLModel):
     that define the model's classes.
     """
 
+    _live: LiveModel | None = None
+
     async def load(self) -> bool:
-        options = dict(self.settings.parameters.extra or {})
-        for module in options.pop("imports", ()):
-            importlib.import_module(module)
-        directory = await get_model_uri(self.settings)
-        self._live = await asyncio.to_thread(follow, directory, **options)
-        with self._live.pinned() as model:
-            self._takes_dict = _takes_dict(model)
+        directory, options = await get_model_uri(self.settings), self.settings.parameters.extra
+        self._live = await asyncio.to_thread(import_and_follow, directory, **options or {})
         _prometheus.served[self.name, self.version or ""] = self._live
         return True
 
     async def unload(self) -> bool:
-        # A reload has already put its own model under this name.
-        if _prometheus.served.get(labels := (self.name, self.version or "")) is self._live:
-            del _prometheus.served[labels]
-        await asyncio.to_thread(self._live.close)
+        if self._live is not None:
+            # A reload has already put its own model under this name.
+            if _prometheus.served.get(labels := (self.name, self.version or "")) is self._live:
+                del _prometheus.served[labels]
+            await asyncio.to_thread(self._live.close)
         return True
 
     async def predict(self, payload: InferenceRequest) -> InferenceResponse:
         return await asyncio.to_thread(self._respond, payload)
 
-    def _answer(self, inputs: Any) -> tuple[Any, int]:
-        return self._live._answer(inputs)
+    def _answer(self, given: Sequence[RequestInput]) -> tuple[list[ResponseOutput], int]:
+        """With the number of the version that gave it."""
+        assert self._live is not None
+        with self._live._in_use() as replica:
+            result = replica(inputs_of(given, replica.model))
+            return outputs_of(result, replica.model), replica.manifest.number
 
     def _respond(self, request: InferenceRequest) -> InferenceResponse:
         try:
-            result, version = self._answer(inputs_of(request.inputs, self._takes_dict))
-        except _BAD_REQUESTS as error:
-            raise MLServerError(f"{type(error).__name__}: {error}") from None
-        except tf.errors.OpError as error:
-            raise MLServerError(error.message, HTTPStatus.SERVICE_UNAVAILABLE) from None
-        wanted = {output.name for output in request.outputs or ()}
+            outputs, version = self._answer(request.inputs)
+        except Exception as error:
+            raise MLServerError(cause_of(error), status_of(error)) from None
+        named = {output.name: output for output in outputs}
+        wanted = [output.name for output in request.outputs or outputs]
+        if unknown := [name for name in wanted if name not in named]:
+            raise MLServerError(f"the model has no output {unknown[0]!r}, but {list(named)}")
         return InferenceResponse(
             model_name=self.name,
-            outputs=[each for each in outputs_of(result) if not wanted or each.name in wanted],
+            outputs=[named[name] for name in wanted],
             parameters=Parameters(version=version),
         )

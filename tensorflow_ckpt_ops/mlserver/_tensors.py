@@ -1,8 +1,10 @@
 """Between the tensors of the Open Inference Protocol and a model's inputs and outputs."""
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
 from mlserver.codecs.numpy import to_datatype, to_dtype
@@ -12,16 +14,24 @@ from mlserver.types import RequestInput, ResponseOutput
 def _decoded(given: RequestInput) -> tf.Tensor:
     # MLServer's own codec takes a string for a row of bytes, and rounds a fraction to an id.
     cells = np.array(given.data.root, object).reshape(given.shape)
-    if given.datatype == "BYTES":
+    kinds = set(map(type, cells.flat))
+    if given.datatype == "BYTES" and kinds <= {str, bytes}:
         return tf.constant(cells, tf.string)
-    values = cells.astype(to_dtype(given))
-    if values.dtype.kind != "f" and not (values == cells).all():
-        raise ValueError(f"the input {given.name!r} has a value that is no {given.datatype}")
-    return tf.constant(values)
+    if given.datatype != "BYTES" and kinds <= {bool, int, float}:
+        with contextlib.suppress(OverflowError):
+            values = cells.astype(to_dtype(given))
+            if values.dtype.kind == "f" or (values == cells).all():
+                return tf.constant(values)
+    raise ValueError(f"the input {given.name!r} has a value that is no {given.datatype}")
 
 
-def inputs_of(given: Sequence[RequestInput], takes_dict: bool) -> Any:
-    named = {each.name: _decoded(each) for each in given}
+def _takes_dict(model: keras.Model) -> bool:
+    shapes = (model.get_build_config() or {}).get("input_shape")
+    return isinstance(getattr(model, "input", shapes), dict)
+
+
+def inputs_of(given: Sequence[RequestInput], model: keras.Model) -> Any:
+    named, takes_dict = {each.name: _decoded(each) for each in given}, _takes_dict(model)
     if len(named) < len(given) or not named:
         raise ValueError("a request needs inputs, each with a name of its own")
     if len(named) == 1 and not takes_dict:
@@ -39,11 +49,18 @@ def _encoded(name: str, tensor: tf.Tensor) -> ResponseOutput:
     )
 
 
-def outputs_of(result: Any, name: str = "") -> list[ResponseOutput]:
-    """Each is named by its keys and positions, with a dot between them."""
+def _flattened(result: Any, name: str) -> list[ResponseOutput]:
     if tf.is_tensor(result):
         return [_encoded(name or "output", result)]
     items = result.items() if isinstance(result, Mapping) else enumerate(result or ())
     return [
-        output for key, part in items for output in outputs_of(part, f"{name}.{key}".lstrip("."))
+        output for key, part in items for output in _flattened(part, f"{name}.{key}".lstrip("."))
     ]
+
+
+def outputs_of(result: Any, model: keras.Model) -> list[ResponseOutput]:
+    """Each is named by its layer, or else by its keys and positions with a dot between them."""
+    layers = getattr(model, "output_names", ())
+    if isinstance(result, list | tuple) and len(result) == len(set(layers)) == len(layers):
+        result = dict(zip(layers, result, strict=True))
+    return _flattened(result, "")

@@ -99,24 +99,36 @@ def test_stats_are_metrics(shop):
 
 
 @pytest.mark.parametrize(
-    "changed",
+    ("changed", "cause"),
     [
-        {"data": [400] * 40},
-        {"data": [1.5] * 40},
-        {"data": [2**70] * 40},
-        {"data": [None] * 40},
-        {"data": [1]},
-        {"name": "thing"},
-        {"name": "user"},
-        {"datatype": "BYTES"},
+        ({"data": [400] * 40}, "400"),
+        ({"data": [1.5] * 40}, "no INT64"),
+        ({"data": [2**70] * 40}, "no INT64"),
+        ({"data": [None] * 40}, "no INT64"),
+        ({"data": [None] * 40, "datatype": "FP32"}, "no FP32"),
+        ({"data": [1]}, "shape"),
+        ({"name": "thing"}, "looks for 'item'"),
+        ({"name": "user"}, "name of its own"),
+        ({"datatype": "BYTES"}, "no BYTES"),
+        ({"datatype": "BYTES", "data": ["1"] * 40}, "string"),
     ],
     ids=lambda changed: str(changed)[:16],
 )
 @pytest.mark.usefixtures("shop")
-def test_a_bad_request_is_refused(changed):
+def test_a_bad_request_is_refused(changed, cause):
     status, answer = infer(item=changed)
-    assert (status, bool(answer["error"])) == (400, True)
+    assert status == 400
+    assert cause in answer["error"]
+    assert not re.search(r'File "|x1b|\x1b', answer["error"])
     assert infer()[0] == 200
+
+
+@pytest.mark.usefixtures("shop")
+def test_an_output_that_the_model_lacks_is_refused():
+    inputs = [described(name, tensor) for name, tensor in INPUTS.items()]
+    request = {"inputs": inputs, "outputs": [{"name": "click"}]}
+    status, text = fetch(PORT, "/v2/models/shop/infer", request)
+    assert (status, "'click', but ['output']" in text) == (400, True)
 
 
 @pytest.mark.usefixtures("shop")
@@ -130,17 +142,21 @@ def test_it_listens_on_loopback_alone():
     assert addresses == {"0100007F"}
 
 
-def test_a_directory_without_versions_ends_it(tmp_path):
-    result = subprocess.run([*COMMAND, tmp_path, "--port=9090"], capture_output=True, timeout=120)
+@pytest.mark.parametrize("cause", ["no version", "ckpt.publish", "--import", "in use"])
+def test_a_mistake_ends_it_with_the_cause(shop, tmp_path, cause):
+    (file := tmp_path / "m.keras").touch()
+    given = {"no version": tmp_path, "ckpt.publish": file}.get(cause, shop.directory)
+    port = PORT - 1 if cause == "in use" else 9090
+    command = [*COMMAND, given, f"--port={port}"]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert result.returncode == 1
-    assert str(tmp_path).encode() in result.stdout + result.stderr
+    assert cause in result.stderr.splitlines()[-1]
+    assert "Traceback" not in result.stderr
 
 
 @pytest.mark.parametrize("kind", ["one", "dict of one", "named list", "list"])
 def test_a_request_takes_the_structure_of_the_models_inputs(kind):
     from mlserver.types import RequestInput
-
-    from tensorflow_ckpt_ops.mlserver._runtime import _takes_dict
 
     a, b = keras.Input([1], name="a"), keras.Input([1], name="b")
     model, request, expected = {
@@ -150,12 +166,25 @@ def test_a_request_takes_the_structure_of_the_models_inputs(kind):
         "list": lambda: (keras.Model([b, a], a - b), {"1": 3, "0": 1}, 2),
     }[kind]()
     given = [RequestInput(**described(name, np.float32([[x]]))) for name, x in request.items()]
-    assert model(tensors.inputs_of(given, _takes_dict(model))) == expected
+    assert model(tensors.inputs_of(given, model)) == expected
+
+
+def test_values_may_be_nested():
+    given = tensors.RequestInput(name="x", shape=[2, 1], datatype="INT8", data=[[1], [2]])
+    assert tensors.inputs_of([given], keras.Sequential()).numpy().tolist() == [[1], [2]]
 
 
 def test_outputs_keep_their_names_shapes_and_text():
     result = {"top": (tf.ones([], tf.bfloat16), tf.constant([["é", ""]])), "none": None}
-    assert [(o.name, o.shape, o.datatype, o.data.root) for o in tensors.outputs_of(result)] == [
+    assert [
+        (o.name, o.shape, o.datatype, o.data.root) for o in tensors.outputs_of(result, None)
+    ] == [
         ("top.0", [], "FP32", [1.0]),
         ("top.1", [1, 2], "BYTES", ["é".encode(), b""]),
     ]
+
+
+def test_a_list_of_outputs_has_the_names_of_its_layers():
+    x = keras.Input([1])
+    model = keras.Model(x, [keras.layers.Dense(1, name=name)(x) for name in ("click", "buy")])
+    assert [o.name for o in tensors.outputs_of(model(tf.ones([1, 1])), model)] == ["click", "buy"]

@@ -228,3 +228,8 @@ def test_following(servers, devices, tmp_path):
             versions.assert_answers_as(live, model)
         assert all(holds_on(directory, server.process.pid) for server in servers)
     wait_until(lambda: not any(holds_on(directory, server.process.pid) for server in servers))
+    with ckpt.follow(directory, None, devices=devices) as live:
+        servers[1].kill()
+        with pytest.raises(tf.errors.UnavailableError, match=devices[1]):
+            live(versions.EVERYONE)
+        servers[1].start(), servers[1].wait()
