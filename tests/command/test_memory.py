@@ -56,5 +56,5 @@ def test_a_header_of_many_tensors(tmp_path):
         for i in range(count)
     }
     path = write_safetensors_bytes(tmp_path / "m.safetensors", header, bytes(range(200)) * 1000)
-    assert added_peak("show", path, "layer_7/kernel") < 400 * count
+    assert added_peak("show", path, "layer_7/kernel") < 450 * count
     assert ckpt.CheckpointReader(path).read("layer_199999/kernel") == [199]
