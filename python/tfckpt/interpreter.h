@@ -17,7 +17,7 @@ namespace py = pybind11;
 // Users' bytes as a str that encodes back to them.
 py::str Text(std::string_view bytes);
 
-// Raises the exception that the NumPy face has for this error, if it is one.
+// Raises the exception that the NumPy package has for this error, if it is one.
 // `special` replaces the usual class for one code.
 struct SpecialError {
   absl::StatusCode code = absl::StatusCode::kOk;

@@ -1,4 +1,4 @@
-"""A replacement for tf.train.load_checkpoint, over the NumPy face."""
+"""A replacement for tf.train.load_checkpoint, over the NumPy package."""
 
 import contextlib
 from collections.abc import Iterator
