@@ -128,11 +128,12 @@ def tell_the_story(folder: Path) -> None:
         return tf.math.top_k(tf.tensor_scatter_nd_update(scores, [seen], [-np.inf]), 10).indices
 
     with live, live.pinned() as served:
-        found = both(
-            "6. Search for a user's ten best unseen films, exactly",
-            lambda: served.films.top_k(served.users(user)[0], 10, exclude=seen)[1],
-            stock_search,
-        )
+        for step in ("6. Search for a user's ten best unseen films, exactly", "7. Search again"):
+            found = both(
+                step,
+                lambda: served.films.top_k(served.users(user)[0], 10, exclude=seen)[1],
+                stock_search,
+            )
     np.testing.assert_array_equal(*found)
     print("Both find the same films.")
 
