@@ -1,7 +1,7 @@
 """The manual's shell commands, as a newcomer runs them.
 
 They build, test and benchmark the project, so running them is left to `make check-manual`. The
-servers' commands run in test_data_service.py.
+servers' commands run in tests/distribute.
 """
 
 import os
@@ -14,7 +14,9 @@ import pytest
 from support.environment import CORPUS, ROOT
 from support.manual import PAGES, shell_commands, write_example_files
 
-COMMANDS = [line for line in shell_commands(*PAGES) if ".data_service " not in line]
+COMMANDS = [
+    line for line in shell_commands(*PAGES) if ".data_service " not in line and line[-1:] != "&"
+]
 
 
 @pytest.fixture(scope="module")

@@ -2,10 +2,13 @@
 
 import contextlib
 import re
+import runpy
 
 from support.environment import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SERVERS_PAGE = ROOT / "docs/servers.md"
+"""tests/distribute runs its examples."""
 
 
 def code_blocks(page):
@@ -26,7 +29,5 @@ def shell_commands(*pages):
 
 
 def write_example_files(directory):
-    """Runs the README's examples, which write them."""
-    examples = [block for language, block in code_blocks(PAGES[0]) if language == "python"]
     with contextlib.chdir(directory):
-        exec("\n".join(examples), {})
+        runpy.run_path(str(ROOT / "examples/manual_files.py"))
