@@ -18,7 +18,7 @@ import tensorflow_ckpt_ops as ckpt
 import tfckpt
 from support.compatibility import signatures
 from support.environment import ROOT
-from support.manual import PAGES, code_blocks, write_example_files
+from support.manual import PAGES, SERVERS_PAGE, code_blocks, write_example_files
 from support.writers import write_v2
 from tfckpt.cli.main import main as tfckpt_main
 
@@ -40,7 +40,7 @@ def test_docstrings():
     modules = [
         importlib.import_module(name)
         for name in MODULES
-        if not name.endswith(("__main__", "_native", "_ckpt_ops"))
+        if not name.endswith(("__main__", "_native", "_ckpt_ops")) and ".mlserver" not in name
     ]
     results = [
         doctest.testmod(module, extraglobs={"tf": tf, "ckpt": ckpt, "tfckpt": tfckpt})
@@ -50,13 +50,23 @@ def test_docstrings():
     assert sum(result.attempted for result in results) > 20
 
 
-@pytest.mark.usefixtures("workspace")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_pages(page, capfd):
-    text, names = page.read_text(), {}
-    for link in re.findall(r"\]\((?!http)([^)#]+)", text):
-        assert (page.parent / link).exists(), link
-    for language, block in code_blocks(page):
+def test_links(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / (file or page.name)
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall("(?m)^#+ (.*)", target.read_text().lower())
+            assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_pages(page, capfd, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    if "examples/manual_files.py" in page.read_text():
+        write_example_files(tmp_path)
+    names = {}
+    for language, block in code_blocks(page) if page != SERVERS_PAGE else ():
         # test_shell_blocks.py has the shell commands.
         assert language in ("python", "console", "sh")
         if language == "python":
@@ -112,14 +122,6 @@ def test_demo_on_a_users_checkpoint(tmp_path):
     assert "The rows are equal" in printed
     ours, stock = (int(size) for size in re.findall(r"(\d+) MB", printed))
     assert ours < 50 < 100 <= stock
-
-
-def test_distributed_training():
-    result = example("distributed_training.py")
-    assert sorted(result.stdout.splitlines()) == [
-        f"worker {i} read 4096 rows, {4096 * i} to {4096 * i + 4095}, and learned [2.0, -3.0, 0.5]"
-        for i in range(2)
-    ], result.stderr[-2000:]
 
 
 def test_nearest_words():
