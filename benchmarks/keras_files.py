@@ -1,6 +1,8 @@
 """What Keras training wrote: 1,000,000 adapted tokens of 256 floats."""
 
+import contextlib
 import functools
+import io
 import math
 import struct
 import zipfile
@@ -23,7 +25,9 @@ _KEY = "layers/embedding/vars/0"
 
 def _write(count: int, path: str) -> None:
     lookup = keras.layers.StringLookup()
-    lookup.adapt(tf.data.Dataset.from_tensor_slices(data.tokens(np.arange(count))).batch(1 << 16))
+    tokens = tf.data.Dataset.from_tensor_slices(data.tokens(np.arange(count)))
+    with contextlib.redirect_stdout(io.StringIO()):
+        lookup.adapt(tokens.batch(1 << 16))
     embedding = keras.layers.Embedding(lookup.vocabulary_size(), 256)
     model = keras.Sequential([keras.Input([], dtype="string"), lookup, embedding])
     model.save_weights(path.removesuffix(".keras") + ".weights.h5")

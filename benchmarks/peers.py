@@ -6,6 +6,9 @@ import os
 import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from types import ModuleType
+from unittest import mock
 
 import keras
 import numpy as np
@@ -20,6 +23,14 @@ _ROW_BYTES = 4 * WIDTH
 def has_indexes() -> bool:
     """Whether FAISS and ScaNN take part. `make bench` installs them, and the tests do without."""
     return not LIGHT and bool(importlib.util.find_spec("scann"))
+
+
+def import_faiss() -> ModuleType:
+    """Its wheel's OpenBLAS takes narrow kernels on a CPU newer than itself, unless it is told."""
+    flags = set(Path("/proc/cpuinfo").read_text().split())
+    kernels = "SkylakeX" if "avx512vl" in flags else "Haswell" if "avx2" in flags else ""
+    with mock.patch.dict(os.environ, {"OPENBLAS_CORETYPE": kernels} if kernels else {}):
+        return importlib.import_module("faiss")
 
 
 def threaded_read(file: str, offset: int = 0, size: int = 0) -> np.ndarray:

@@ -4,12 +4,12 @@ import os
 import sys
 from unittest import mock
 
-import faiss
 import numpy as np
 
-from benchmarks import data
+from benchmarks import data, peers
 from benchmarks.search_tuning import Index, K, Search
 
+faiss = peers.import_faiss()
 faiss.omp_set_num_threads(1)
 
 

@@ -93,9 +93,7 @@ def _top_k(prefix: str, matrix: tf.Tensor, rng: np.random.Generator) -> Iterator
     )
     searches = {"matmul, top_k": lambda queries, _: stock(matrix, queries)}
     if peers.has_indexes():
-        import faiss
-
-        (index := faiss.IndexFlatIP(peers.WIDTH)).add(np.asarray(matrix))
+        (index := peers.import_faiss().IndexFlatIP(peers.WIDTH)).add(np.asarray(matrix))
         searches["FAISS flat"] = index.search
     searches["ours"] = tf.function(ckpt.CheckpointReader(prefetched(prefix))["m"].top_k)
     for count, target in [(1, 2), (64, 3)]:
