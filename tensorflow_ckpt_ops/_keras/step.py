@@ -213,6 +213,15 @@ def _update_all(stock: Any, optimizer: Any, grads: Any, variables: Any, learning
     return None
 
 
+@patches.around("optimizer.sum_replicas")
+def _sum_over_replicas(stock: Any, optimizer: Any, pairs: Any) -> Any:
+    """One sparse gradient, as Keras's own table would add, lets the graph and its tables go."""
+    if not _has_tables(keras_training.variables_trained_by(optimizer)):
+        return stock(optimizer, pairs)
+    sparse = tf.IndexedSlices(tf.zeros([1]), tf.zeros([1], tf.int32), tf.ones([1], tf.int32))
+    return stock(optimizer, [*pairs, (sparse, None)])[:-1]
+
+
 @patches.around("optimizer.decays")
 def _decays(stock: Any, optimizer: Any, variable: Any) -> Any:
     step = _noted(_steps, variable)

@@ -43,6 +43,8 @@ PATCHED: dict[str, tuple[Any, str]] = {
     "optimizer.update": (_Optimizer, "_backend_update_step"),
     "optimizer.decays": (BaseOptimizer, "_use_weight_decay"),
     "optimizer.reset_accumulators": (BaseOptimizer, "_backend_reset_gradient_accumulators"),
+    # Before TensorFlow 2.22, a sum of dense gradients alone keeps the step's graph for ever.
+    "optimizer.sum_replicas": (_Optimizer, "_all_reduce_sum_gradients"),
     "loss_scale.apply": (keras.optimizers.LossScaleOptimizer, "apply"),
     # At the end of `fit`, only the model's optimizer is told to put its averages in place.
     "optimizer.finalize": (BaseOptimizer, "finalize_variable_values"),
