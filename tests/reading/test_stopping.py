@@ -12,7 +12,8 @@ import tensorflow_ckpt_ops as ckpt
 import tfckpt
 from support.writers import write_v2
 
-MEGABYTES = 192
+MEGABYTES = 320
+"""Five rounds of parallel reads, since two more may start before a call sees its signal."""
 
 
 @pytest.fixture
