@@ -11,7 +11,7 @@ if sys.argv[3] == "with":
     from tensorflow_ckpt_ops._private.patches import PATCHED
     calls = set()
     def note(frame, event, argument):
-        if event == "call" and frame.f_code.co_name == "patched":
+        if event == "call" and frame.f_code.co_qualname.endswith("install.<locals>.patched"):
             calls.add(frame.f_locals["function"])
     sys.setprofile(note)
 
