@@ -18,6 +18,7 @@ from tensorflow_ckpt_ops._keras import rules
 from tensorflow_ckpt_ops._keras.table import ACCUMULATOR, AVERAGE
 from tensorflow_ckpt_ops._keras.variable import DiskVariable, stepper
 from tensorflow_ckpt_ops._private import keras_training, patches
+from tensorflow_ckpt_ops._private.tensorflow_names import graph_around_control_flow
 from tensorflow_ckpt_ops._rows import replicas
 from tensorflow_ckpt_ops._rows.gradients import RowGradients, RowSlices
 from tensorflow_ckpt_ops._rows.store import VALUES
@@ -213,10 +214,16 @@ def _update_all(stock: Any, optimizer: Any, grads: Any, variables: Any, learning
     return None
 
 
+def _traces_our_ops() -> bool:
+    """An optimizer knows nothing of the frozen tables that its step reads."""
+    graph = graph_around_control_flow() or tf.compat.v1.get_default_graph()
+    return any(op.type.startswith("Ckpt>") for op in graph.get_operations())
+
+
 @patches.around("optimizer.sum_replicas")
 def _sum_over_replicas(stock: Any, optimizer: Any, pairs: Any) -> Any:
     """One sparse gradient, as Keras's own table would add, lets the graph and its tables go."""
-    if not _has_tables(keras_training.variables_trained_by(optimizer)):
+    if not (_has_tables(keras_training.variables_trained_by(optimizer)) or _traces_our_ops()):
         return stock(optimizer, pairs)
     sparse = tf.IndexedSlices(tf.zeros([1]), tf.zeros([1], tf.int32), tf.ones([1], tf.int32))
     return stock(optimizer, [*pairs, (sparse, None)])[:-1]

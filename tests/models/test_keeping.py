@@ -219,7 +219,7 @@ def test_a_failed_load_changes_nothing(path, tmp_path):
         np.testing.assert_array_equal(found, wanted)
 
 
-@pytest.mark.parametrize("trainable", [None, "adagrad"])
+@pytest.mark.parametrize("trainable", [None, "adagrad", False])
 def test_a_deleted_model_frees_its_tables(trainable, path):
     zoo.fit(model := ckpt.load_model(path, True, trainable=trainable))
     store = weakref.ref(model.items.embeddings._store)
