@@ -18,7 +18,7 @@ from tensorflow_ckpt_ops._keras import rules
 from tensorflow_ckpt_ops._keras.table import ACCUMULATOR, AVERAGE
 from tensorflow_ckpt_ops._keras.variable import DiskVariable, stepper
 from tensorflow_ckpt_ops._private import keras_training, patches
-from tensorflow_ckpt_ops._private.tensorflow_names import graph_around_control_flow
+from tensorflow_ckpt_ops._private.tensorflow_names import traced_op_types
 from tensorflow_ckpt_ops._rows import replicas
 from tensorflow_ckpt_ops._rows.gradients import RowGradients, RowSlices
 from tensorflow_ckpt_ops._rows.store import VALUES
@@ -216,8 +216,7 @@ def _update_all(stock: Any, optimizer: Any, grads: Any, variables: Any, learning
 
 def _traces_our_ops() -> bool:
     """An optimizer knows nothing of the frozen tables that its step reads."""
-    graph = graph_around_control_flow() or tf.compat.v1.get_default_graph()
-    return any(op.type.startswith("Ckpt>") for op in graph.get_operations())
+    return any(name.startswith("Ckpt>") for name in traced_op_types())
 
 
 @patches.around("optimizer.sum_replicas")

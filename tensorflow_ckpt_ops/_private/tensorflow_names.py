@@ -1,5 +1,6 @@
 """TensorFlow's private functions and attributes, each with the reason that we need it."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import tensorflow as tf
@@ -58,6 +59,14 @@ def graph_around_control_flow() -> Any:
     while getattr(graph, "is_control_flow_graph", False):
         graph = graph.outer_graph
     return None if graph is inner else graph
+
+
+def traced_op_types() -> Iterator[str]:
+    """Of the function being traced and all that it calls. as_graph_def would fail above 2 GB."""
+    graph = graph_around_control_flow() or tf.compat.v1.get_default_graph()
+    yield from (op.type for op in graph.get_operations())
+    for function in graph._functions.values():
+        yield from (node.op for node in function.cached_definition.node_def)
 
 
 def connected_cluster() -> tf.train.ClusterSpec | None:

@@ -219,6 +219,10 @@ def test_a_failed_load_changes_nothing(path, tmp_path):
         np.testing.assert_array_equal(found, wanted)
 
 
+def open_files():
+    return [os.path.realpath(f"/proc/self/fd/{n}") for n in os.listdir("/proc/self/fd")]
+
+
 @pytest.mark.parametrize("trainable", [None, "adagrad", False])
 def test_a_deleted_model_frees_its_tables(trainable, path):
     zoo.fit(model := ckpt.load_model(path, True, trainable=trainable))
@@ -226,6 +230,33 @@ def test_a_deleted_model_frees_its_tables(trainable, path):
     del model
     gc.collect(), gc.collect()
     assert store() is None
-    assert str(path) not in [
-        os.path.realpath(f"/proc/self/fd/{n}") for n in os.listdir("/proc/self/fd")
-    ]
+    assert str(path) not in open_files()
+
+
+@pytest.mark.parametrize("around", ["function", "cond", "both"])
+def test_a_deleted_model_frees_a_frozen_table_read_in_a_nested_graph(around, tmp_path):
+    class Nested(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.items, self.head = keras.layers.Embedding(50, 4), keras.layers.Dense(1)
+
+        def call(self, ids):
+            def rows():
+                return self.items(ids)
+
+            read = rows if around == "cond" else tf.function(rows)
+            if around == "function":
+                return self.head(read())
+            return self.head(tf.cond(tf.size(ids) > 1, read, read))
+
+    ids, path = np.arange(8), tmp_path / "m.weights.h5"
+    (stock := Nested())(ids), stock.save_weights(path)
+    with ckpt.on_disk():
+        (model := Nested())(ids), model.load_weights(path)
+    model.items.trainable = False
+    model.compile("sgd", "mse")
+    model.fit(ids, np.ones(8), batch_size=3, verbose=0)
+    assert str(path) in open_files()
+    del model
+    gc.collect(), gc.collect()
+    assert str(path) not in open_files()
