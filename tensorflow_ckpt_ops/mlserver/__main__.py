@@ -9,6 +9,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+import uvicorn.server
 from mlserver.server import MLServer
 from mlserver.settings import ModelParameters, ModelSettings, Settings
 
@@ -29,6 +30,8 @@ async def serve(models: Sequence[ModelSettings], host: str, port: int) -> None:
         model_repository_root=os.devnull,
         debug=False,
     )
+    # MLServer passes signals on. Uvicorn would count one Ctrl-C twice, and cut off open requests.
+    uvicorn.server.HANDLED_SIGNALS = ()  # type: ignore[assignment, unused-ignore]
     await MLServer(settings).start(list(models))
 
 
