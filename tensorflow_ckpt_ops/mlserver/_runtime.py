@@ -8,6 +8,7 @@ from mlserver.errors import MLServerError
 from mlserver.types import (
     InferenceRequest,
     InferenceResponse,
+    MetadataModelResponse,
     Parameters,
     RequestInput,
     ResponseOutput,
@@ -17,7 +18,7 @@ from mlserver.utils import get_model_uri
 from tensorflow_ckpt_ops._versions.following import LiveModel, follow
 from tensorflow_ckpt_ops.mlserver import _prometheus
 from tensorflow_ckpt_ops.mlserver._errors import cause_of, status_of
-from tensorflow_ckpt_ops.mlserver._tensors import inputs_of, outputs_of
+from tensorflow_ckpt_ops.mlserver._tensors import inputs_of, metadata_of, outputs_of
 
 
 def import_and_follow(directory: str, imports: Iterable[str] = (), **options: Any) -> LiveModel:
@@ -48,6 +49,16 @@ class Runtime(MLModel):
                 del _prometheus.served[labels]
             await asyncio.to_thread(self._live.close)
         return True
+
+    async def metadata(self) -> MetadataModelResponse:
+        """Of the version that serves now, unless the model's settings list the tensors."""
+        metadata = await super().metadata()
+        if self.ready and self._live is not None:
+            with self._live.pinned() as model:
+                inputs, outputs = metadata_of(model)
+            metadata.inputs = metadata.inputs or inputs
+            metadata.outputs = metadata.outputs or outputs
+        return metadata
 
     async def predict(self, payload: InferenceRequest) -> InferenceResponse:
         return await asyncio.to_thread(self._respond, payload)

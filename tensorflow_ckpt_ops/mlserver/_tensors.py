@@ -8,7 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 from mlserver.codecs.numpy import to_datatype, to_dtype
-from mlserver.types import RequestInput, ResponseOutput
+from mlserver.types import MetadataTensor, RequestInput, ResponseOutput
 
 
 def _decoded(given: RequestInput) -> tf.Tensor:
@@ -41,26 +41,54 @@ def inputs_of(given: Sequence[RequestInput], model: keras.Model) -> Any:
     return [named[name] for name in positions] if is_list else named
 
 
-def _encoded(name: str, tensor: tf.Tensor) -> ResponseOutput:
-    values = np.asarray(tf.cast(tensor, tf.float32) if tensor.dtype == tf.bfloat16 else tensor)
-    datatype = "BYTES" if tensor.dtype == tf.string else to_datatype(values.dtype)
-    return ResponseOutput(
-        name=name, shape=list(values.shape), datatype=datatype, data=values.ravel().tolist()
-    )
+def _flattened(nest: Any, name: str = "") -> dict[str, Any]:
+    if tf.is_tensor(nest) or keras.backend.is_keras_tensor(nest):
+        return {name or "output": nest}
+    items = nest.items() if isinstance(nest, Mapping) else enumerate(nest or ())
+    parts = [_flattened(part, f"{name}.{key}".lstrip(".")) for key, part in items]
+    return {name: tensor for part in parts for name, tensor in part.items()}
 
 
-def _flattened(result: Any, name: str) -> list[ResponseOutput]:
-    if tf.is_tensor(result):
-        return [_encoded(name or "output", result)]
-    items = result.items() if isinstance(result, Mapping) else enumerate(result or ())
-    return [
-        output for key, part in items for output in _flattened(part, f"{name}.{key}".lstrip("."))
-    ]
-
-
-def outputs_of(result: Any, model: keras.Model) -> list[ResponseOutput]:
+def _named_outputs(result: Any, model: keras.Model) -> dict[str, Any]:
     """Each is named by its layer, or else by its keys and positions with a dot between them."""
     layers = getattr(model, "output_names", ())
     if isinstance(result, list | tuple) and len(result) == len(set(layers)) == len(layers):
         result = dict(zip(layers, result, strict=True))
-    return _flattened(result, "")
+    return _flattened(result)
+
+
+def _datatype(tensor: Any) -> str:
+    dtype = tf.as_dtype(tensor.dtype)
+    if dtype == tf.string:
+        return "BYTES"
+    return "FP32" if dtype == tf.bfloat16 else to_datatype(np.dtype(dtype.as_numpy_dtype))
+
+
+def _encoded(name: str, tensor: tf.Tensor) -> ResponseOutput:
+    values = np.asarray(tf.cast(tensor, tf.float32) if tensor.dtype == tf.bfloat16 else tensor)
+    data = values.ravel().tolist()
+    return ResponseOutput(name=name, shape=values.shape, datatype=_datatype(tensor), data=data)
+
+
+def outputs_of(result: Any, model: keras.Model) -> list[ResponseOutput]:
+    return [_encoded(name, tensor) for name, tensor in _named_outputs(result, model).items()]
+
+
+def _described(tensors: Mapping[str, keras.KerasTensor]) -> list[MetadataTensor]:
+    return [
+        MetadataTensor(
+            name=name,
+            datatype=_datatype(tensor),
+            shape=[-1 if size is None else size for size in tensor.shape],
+        )
+        for name, tensor in tensors.items()
+    ]
+
+
+def metadata_of(model: keras.Model) -> tuple[list[MetadataTensor], list[MetadataTensor]]:
+    """Its inputs and outputs. A subclassed model declares none."""
+    if not getattr(model, "inputs", None):
+        return [], []
+    inputs = model.input if _takes_dict(model) else {each.name: each for each in model.inputs}
+    result = model.compute_output_spec(getattr(model, "input", model.inputs[0]))
+    return _described(_flattened(inputs)), _described(_named_outputs(result, model))

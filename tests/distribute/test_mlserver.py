@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 import threading
@@ -167,6 +168,67 @@ def test_a_request_takes_the_structure_of_the_models_inputs(kind):
     }[kind]()
     given = [RequestInput(**described(name, np.float32([[x]]))) for name, x in request.items()]
     assert model(tensors.inputs_of(given, model)) == expected
+
+
+@pytest.mark.parametrize("kind", ["sequential", "one", "dict", "list", "nested outputs"])
+def test_the_metadata_describes_a_request_and_its_answer(kind):
+    a, b = keras.Input([3], dtype="int64", name="a"), keras.Input([None], dtype="string", name="b")
+    items = keras.layers.Embedding(5, 2, dtype="mixed_bfloat16", name="items")
+    model, expected = {
+        "sequential": lambda: (keras.Sequential([a, items]), "a INT64 output FP32"),
+        "one": lambda: (keras.Model(a, items(a)), "a INT64 output FP32"),
+        "dict": lambda: (keras.Model({"a": a}, {"y": items(a)}), "a INT64 y FP32"),
+        "list": lambda: (
+            keras.Model([b, a], [items(a), keras.layers.Hashing(4, name="bin")(b)]),
+            "b BYTES a INT64 items FP32 bin INT64",
+        ),
+        "nested outputs": lambda: (
+            keras.Model(a, {"y": [items(a), a > 1]}),
+            "a INT64 y.0 FP32 y.1 BOOL",
+        ),
+    }[kind]()
+    inputs, outputs = tensors.metadata_of(model)
+    assert " ".join(f"{each.name} {each.datatype}" for each in inputs + outputs) == expected
+
+    def request(each):
+        values = np.full(np.abs(each.shape), "x" if each.datatype == "BYTES" else 1)
+        return tensors.RequestInput(**described(each.name, values))
+
+    answer = tensors.outputs_of(model(tensors.inputs_of([*map(request, inputs)], model)), model)
+    assert [(o.name, o.datatype, o.shape) for o in answer] == [
+        (o.name, o.datatype, np.abs(o.shape).tolist()) for o in outputs
+    ]
+
+
+def test_it_gives_the_metadata_of_the_current_version_and_ends_quietly_at_ctrl_c(tmp_path):
+    def publish(width):
+        ids = keras.Input([], dtype="int64", name="ids")
+        ckpt.publish(keras.Sequential([ids, keras.layers.Embedding(9, width)]), tmp_path / "m")
+
+    def shapes():
+        metadata = json.loads(fetch(9090, "/v2/models/m")[1])
+        return {each["name"]: each["shape"] for each in metadata["inputs"] + metadata["outputs"]}
+
+    publish(2)
+    log = tmp_path / "log"
+    command = [*COMMAND, tmp_path / "m", "--port=9090", "--interval=0.02"]
+    with log.open("w") as errors, running(*command, stderr=errors) as process:
+        wait_until(lambda: fetch(9090, "/v2/models/m/ready")[0] == 200, process)
+        assert shapes() == {"ids": [-1], "output": [-1, 2]}
+        publish(3)
+        wait_until(lambda: shapes() == {"ids": [-1], "output": [-1, 3]}, process)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == 0
+    assert "Traceback" not in log.read_text()
+
+
+def test_a_subclassed_model_declares_no_tensors():
+    class Doubling(keras.Model):
+        def call(self, x):
+            return 2 * x
+
+    (model := Doubling())(tf.ones([1]))
+    assert tensors.metadata_of(model) == ([], [])
 
 
 def test_values_may_be_nested():
