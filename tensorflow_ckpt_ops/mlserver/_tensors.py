@@ -57,15 +57,19 @@ def _named_outputs(result: Any, model: keras.Model) -> dict[str, Any]:
     return _flattened(result)
 
 
-def _datatype(tensor: Any) -> str:
+def _sent_dtype(tensor: Any) -> tf.DType:
+    """The protocol has no bfloat16."""
     dtype = tf.as_dtype(tensor.dtype)
-    if dtype == tf.string:
-        return "BYTES"
-    return "FP32" if dtype == tf.bfloat16 else to_datatype(np.dtype(dtype.as_numpy_dtype))
+    return tf.float32 if dtype == tf.bfloat16 else dtype
+
+
+def _datatype(tensor: Any) -> str:
+    dtype = _sent_dtype(tensor)
+    return "BYTES" if dtype == tf.string else to_datatype(np.dtype(dtype.as_numpy_dtype))
 
 
 def _encoded(name: str, tensor: tf.Tensor) -> ResponseOutput:
-    values = np.asarray(tf.cast(tensor, tf.float32) if tensor.dtype == tf.bfloat16 else tensor)
+    values = np.asarray(tf.cast(tensor, _sent_dtype(tensor)))
     data = values.ravel().tolist()
     return ResponseOutput(name=name, shape=values.shape, datatype=_datatype(tensor), data=data)
 
