@@ -9,6 +9,7 @@ from mlserver.types import (
     InferenceRequest,
     InferenceResponse,
     MetadataModelResponse,
+    MetadataTensor,
     Parameters,
     RequestInput,
     ResponseOutput,
@@ -54,14 +55,18 @@ class Runtime(MLModel):
         """Of the version that serves now, unless the model's settings list the tensors."""
         metadata = await super().metadata()
         if self.ready and self._live is not None:
-            with self._live.pinned() as model:
-                inputs, outputs = metadata_of(model)
+            inputs, outputs = await asyncio.to_thread(self._tensors)
             metadata.inputs = metadata.inputs or inputs
             metadata.outputs = metadata.outputs or outputs
         return metadata
 
     async def predict(self, payload: InferenceRequest) -> InferenceResponse:
         return await asyncio.to_thread(self._respond, payload)
+
+    def _tensors(self) -> tuple[list[MetadataTensor], list[MetadataTensor]]:
+        assert self._live is not None
+        with self._live.pinned() as model:
+            return metadata_of(model)
 
     def _answer(self, given: Sequence[RequestInput]) -> tuple[list[ResponseOutput], int]:
         """With the number of the version that gave it."""

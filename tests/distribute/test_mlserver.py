@@ -1,5 +1,6 @@
 """The MLServer runtime, over HTTP, while versions come and go."""
 
+import asyncio
 import json
 import os
 import re
@@ -220,6 +221,31 @@ def test_it_gives_the_metadata_of_the_current_version_and_ends_quietly_at_ctrl_c
         process.send_signal(signal.SIGINT)
         assert process.wait(60) == 0
     assert "Traceback" not in log.read_text()
+
+
+def test_working_out_the_metadata_does_not_hold_up_other_requests(tmp_path, monkeypatch):
+    from mlserver.settings import ModelSettings
+
+    from tensorflow_ckpt_ops.mlserver import Runtime
+
+    ids, threads = keras.Input([], dtype="int64", name="ids"), set()
+    ckpt.publish(keras.Sequential([ids, keras.layers.Embedding(9, 2)]), tmp_path / "m")
+    parameters = {"uri": str(tmp_path / "m")}
+    runtime = Runtime(ModelSettings(name="m", implementation=Runtime, parameters=parameters))
+
+    def output_spec(model, inputs):
+        threads.add(threading.current_thread())
+        return model.outputs[0]
+
+    async def ask():
+        runtime.ready = await runtime.load()
+        monkeypatch.setattr(keras.Sequential, "compute_output_spec", output_spec)
+        await runtime.metadata()
+        await runtime.unload()
+
+    asyncio.run(ask())
+    assert len(threads) == 1
+    assert threading.current_thread() not in threads
 
 
 def test_a_subclassed_model_declares_no_tensors():
