@@ -10,6 +10,7 @@ from typing import Any, Self
 _DEFAULT = Path(__file__).resolve().parent.parent / "build" / "bench"
 RESULTS = Path(os.environ.get("CKPT_BENCH_DIR", _DEFAULT)) / "results"
 LARGE = 10
+_MARK = "Large: "
 
 
 @dataclasses.dataclass
@@ -119,33 +120,35 @@ def table(suite: str, rows: list[Row]) -> str:
     return _markdown(suite, [row.cells() for row in rows]) if rows else ""
 
 
-def _page_table(suite: str, rows: list[Row]) -> str:
+def _page_lines(rows: list[Row]) -> list[list[str]]:
     lines = [row.cells()[:4] for row in rows]
-    before = [[], *lines]
-    return _markdown(suite, [a for a, b in zip(lines, before, strict=False) if a[1:] != b[1:]])
+    return [a for a, b in zip(lines, [[], *lines], strict=False) if a[1:] != b[1:]]
+
+
+def _lines_on_page(text: str, suite: str) -> list[list[str]]:
+    table = text.partition(f"## {_heading(suite)}\n\n")[2].partition("\n\n")[0]
+    return [line[2:-2].split(" | ") for line in table.splitlines()[2:]]
+
+
+def _growth_lines(lines: list[list[str]], text: str, suites: Sequence[str]) -> list[list[str]]:
+    """With every suite's headlines at the large scale: from its last run, or else the page."""
+    large = {line[0]: line for line in _lines_on_page(text, "growth") if line[0].startswith(_MARK)}
+    rows = [row for name in suites for row in kept(name, LARGE) if row.headline]
+    large |= {_MARK + row.headline: [_MARK + row.headline, *row.cells()[1:4]] for row in rows}
+    return [line for line in lines if line[0] not in large] + list(large.values())
 
 
 def replace_tables(page: Path, suites: Sequence[str]) -> None:
     """The tables end the page, from the first suite's heading on."""
-    before = page.read_text().partition(f"## {_heading(suites[0])}\n")[0]
-    earlier = {
-        part.partition("\n")[0]: f"## {part.rstrip()}\n" for part in page.read_text().split("\n## ")
-    }
-    rows = {name: kept(name, 1) for name in suites}
-    rows["growth"] += [
-        dataclasses.replace(row, work=f"Large: {row.headline}")
-        for name in suites
-        for row in kept(name, LARGE)
-        if row.headline
-    ]
+    text = page.read_text()
+    before = text.partition(f"## {_heading(suites[0])}\n")[0]
     # A suite that has not been run here keeps its table.
-    tables = [
-        _page_table(name, rows[name]) if rows[name] else earlier.get(_heading(name), "")
-        for name in suites
-    ]
+    lines = {name: _page_lines(kept(name, 1)) or _lines_on_page(text, name) for name in suites}
+    lines["growth"] = _growth_lines(lines["growth"], text, suites)
+    tables = [_markdown(name, lines[name]) for name in suites if lines[name]]
     if (recalls := RESULTS / "search-1.png").exists():
         page.with_name("search.png").write_bytes(recalls.read_bytes())
-    page.write_text(before + "\n".join(filter(None, tables)))
+    page.write_text(before + "\n".join(tables))
 
 
 def draw_chart(rows: list[Row], path: Path) -> None:
