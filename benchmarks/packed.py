@@ -125,7 +125,7 @@ def _other_stores(count: int) -> Iterator[Row]:
     keys = [key.decode() for key in _probes(count)[0].numpy()]
     times = relay({name: functools.partial(find, keys) for name, find in stores.items()}, 1)
     for name in list(stores)[1:]:
-        yield Row("Look up 65,536 keys from Python", times["ours"], name, times[name])
+        yield Row.of("Look up 65,536 keys from Python", times, name)
 
 
 def _first_prediction(count: int) -> Row:

@@ -79,15 +79,18 @@ def _rates(
             seconds, found = timed(partial(_one_at_a_time, search, queries))
             curves.setdefault(label, []).append((recall_of(found), len(queries) / seconds))
         index.at(*setting)
+    if "ScaNN, SOAR" not in jobs:
+        raise AssertionError(f"ScaNN did not reach a recall of {RECALL}")
     singly = {label: partial(_one_at_a_time, job, queries) for label, job in jobs.items()}
     batched = {label: partial(job, queries) for label, job in jobs.items()}
     for way, calls in [("one at a time", singly), ("in a batch of 1,000", batched)]:
         times = relay(calls, 0, lambda found: recall_of(found) >= RECALL - 0.002)
         costs = {label: seconds / len(queries) for label, seconds in times.items()}
-        scann = costs.pop("ScaNN, SOAR")
-        yield Row.of(f"{name}: a query, {way}", costs, at_least=1.15)
-        headline = "Search at recall 0.95 (peer: ScaNN)" * (name == "spaCy" and calls is singly)
-        yield Row("The same", costs["ours"], "ScaNN, SOAR", scann, at_least=0.9, headline=headline)
+        faiss = min((label for label in costs if label.startswith("FAISS")), key=costs.__getitem__)
+        headline = "Search at recall 0.95" * (name == "spaCy" and calls is singly)
+        work = f"{name}: a query, {way}"
+        yield Row.of(work, costs, faiss, usual_at_least=1.15, headline=headline)
+        yield Row.of("The same", costs, "ScaNN, SOAR", usual_at_least=0.9)
 
 
 def _first_query(prefix: str, query: np.ndarray) -> tuple[float, int]:
